@@ -1,0 +1,7 @@
+//! Formulas as graphs of primitives.
+
+mod graph;
+mod primitive;
+
+pub use graph::{Graph, Id, Level, Node, Reduction, Ty};
+pub use primitive::{Primitive, PrimitiveInfo};

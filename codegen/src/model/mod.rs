@@ -1,0 +1,193 @@
+//! The checked model: what the front end proves, and all that later phases may read.
+//!
+//! Every index in it is valid and every expression is well typed, so nothing after the front end can fail.
+
+pub mod rule;
+mod signature;
+
+pub use signature::{Arg, DType, DTypeClasses, Literal, Output, OutputDType, Placement, Signature, TensorRole, Type};
+
+use crate::formula::{Graph, Id};
+
+/// The ops of one crate, or of one `define_ops!`.
+#[derive(Debug, Default)]
+pub struct Library {
+    pub ops: Vec<Op>,
+}
+
+/// Where an entry starts, for generated docs and run-time messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub file: String,
+    pub line: usize,
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Debug)]
+pub struct Op {
+    pub name: String,
+    pub doc: String,
+    pub position: Position,
+    pub signature: Signature,
+    /// The dtypes that the arguments with [`TensorRole::Shared`] may have.
+    pub dtypes: DTypeClasses,
+    pub requirements: Vec<Requirement>,
+    pub body: Body,
+    pub backward: Backward,
+    /// Whether a call advances the random stream: declared for a kernel, inferred for a formula.
+    pub random: bool,
+    pub cost: Cost,
+    /// A helper for other definitions, with no public function.
+    pub private: bool,
+    /// Also a method on its first argument, which is then a required `Tensor`.
+    pub method: bool,
+}
+
+/// A precondition on shapes, dtypes and attributes.
+#[derive(Debug)]
+pub struct Requirement {
+    pub condition: rule::Expr,
+    pub message: String,
+}
+
+/// What it takes to run an op again, for the recompute planner.
+#[derive(Debug)]
+pub enum Cost {
+    /// About one pass over the inputs and outputs.
+    Memory,
+    /// The result shares its input's buffer where it can.
+    View,
+    /// Floating-point operations: a number made of shapes and attributes, which may read the outputs' shapes.
+    Flops(rule::Expr),
+}
+
+#[derive(Debug)]
+pub enum Body {
+    Formula(Formula),
+    Kernel {
+        function: String,
+        infer_meta: Option<String>,
+    },
+    Invoke(rule::Expr),
+    /// `invoke: {func: name}`: a Rust function made of other ops.
+    InvokeFunction(String),
+}
+
+#[derive(Debug)]
+pub struct Formula {
+    /// Holds the forward values, and the written gradients too if there are any.
+    pub graph: Graph,
+    /// One value for each output of the signature, intermediates included.
+    pub outputs: Vec<Id>,
+    pub reduce: Option<Reduce>,
+    /// The text as written, for docs.
+    pub text: String,
+}
+
+/// The dimensions that make up a row.
+#[derive(Clone, Debug)]
+pub struct Reduce {
+    pub dims: ReduceDims,
+    pub keepdim: Keepdim,
+    /// An empty row is an error.
+    pub nonempty: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ReduceDims {
+    /// These dimensions; none given means all.
+    Over(DimSource),
+    /// All but these.
+    Except(DimSource),
+    /// The last few: as many as an `int` says, or those whose sizes an `int[]` lists.
+    Last(DimSource),
+}
+
+#[derive(Clone, Debug)]
+pub enum DimSource {
+    /// An `int`, `int?` or `int[]` argument.
+    Arg(usize),
+    /// For [`ReduceDims::Last`], one number: how many.
+    Literal(Vec<i64>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Keepdim {
+    Fixed(bool),
+    Arg(usize),
+}
+
+#[derive(Debug)]
+pub enum Backward {
+    /// No gradient flows: `backward: none`, or no float goes in and comes out.
+    None,
+    /// The body is made of other ops, and is differentiated through them.
+    Through,
+    /// `backward: auto`, on a formula.
+    Auto,
+    Written(Gradient),
+}
+
+/// An entry of backward.yaml. Lists here have one item for each of [`Signature::differentiable_args`].
+#[derive(Debug)]
+pub struct Gradient {
+    pub name: String,
+    pub position: Position,
+    pub fused: Option<Fused>,
+    pub composite: Composite,
+    /// Why the gradient is deliberately not the derivative.
+    pub inexact: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Fused {
+    /// Values in the graph of the forward formula. The gradient of a broadcast or per-row input is not yet summed.
+    Formula {
+        gradients: Vec<Id>,
+        text: String,
+    },
+    Kernel(GradientFunction),
+}
+
+/// A Rust function that returns every gradient: a kernel, or a composite rule.
+#[derive(Clone, Debug)]
+pub struct GradientFunction {
+    pub function: String,
+    pub params: Vec<GradientParam>,
+    /// For each gradient, the tensors among `params` whose data it reads: those under `reads`, or else all that are
+    /// not `no_need_buffer`. Only [`Slot::Arg`] and [`Slot::Output`] appear.
+    pub reads: Vec<Vec<Slot>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GradientParam {
+    pub name: String,
+    pub slot: Slot,
+    pub no_need_buffer: bool,
+}
+
+/// Something that a gradient can name, by its index in the forward signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Slot {
+    Arg(usize),
+    Output(usize),
+    OutputGrad(usize),
+}
+
+#[derive(Debug)]
+pub enum Composite {
+    /// No `composite` key. A formula supplies its own rule; a kernel has none.
+    Default,
+    /// `composite: false`.
+    OptedOut,
+    Rules {
+        gradients: Vec<rule::Expr>,
+        text: String,
+    },
+    Function(GradientFunction),
+}

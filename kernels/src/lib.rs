@@ -1,0 +1,5 @@
+//! Buffers, layouts, vector maths and loop drivers for opforge. Nothing here knows about autograd.
+//!
+//! This crate is an implementation detail of `opforge`, and makes no promise of a stable API.
+
+pub mod parallel;

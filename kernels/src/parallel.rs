@@ -1,0 +1,103 @@
+//! Spreads tasks over threads.
+//!
+//! Callers cut their work into tasks by its shape alone, never by the thread count, so that results have the same bits
+//! on any number of threads.
+
+use std::cell::Cell;
+use std::sync::{LazyLock, Mutex, PoisonError};
+
+/// Below about this many simple operations, waking another thread costs more than it saves.
+pub const MIN_PARALLEL_WORK: usize = 1 << 16;
+
+static DEFAULT_THREADS: LazyLock<usize> = LazyLock::new(|| {
+    let asked = std::env::var("OPFORGE_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
+    asked.filter(|&count| count > 0).or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1)
+});
+
+/// One thread short, because the caller works too. Where no thread can be started, the caller works alone.
+static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads((*DEFAULT_THREADS - 1).max(1));
+    builder.thread_name(|index| format!("opforge-{index}")).build().ok()
+});
+
+thread_local! {
+    static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
+/// How many threads a kernel started on this thread uses: `OPFORGE_NUM_THREADS`, or else one per core.
+pub fn threads() -> usize {
+    LIMIT.get().min(*DEFAULT_THREADS)
+}
+
+/// Runs `body` with its kernels on at most `count` threads, the calling one included.
+pub fn with_threads<R>(count: usize, body: impl FnOnce() -> R) -> R {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LIMIT.set(self.0);
+        }
+    }
+    let _restore = Restore(LIMIT.replace(count.max(1)));
+    body()
+}
+
+/// Runs `run` on every task. `work` estimates the simple operations of all tasks together.
+///
+/// A task is any value, such as an index or a `chunks_mut` slice. Calls made from inside a task stay on its thread.
+pub fn for_each<T>(work: usize, tasks: impl Iterator<Item = T> + Send, run: impl Fn(T) + Sync) {
+    let most = tasks.size_hint().1.unwrap_or(usize::MAX);
+    if work < MIN_PARALLEL_WORK || most < 2 || threads() < 2 {
+        return tasks.for_each(run);
+    }
+    let tasks = Mutex::new(tasks);
+    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    on_threads(threads().min(most), &|| std::iter::from_fn(next).for_each(&run));
+}
+
+/// As [`for_each`], but each thread takes one of `states` for all its tasks, so `states.len()` bounds the threads.
+pub fn for_each_with<S: Send, T>(
+    work: usize,
+    states: &mut [S],
+    tasks: impl Iterator<Item = T> + Send,
+    run: impl Fn(&mut S, T) + Sync,
+) {
+    assert!(!states.is_empty(), "tasks need at least one state");
+    let tasks = Mutex::new(tasks);
+    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
+    for_each(work, states.iter_mut(), |state| std::iter::from_fn(next).for_each(|task| run(state, task)));
+}
+
+fn on_threads(count: usize, worker: &(dyn Fn() + Sync)) {
+    let Some(pool) = &*POOL else { return worker() };
+    pool.in_place_scope(|scope| {
+        for _ in 1..count {
+            scope.spawn(|_| with_threads(1, worker));
+        }
+        with_threads(1, worker);
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_task_runs_once() {
+        let mut counts = vec![0; 1000];
+        for_each(usize::MAX, counts.chunks_mut(7), |chunk| chunk.iter_mut().for_each(|count| *count += 1));
+        assert!(counts.iter().all(|&count| count == 1));
+    }
+
+    #[test]
+    fn states_share_the_tasks() {
+        let mut sums = [0, 0, 0];
+        for_each_with(usize::MAX, &mut sums, 1..=100, |sum, task| *sum += task);
+        assert_eq!(sums.iter().sum::<i32>(), 5050);
+    }
+
+    #[test]
+    fn a_limit_keeps_work_on_the_calling_thread() {
+        let caller = std::thread::current().id();
+        with_threads(1, || for_each(usize::MAX, 0..64, |_| assert_eq!(std::thread::current().id(), caller)));
+    }
+}

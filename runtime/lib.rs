@@ -1,0 +1,1 @@
+//! Tensor ops and their gradients, written once in YAML.
