@@ -2,4 +2,7 @@
 //!
 //! This crate is an implementation detail of `opforge`, and makes no promise of a stable API.
 
+pub mod isa;
+pub mod math;
 pub mod parallel;
+pub mod random;

@@ -1,0 +1,199 @@
+//! The numbers that generated loops compute with.
+//!
+//! A generated loop is plain scalar code, which the compiler vectorises once per instruction set (see [`crate::isa`]).
+//! So every function of [`F32`] is inlined and free of branches, calls and table look-ups.
+
+mod bits;
+mod coefficients;
+mod double;
+mod exponential;
+mod int;
+mod logarithm;
+mod single;
+#[cfg(test)]
+mod tests;
+mod trigonometry;
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use bytemuck::Pod;
+pub use double::F64;
+pub use int::Int;
+pub use single::F32;
+
+/// A transparent wrapper of `f32`, `f64` or `i64`, with the primitives that are exact on integers.
+pub trait Number:
+    Pod
+    + Send
+    + Sync
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
+    /// The wrapped type.
+    type Raw: Pod;
+
+    /// Wraps a value.
+    fn new(raw: Self::Raw) -> Self;
+    /// Unwraps the value.
+    fn raw(self) -> Self::Raw;
+    /// A constant.
+    fn of(value: f64) -> Self;
+    /// The magnitude.
+    fn abs(self) -> Self;
+    /// The remainder with the sign of the divisor.
+    fn remainder(self, divisor: Self) -> Self;
+    /// Whether this is NaN.
+    fn isnan(self) -> bool;
+    /// Whether this is an infinity.
+    fn isinf(self) -> bool;
+    /// Whether this is neither NaN nor an infinity.
+    fn isfinite(self) -> bool;
+
+    /// 1, -1, or else 0, also for NaN.
+    #[inline(always)]
+    fn sign(self) -> Self {
+        let zero = Self::of(0.0);
+        select(self > zero, Self::of(1.0), select(self < zero, Self::of(-1.0), zero))
+    }
+
+    /// The larger value. NaN wins.
+    #[inline(always)]
+    fn maximum(self, other: Self) -> Self {
+        select((self > other) | self.isnan(), self, other)
+    }
+
+    /// The smaller value. NaN wins.
+    #[inline(always)]
+    fn minimum(self, other: Self) -> Self {
+        select((self < other) | self.isnan(), self, other)
+    }
+}
+
+macro_rules! functions {
+    ($($name:ident($($other:ident),*) $doc:literal;)*) => {
+        $(#[doc = $doc] fn $name(self $(, $other: Self)*) -> Self;)*
+    };
+}
+
+/// A floating-point [`Number`], with the rest of the primitives.
+pub trait Real: Number {
+    functions! {
+        mul_add(factor, addend) "`self * factor + addend`, fused where the instruction set can.";
+        floor() "Rounds down.";
+        ceil() "Rounds up.";
+        round() "Rounds to the nearest integer, and ties to the even one.";
+        trunc() "Rounds towards zero.";
+        sqrt() "The square root.";
+        rsqrt() "`1 / sqrt(self)`.";
+        hypot(other) "`sqrt(self^2 + other^2)`, without needless overflow.";
+        pow(exponent) "`self^exponent`, with the special cases of C.";
+        exp() "`e^self`.";
+        exp2() "`2^self`.";
+        expm1() "`e^self - 1`, accurate near 0.";
+        log() "The natural logarithm.";
+        log2() "The logarithm to base 2.";
+        log10() "The logarithm to base 10.";
+        log1p() "`log(1 + self)`, accurate near 0.";
+        sigmoid() "`1 / (1 + e^-self)`.";
+        erf() "The error function.";
+        erfc() "`1 - erf(self)`, accurate in the tail.";
+        sin() "The sine.";
+        cos() "The cosine.";
+        tan() "The tangent.";
+        asin() "The inverse sine.";
+        acos() "The inverse cosine.";
+        atan() "The inverse tangent.";
+        atan2(x) "The angle of the point `(x, self)`.";
+        sinh() "The hyperbolic sine.";
+        cosh() "The hyperbolic cosine.";
+        tanh() "The hyperbolic tangent.";
+        asinh() "The inverse hyperbolic sine.";
+        acosh() "The inverse hyperbolic cosine.";
+        atanh() "The inverse hyperbolic tangent.";
+    }
+}
+
+/// An `if` whose two sides are both computed, which keeps branches out of a loop.
+#[inline(always)]
+pub fn select<T: Copy>(condition: bool, then: T, otherwise: T) -> T {
+    std::hint::select_unpredictable(condition, then, otherwise)
+}
+
+/// Implements the operators, and the methods of [`Number`] that read the same for both float widths.
+macro_rules! float_number {
+    ([$($generics:tt)*] $wrapper:ty, $raw:ty, $remainder:path) => {
+        $crate::math::float_number!(@operator [$($generics)*] $wrapper, Add add +);
+        $crate::math::float_number!(@operator [$($generics)*] $wrapper, Sub sub -);
+        $crate::math::float_number!(@operator [$($generics)*] $wrapper, Mul mul *);
+        $crate::math::float_number!(@operator [$($generics)*] $wrapper, Div div /);
+
+        impl<$($generics)*> std::ops::Neg for $wrapper {
+            type Output = Self;
+            #[inline(always)]
+            fn neg(self) -> Self {
+                Self(-self.0)
+            }
+        }
+
+        impl<$($generics)*> $crate::math::Number for $wrapper {
+            type Raw = $raw;
+            #[inline(always)]
+            fn new(raw: $raw) -> Self {
+                Self(raw)
+            }
+            #[inline(always)]
+            fn raw(self) -> $raw {
+                self.0
+            }
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                Self(value as $raw)
+            }
+            #[inline(always)]
+            fn abs(self) -> Self {
+                Self(self.0.abs())
+            }
+            #[inline(always)]
+            fn remainder(self, divisor: Self) -> Self {
+                Self($remainder(self.0, divisor.0))
+            }
+            #[inline(always)]
+            fn isnan(self) -> bool {
+                self.0.is_nan()
+            }
+            #[inline(always)]
+            fn isinf(self) -> bool {
+                self.0.abs() == <$raw>::INFINITY
+            }
+            #[inline(always)]
+            fn isfinite(self) -> bool {
+                self.0.abs() < <$raw>::INFINITY
+            }
+        }
+    };
+    (@operator [$($generics:tt)*] $wrapper:ty, $trait:ident $method:ident $operator:tt) => {
+        impl<$($generics)*> std::ops::$trait for $wrapper {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(self.0 $operator other.0)
+            }
+        }
+    };
+}
+use float_number;
+
+/// Implements methods of [`Real`] by functions of the wrapped values.
+macro_rules! forward {
+    ($($name:ident($($other:ident),*) => $function:expr;)*) => {
+        $(#[inline(always)]
+        fn $name(self $(, $other: Self)*) -> Self {
+            Self($function(self.0 $(, $other.0)*))
+        })*
+    };
+}
+use forward;
