@@ -1,4 +1,49 @@
-//! Checks opforge's YAML definitions and generates code from them.
+//! Checks opforge's YAML definitions and generates code from them. A build script calls [`build`].
+//!
+//! Build scripts, the macros and the command line all share one compiler:
+//!
+//! | Phase | From | To |
+//! | --- | --- | --- |
+//! | `load` | bytes | YAML trees with positions |
+//! | `parse` | trees | entries, signatures and expressions |
+//! | `check` | entries | the typed `model`, or diagnostics |
+//! | `emit` | the model | Rust |
 
+mod builder;
+mod check;
+mod diagnostic;
+mod emit;
 mod formula;
+mod limits;
+mod load;
 mod model;
+mod parse;
+mod source;
+mod standard;
+
+pub use builder::{Builder, build};
+#[doc(hidden)]
+pub use {
+    diagnostic::Diagnostics,
+    source::{Definitions, Source},
+    standard::Standard,
+};
+
+/// The front end. There is a library exactly when there are no errors.
+pub(crate) fn check(definitions: &Definitions, standard: &Standard) -> (Option<model::Library>, Diagnostics) {
+    let mut report = diagnostic::Report::default();
+    let files: Vec<_> =
+        definitions.sources.iter().map(|(source, holds)| (load::load(source, &mut report), *holds)).collect();
+    let entries = parse::entries(&files, &report);
+    let library = check::library(&entries, standard, &report);
+    ((!report.has_errors()).then_some(library), report.finish())
+}
+
+/// Lays generated code out for people to read.
+pub(crate) fn format(code: proc_macro2::TokenStream) -> String {
+    // Should the emitter ever be wrong, rustc gives the better message.
+    syn::parse2(code.clone()).map_or_else(|_| code.to_string(), |file| prettyplease::unparse(&file))
+}
+
+#[cfg(test)]
+mod tests;

@@ -3,5 +3,6 @@
 mod graph;
 mod primitive;
 
+pub(crate) use crate::check::gradient_template;
 pub use graph::{Graph, Id, Level, Node, Reduction, Ty};
 pub use primitive::{Primitive, PrimitiveInfo};

@@ -133,6 +133,14 @@ primitives! {
     Atanh "atanh" (a: N) -> N, float, libm::atanh(a), ["g / ((1 - a) * (1 + a))"], "atanh({a})";
 }
 
+impl Primitive {
+    /// The primitive that this prefix or infix operator stands for.
+    pub fn for_operator(symbol: &str, operands: usize) -> Option<Self> {
+        let is_written = |info: &PrimitiveInfo| info.operator == Some(symbol) && info.operands.len() == operands;
+        Self::ALL.iter().copied().find(|each| is_written(each.info())).or((symbol == "%").then_some(Self::Remainder))
+    }
+}
+
 /// The remainder with the sign of the divisor.
 fn floored_remainder(a: f64, b: f64) -> f64 {
     let remainder = a % b;

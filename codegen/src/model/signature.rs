@@ -140,3 +140,81 @@ impl Signature {
         self.outputs.iter().filter(|output| !output.intermediate)
     }
 }
+
+impl Type {
+    pub const ALL: [Self; 8] =
+        [Self::Tensor, Self::Tensors, Self::Int, Self::Ints, Self::Float, Self::Bool, Self::Str, Self::DType];
+
+    /// As a signature spells it.
+    pub fn name(self) -> &'static str {
+        ["Tensor", "Tensor[]", "int", "int[]", "float", "bool", "str", "DataType"][self as usize]
+    }
+}
+
+impl DType {
+    pub const ALL: [Self; 6] = [Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool];
+
+    pub fn name(self) -> &'static str {
+        ["f64", "f32", "bf16", "f16", "i64", "bool"][self as usize]
+    }
+
+    /// From our name or Paddle's.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let paddle = ["FLOAT64", "FLOAT32", "BFLOAT16", "FLOAT16", "INT64", "BOOL"];
+        Self::ALL.into_iter().find(|&dtype| name == dtype.name() || name == paddle[dtype as usize])
+    }
+
+    pub fn is_float(self) -> bool {
+        !matches!(self, Self::I64 | Self::Bool)
+    }
+}
+
+impl Literal {
+    pub fn ty(&self) -> Type {
+        match self {
+            Self::Int(_) => Type::Int,
+            Self::Ints(_) => Type::Ints,
+            Self::Float(_) => Type::Float,
+            Self::Bool(_) => Type::Bool,
+            Self::Str(_) => Type::Str,
+            Self::DType(_) => Type::DType,
+        }
+    }
+}
+
+/// As a signature spells it.
+impl std::fmt::Display for Literal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Ints(values) => write!(f, "{{{}}}", values.iter().map(i64::to_string).collect::<Vec<_>>().join(", ")),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Bool(value) => write!(f, "{value}"),
+            Self::Str(value) => write!(f, "\"{value}\""),
+            Self::DType(dtype) => f.write_str(dtype.name()),
+        }
+    }
+}
+
+/// `float eps = 1e-5`
+impl std::fmt::Display for Arg {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{} {}", self.ty.name(), if self.optional { "?" } else { "" }, self.name)?;
+        self.default.iter().try_for_each(|default| write!(f, " = {default}"))
+    }
+}
+
+/// `(Tensor x, int dim = -1) -> Tensor(out)`, without the intermediates.
+impl std::fmt::Display for Signature {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let args: Vec<_> = self.args.iter().map(Arg::to_string).collect();
+        let output = |output: &Output| format!("{}({})", output.ty().name(), output.name);
+        write!(f, "({}) -> {}", args.join(", "), self.visible_outputs().map(output).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Output {
+    pub fn ty(&self) -> Type {
+        if self.list { Type::Tensors } else { Type::Tensor }
+    }
+}

@@ -1,0 +1,127 @@
+//! The entry points for a build script.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use crate::emit::{self, Target};
+use crate::{Definitions, Source, Standard};
+
+/// Generates the ops of one pair of files, for `opforge::include_ops!()`. The second file may be absent.
+///
+/// ```no_run
+/// // In the `main` of build.rs:
+/// opforge_codegen::build("ops.yaml", "backward.yaml");
+/// ```
+///
+/// If a definition is invalid, this prints every error and ends the build script with a failure.
+pub fn build(ops: impl AsRef<Path>, backward: impl AsRef<Path>) {
+    Builder::new().ops(ops).backward(backward).build();
+}
+
+/// [`build`] for any number of files. Paths are relative to the crate's root.
+///
+/// ```no_run
+/// opforge_codegen::Builder::new().ops("ops/losses.yaml").ops("ops/norms.yaml").backward("ops/backward.yaml").build();
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder {
+    ops: Vec<PathBuf>,
+    backward: Vec<PathBuf>,
+    standard: bool,
+}
+
+impl Builder {
+    /// A builder with no files.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file of `op` entries.
+    pub fn ops(mut self, path: impl AsRef<Path>) -> Self {
+        self.ops.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Adds a file of `backward_op` entries, which may be absent.
+    pub fn backward(mut self, path: impl AsRef<Path>) -> Self {
+        self.backward.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Builds the standard ops, and passes their signatures on to the build scripts of dependent crates.
+    #[doc(hidden)]
+    pub fn standard(mut self) -> Self {
+        self.standard = true;
+        self
+    }
+
+    /// Generates the code. If a definition is invalid, prints every error and ends the build script with a failure.
+    pub fn build(self) {
+        if let Err(errors) = self.run() {
+            eprintln!("{errors}");
+            std::process::exit(1);
+        }
+    }
+
+    fn run(&self) -> Result<(), String> {
+        let out_dir =
+            PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
+        let (library, diagnostics) = crate::check(&self.read()?, &self.read_standard()?);
+        for line in diagnostics.warnings().flat_map(str::lines) {
+            println!("cargo::warning={line}");
+        }
+        let library = library.ok_or_else(|| diagnostics.errors().collect::<Vec<_>>().join("\n\n"))?;
+
+        let code = emit::rust(&library, if self.standard { Target::Standard } else { Target::User });
+        write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
+        if self.standard {
+            let path = out_dir.join("signatures.txt");
+            write_if_changed(&path, &Standard::describe(&library))?;
+            println!("cargo::metadata=SIGNATURES={}", path.display());
+        }
+        Ok(())
+    }
+
+    fn read(&self) -> Result<Definitions, String> {
+        let mut definitions = Definitions::new();
+        for path in &self.ops {
+            definitions = definitions.ops(Source::read(path).map_err(|error| cannot("read", path, &error))?);
+        }
+        for path in &self.backward {
+            match Source::read(path) {
+                Ok(source) => definitions = definitions.backward(source),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => return Err(cannot("read", path, &error)),
+            }
+        }
+        // Cargo reruns a script every time if a watched path is missing. An absent file matters only once an op names
+        // an entry of it. That edit reruns the script, which then fails, and so runs again until the file is there.
+        for path in self.ops.iter().chain(&self.backward).filter(|path| path.exists()) {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+        Ok(definitions)
+    }
+
+    fn read_standard(&self) -> Result<Standard, String> {
+        if self.standard {
+            return Ok(Standard::none());
+        }
+        let path = env::var_os("DEP_OPFORGE_SIGNATURES")
+            .ok_or("error: the generated ops need `opforge`: add it under [dependencies] in Cargo.toml")?;
+        let text = fs::read_to_string(&path).map_err(|error| cannot("read", path.as_ref(), &error))?;
+        println!("cargo::rerun-if-changed={}", path.display());
+        Ok(Standard::parse(&text))
+    }
+}
+
+fn write_if_changed(path: &Path, contents: &str) -> Result<(), String> {
+    if fs::read(path).is_ok_and(|old| old == contents.as_bytes()) {
+        return Ok(());
+    }
+    fs::write(path, contents).map_err(|error| cannot("write", path, &error))
+}
+
+fn cannot(verb: &str, path: &Path, error: &io::Error) -> String {
+    format!("error: cannot {verb} {}: {error}", path.display())
+}

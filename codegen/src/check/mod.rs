@@ -1,0 +1,71 @@
+//! Phase 3: entries to the checked model.
+//!
+//! Signatures come first, since a rule may call any op. A part that depends on one with a mistake is skipped.
+
+mod body;
+pub mod declare;
+mod formula;
+mod gradient;
+mod links;
+pub mod names;
+mod numeric;
+mod op;
+mod restated;
+mod rule;
+mod scope;
+mod unused;
+
+use std::collections::HashMap;
+
+pub use formula::gradient_template;
+
+use crate::diagnostic::{Code, Report};
+use crate::model::Library;
+use crate::parse::{Entries, Entry};
+use crate::standard::Standard;
+
+/// The ops that have no mistakes.
+pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Library {
+    let ops = distinct(&entries.ops);
+    let claims: Vec<_> = distinct(&entries.gradients).into_iter().map(links::Claim::new).collect();
+    let incomplete = entries.incomplete || ops.len() < entries.ops.len() || claims.len() < entries.gradients.len();
+    let links = links::link(&ops, &claims, incomplete, report);
+
+    let declared: Vec<_> = ops.iter().map(|entry| declare::declare(entry)).collect();
+    names::collisions(declared.iter().flatten(), report);
+    let local = ops
+        .iter()
+        .zip(&declared)
+        .map(|(entry, op)| (entry.name.text.as_str(), (op.as_ref().map(|op| &op.signature), entry.name.span)));
+    let catalog = rule::Catalog { local: local.collect(), standard, incomplete };
+
+    let mut library = Library::default();
+    let mut calls = Vec::new();
+    for (declared, link) in declared.iter().zip(&links) {
+        let Some(declared) = declared else { continue };
+        let mut called = Vec::new();
+        if let Some(op) = report.unless_errors(|| op::define(declared, link, &catalog, &mut called)) {
+            if !declared.entry.fields.incomplete {
+                unused::arguments(declared, &op);
+            }
+            library.ops.push(op);
+        }
+        calls.push((&declared.entry.name, called));
+    }
+    links::cycles(&calls, report);
+    library
+}
+
+/// The first entry of each name.
+fn distinct<'a>(entries: &'a [Entry<'a>]) -> Vec<&'a Entry<'a>> {
+    let mut first = HashMap::new();
+    let is_first = |entry: &&'a Entry| {
+        let earlier: &Entry = first.entry(&entry.name.text).or_insert(*entry);
+        if !std::ptr::eq(earlier, *entry) {
+            let draft = entry.error(Code::DuplicateEntry, format_args!("`{}` is defined twice", entry.name));
+            draft.also(earlier.name.span, "first defined here").help("rename or remove one");
+        }
+        std::ptr::eq(earlier, *entry)
+    };
+    entries.iter().filter(is_first).collect()
+}

@@ -1,0 +1,140 @@
+//! A whole op: its body, its gradient, and the keys around them.
+
+use super::declare::Declared;
+use super::links::Link;
+use super::rule::{Catalog, Checker, Ty};
+use super::{body, gradient};
+use crate::diagnostic::{Code, all};
+use crate::formula::Node;
+use crate::model::{Backward, Body, Cost, Op, Requirement, Signature, Slot, Type};
+use crate::parse::{Field, keys};
+use crate::source::Name;
+use crate::standard::Standard;
+
+/// `calls` gets the local ops that an `invoke` calls.
+pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Name>) -> Option<Op> {
+    let (entry, fields) = (op.entry, &op.entry.fields);
+    let mut signature = op.signature.clone();
+    let mut body = body::body(op, &mut signature, catalog, calls);
+    let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog));
+    let requirements =
+        all(fields.get("require").iter().flat_map(|field| field.items()).map(|item| requirement(op, &item)));
+    let cost = cost(op);
+    let doc = fields.get("doc").map_or(Some(String::new()), Field::prose);
+    let (random, private) = (fields.flag("random").is_some(), fields.flag("private").is_some());
+    let method = method(op, private, catalog.standard);
+
+    let (body, backward) = (body?, backward?);
+    if let Backward::None = backward {
+        signature.args.iter_mut().for_each(|arg| arg.differentiable = false);
+    }
+    let draws = matches!(&body, Body::Formula(formula)
+        if formula.graph.reachable(formula.outputs.iter().copied()).iter().any(|&id| matches!(formula.graph[id], Node::Uniform(_))));
+    Some(Op {
+        name: entry.name.text.clone(),
+        doc: doc?,
+        position: entry.report.position(entry.name.span),
+        signature,
+        dtypes: op.dtypes,
+        requirements: requirements?,
+        body,
+        backward,
+        random: random || draws,
+        cost: cost?,
+        private,
+        method: method?,
+    })
+}
+
+fn backward(op: &Declared, signature: &Signature, body: &mut Body, link: &Link, catalog: &Catalog) -> Option<Backward> {
+    let (entry, is_formula) = (op.entry, matches!(body, Body::Formula(_)));
+    let float_in = signature.differentiable_args().next().is_some();
+    let float_out = signature.visible_outputs().any(|output| op.output_may_be_float(output));
+    match *link {
+        Link::Absent(Some(claimant)) if matches!(body, Body::Invoke(_) | Body::InvokeFunction(_)) => {
+            let draft = entry.report.add(
+                Code::WrongForward,
+                claimant.span,
+                format_args!("`{}` takes no written gradient", entry.name),
+            );
+            draft
+                .also(entry.name.span, "this is differentiated through the ops that it calls")
+                .help("remove this entry")
+                .fail()
+        }
+        _ if matches!(body, Body::Invoke(_) | Body::InvokeFunction(_)) => Some(Backward::Through),
+        Link::Broken => None,
+        Link::Absent(Some(claimant)) => {
+            entry.missing(Code::MissingBackward, "`backward`", &format!("add `backward: {claimant}`"))
+        }
+        Link::Absent(None) if float_in && float_out => {
+            let first = if is_formula { "`backward: auto` to derive it" } else { "the name of a `backward_op` entry" };
+            let help = format!("a float goes in and comes out: add {first}, or `backward: none` to stop the gradient");
+            entry.missing(Code::MissingBackward, "`backward`", &help)
+        }
+        Link::Absent(None) | Link::None => Some(Backward::None),
+        _ if !float_in || !float_out => {
+            let reason = if float_in { "no output is a float" } else { "no argument takes a gradient" };
+            let message = format!("`{}` has nothing to differentiate: {reason}", entry.name);
+            entry.fields.get("backward")?.error(Code::NotDifferentiable, message).help("remove `backward`").fail()
+        }
+        Link::Auto(_) if is_formula => Some(Backward::Auto),
+        Link::Auto(span) => {
+            let draft =
+                entry.report.add(Code::NeedsFormula, span, "only a `formula` can be differentiated automatically");
+            draft.help("name a `backward_op` entry that has a `kernel` or a `composite` rule").fail()
+        }
+        Link::Written(entry, header) => {
+            gradient::gradient(op, signature, body, (entry, header), catalog).map(Backward::Written)
+        }
+    }
+}
+
+fn requirement(op: &Declared, item: &Field) -> Option<Requirement> {
+    let (report, fields) = (op.entry.report, item.fields(keys::REQUIRE)?);
+    let (Some(that), Some(message)) = (fields.get("that"), fields.get("else")) else {
+        if !fields.incomplete {
+            let draft = report.add(Code::MissingKey, item.node.span, "a requirement needs both `that` and `else`");
+            draft.help("`that` is the condition, and `else` the message for a call that breaks it");
+        }
+        return None;
+    };
+    let mut checker = Checker::new(&op.signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
+    let condition = checker.rule(&[], &that.expression()?, &[], &Ty::Bool, "a requirement")?;
+    Some(Requirement { condition, message: message.prose()? })
+}
+
+fn cost(op: &Declared) -> Option<Cost> {
+    match (op.entry.fields.flag("view"), op.entry.fields.get("cost")) {
+        (None, None) => Some(Cost::Memory),
+        (Some(_), None) => Some(Cost::View),
+        (Some(view), Some(field)) => field
+            .error(Code::BadDeclaration, "a view has no cost")
+            .also(view, "declared a view here")
+            .help("keep one of the two")
+            .fail(),
+        (None, Some(field)) => {
+            let mut checker =
+                Checker::new(&op.signature, |slot| !matches!(slot, Slot::OutputGrad(_)), None, op.entry.report);
+            checker.rule(&[], &field.expression()?, &[], &Ty::Float, "a cost").map(Cost::Flops)
+        }
+    }
+}
+
+fn method(op: &Declared, private: bool, standard: &Standard) -> Option<bool> {
+    let (entry, args) = (op.entry, &op.signature.args);
+    let Some(key) = entry.fields.flag("method") else { return Some(false) };
+    if private || !args.first().is_some_and(|first| first.ty == Type::Tensor && !first.optional) {
+        let draft = entry.report.add(Code::BadDeclaration, key, format_args!("`{}` cannot be a method", entry.name));
+        return draft.help("a method is a public op whose first argument is a `Tensor` that is not optional").fail();
+    }
+    let with = args.iter().any(|arg| !arg.is_required()).then(|| format!("{}_with", entry.name));
+    if let Some(taken) = [entry.name.text.clone()].into_iter().chain(with).find(|name| standard.has_method(name)) {
+        return entry
+            .error(Code::MethodClash, format_args!("`Tensor` already has a method `{taken}`, which would silently win"))
+            .also(key, "a method is asked for here")
+            .help("rename the op, or remove `method` and call it as a function")
+            .fail();
+    }
+    Some(true)
+}

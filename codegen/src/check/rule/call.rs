@@ -1,0 +1,198 @@
+//! Calls of ops in a rule.
+
+use std::collections::HashMap;
+
+use super::builtin::{refusal, with_syntax};
+use super::{Checker, Ty, Typed};
+use crate::check::scope::choice;
+use crate::diagnostic::{Code, Draft, all, count, list};
+use crate::model::rule::{Callee, Expr, Kind, Syntax};
+use crate::model::{Arg, Literal, Signature};
+use crate::parse::ast;
+use crate::source::{Name, Span};
+use crate::standard::Standard;
+
+/// The ops that a rule can call.
+pub struct Catalog<'a> {
+    /// With where each is defined. A signature is `None` if it has a mistake.
+    pub local: HashMap<&'a str, (Option<&'a Signature>, Span)>,
+    pub standard: &'a Standard,
+    /// Some definitions were unreadable, so an op that is not found may be among them.
+    pub incomplete: bool,
+}
+
+/// An op that is being called, and the place of the call.
+struct Target<'a> {
+    name: &'a Name,
+    callee: Callee,
+    signature: &'a Signature,
+    defined: Option<Span>,
+}
+
+impl Target<'_> {
+    fn describe<'r>(&self, draft: Draft<'r>) -> Draft<'r> {
+        let draft = draft.help(format_args!("the signature is `{}{}`", self.name, self.signature));
+        match self.defined {
+            Some(span) => draft.also(span, "defined here"),
+            None => draft,
+        }
+    }
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn call(&mut self, call: &ast::Call) -> Option<Typed> {
+        let function = &call.function;
+        if call.method && function.text == "unwrap_or" {
+            return self.unwrap_or(call);
+        }
+        let operands =
+            all(call.args.iter().chain(call.named.iter().map(|(_, value)| value)).map(|arg| self.value(arg)));
+        // `n.sqrt()` and `sqrt(n)` are the builtin, but `x.sqrt()` on a tensor is the op.
+        if let Some(builtin) = with_syntax(Syntax::Method).find(|builtin| builtin.name == function.text) {
+            let first = operands.as_ref()?.first().map(|operand| &operand.ty);
+            let suits = first.is_some_and(|ty| refusal(builtin.params[0], ty).is_none());
+            let is_op = self.catalog.is_some_and(|catalog| catalog.knows(&function.text));
+            if (call.method && (suits || !is_op)) || (suits && (builtin.params[0] == Kind::Number || !is_op)) {
+                if call.args.len() != builtin.params.len() || !call.named.is_empty() {
+                    return self.wrong_arity(call, builtin.params.len());
+                }
+                return self.builtin(builtin, operands?, &call.args);
+            }
+        }
+        let target = self.target(function, false, call.method);
+        self.pass(&target?, operands?, &call.args, &call.named)
+    }
+
+    /// An operator always means the standard op, whatever the library defines.
+    pub(super) fn call_for_operator(
+        &mut self,
+        op: &Name,
+        operands: Vec<Typed>,
+        written: &[ast::Expr],
+    ) -> Option<Typed> {
+        let target = self.target(op, true, false)?;
+        self.pass(&target, operands, written, &[])
+    }
+
+    fn target<'n>(&mut self, name: &'n Name, prefer_standard: bool, method: bool) -> Option<Target<'n>>
+    where
+        'a: 'n,
+    {
+        let standard = self.catalog.and_then(|catalog| catalog.standard.signature(&name.text));
+        let local = self.catalog.and_then(|catalog| catalog.local.get(name.text.as_str()));
+        match (local.filter(|_| !prefer_standard || standard.is_none()), standard) {
+            (Some(&(signature, span)), _) => {
+                self.local_calls.push(name.clone());
+                Some(Target {
+                    name,
+                    callee: Callee::Local(name.text.clone()),
+                    signature: signature?,
+                    defined: Some(span),
+                })
+            }
+            (None, Some(signature)) => {
+                Some(Target { name, callee: Callee::Standard(name.text.clone()), signature, defined: None })
+            }
+            (None, None) => self.unknown(name, method),
+        }
+    }
+
+    fn unknown<T>(&self, name: &Name, method: bool) -> Option<T> {
+        let methods = with_syntax(Syntax::Method).map(|builtin| builtin.name).chain(["unwrap_or"]).filter(|_| method);
+        let mut draft = match self.catalog {
+            Some(catalog) if catalog.incomplete => return None,
+            Some(_) => self.report.add(Code::UnknownOp, name.span, format_args!("unknown op `{name}`")),
+            None => {
+                let message = format!("`{name}` is not available here: only shapes, dtypes and attributes are");
+                self.report.add(Code::Unsupported, name.span, message)
+            }
+        };
+        if with_syntax(Syntax::Field).any(|builtin| builtin.name == name.text) {
+            draft = draft.help(format_args!("it is a field: write `x.{name}`, with no brackets"));
+        }
+        let ops = self.catalog.iter().flat_map(|catalog| catalog.local.keys().copied().chain(catalog.standard.names()));
+        draft.suggest(&name.text, ops.chain(methods.map(|name| -> &str { name }))).fail()
+    }
+
+    /// Matches the operands, first those of `positional` and then those of `named`, with the op's parameters.
+    fn pass(
+        &self,
+        target: &Target,
+        operands: Vec<Typed>,
+        positional: &[ast::Expr],
+        named: &[(Name, ast::Expr)],
+    ) -> Option<Typed> {
+        let (op, params) = (target.name, &target.signature.args);
+        if let Some(extra) = positional.get(params.len()) {
+            let at_most = if params.iter().all(Arg::is_required) { "" } else { "at most " };
+            let message =
+                format!("`{op}` takes {at_most}{}, not {}", count(params.len(), "argument"), positional.len());
+            return target.describe(self.report.add(Code::Arity, extra.span, message)).fail();
+        }
+        let mut given: Vec<Option<(Typed, &ast::Expr)>> = vec![None; params.len()];
+        let mut operands = operands.into_iter();
+        for (place, written) in given.iter_mut().zip(positional) {
+            *place = Some((operands.next()?, written));
+        }
+        for ((name, written), operand) in named.iter().zip(operands) {
+            let Some(at) = params.iter().position(|param| param.name == name.text) else {
+                let draft =
+                    self.report.add(Code::UnknownArgument, name.span, format_args!("`{op}` has no argument `{name}`"));
+                return target.describe(draft.suggest(&name.text, params.iter().map(|param| &param.name))).fail();
+            };
+            if let Some((_, first)) = given[at].replace((operand, written)) {
+                let draft = self.report.add(Code::Arity, name.span, format_args!("`{name}` is given twice"));
+                return target.describe(draft.also(first.span, "first given here")).fail();
+            }
+        }
+        let missing = params.iter().zip(&given).filter(|(param, given)| param.is_required() && given.is_none());
+        let missing: Vec<_> = missing.map(|(param, _)| &param.name).collect();
+        if !missing.is_empty() {
+            let message = format!("this call of `{op}` lacks {}", list(missing, "and"));
+            return target.describe(self.report.add(Code::Arity, op.span, message)).fail();
+        }
+
+        let tensors =
+            || params.iter().zip(&given).filter(|(param, _)| param.ty.is_tensor()).filter_map(|pair| pair.1.as_ref());
+        let is_number = |(operand, _): &(Typed, _)| operand.ty.is_number() || operand.ty == Ty::Operand;
+        if let Some((operand, written)) = tensors().next().filter(|_| tensors().all(is_number)) {
+            let help =
+                format!("a number stands for a tensor only beside one, which gives it a dtype; `{op}` gets none");
+            return self.mismatch(written.span, Ty::Tensor, &operand.ty).help(help).fail();
+        }
+        let args = params.iter().zip(given).map(|(param, given)| match given {
+            Some((operand, written)) => self.argument(target, param, operand, written).map(Some),
+            None => Some(None),
+        });
+        Some(Typed::new(
+            Expr::Call { callee: target.callee.clone(), args: all(args)? },
+            Ty::of_results(target.signature),
+        ))
+    }
+
+    fn argument(&self, target: &Target, param: &Arg, operand: Typed, written: &ast::Expr) -> Option<Expr> {
+        let operand = if param.optional { operand } else { self.unwrap(operand, written)? };
+        let wanted = Ty::of_arg(param);
+        match (&operand.expr, &operand.ty) {
+            (_, Ty::Absent) => {}
+            (_, found) if !wanted.takes(found) => {
+                let expected = format!("{wanted} for `{}`", param.name);
+                return target.describe(self.mismatch(written.span, expected, found)).fail();
+            }
+            (Expr::Literal(Literal::Str(value)), _) => drop(choice(value, written.span, &param.choices, self.report)?),
+            (_, Ty::Str(values)) if let Some(value) = values.iter().find(|value| !param.choices.contains(value)) => {
+                let message = format!("this may be \"{value}\", which `{}` does not take", target.name);
+                let help = format!("its choices are {}", list(&param.choices, "and"));
+                return self.report.add(Code::UnknownChoice, written.span, message).help(help).fail();
+            }
+            _ => {}
+        }
+        Some(operand.expr)
+    }
+}
+
+impl Catalog<'_> {
+    fn knows(&self, name: &str) -> bool {
+        self.local.contains_key(name) || self.standard.signature(name).is_some()
+    }
+}

@@ -1,0 +1,16 @@
+//! What the front end refuses to read. Each limit is far above real use, and keeps time linear and the stack small.
+
+/// Bytes in one file.
+pub const FILE_BYTES: usize = 4 << 20;
+/// Levels of YAML lists and maps.
+pub const YAML_DEPTH: usize = 32;
+/// Bytes that aliases may add to one file.
+pub const ALIAS_BYTES: usize = 4 << 20;
+/// Levels of brackets, blocks and prefix operators in an expression.
+pub const NESTING: usize = 64;
+/// Levels of an expression's tree, where each operator of a chain such as `a + b + c` is a level.
+pub const EXPRESSION_DEPTH: usize = 256;
+/// Arguments of an op, its outputs, and the choices of a `str`.
+pub const LIST_ITEMS: usize = 64;
+/// Messages shown in one run.
+pub const MESSAGES: usize = 200;

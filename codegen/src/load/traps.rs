@@ -1,0 +1,85 @@
+//! The places where YAML reads an expression as something else, and what to write instead.
+
+use granit_parser::{ErrorKind, ScanError};
+
+use super::{Node, Value};
+use crate::diagnostic::{Code, Draft, Report};
+use crate::limits;
+use crate::source::Span;
+
+pub const QUOTE: &str = "put the whole value in quotes, or on its own line after `|`";
+
+/// Reports an error of the YAML parser.
+pub fn explain(error: &ScanError, file: u32, report: &Report) {
+    let text = &report.file(file).text;
+    let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+    let (_, line) = report.file(file).line_at(at);
+    let here = |at: usize| Span::new(file, at..(at + 1).min(line.end).max(at));
+    let written = &text[line.clone()];
+    let indentation = &written[..written.len() - written.trim_start_matches([' ', '\t', '-']).len()];
+    let value = written.split_once(": ").map_or("", |(_, value)| value.trim_start());
+    let value_start = here(line.end - value.len());
+    let trap = |span: Span, message: &str, help: &str| drop(report.add(Code::YamlTrap, span, message).help(help));
+
+    if let Some(tab) = indentation.find('\t') {
+        return trap(
+            here(line.start + tab),
+            "a tab in the indentation",
+            "YAML indents with spaces only: replace the tab",
+        );
+    }
+    match (error.kind(), value.chars().next()) {
+        (ErrorKind::RecursionLimitExceeded, _) => drop(too_deep(here(at), report)),
+        (_, Some('!')) => tag(value_start, report),
+        (ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName, _) if text[at..].starts_with('*') => {
+            let help = format!("define the anchor earlier with `&name`; if this is an expression, {QUOTE}");
+            trap(here(at), "YAML reads a leading `*` as an alias, and there is no such anchor", &help);
+        }
+        (ErrorKind::MappingValueNotAllowed | ErrorKind::InvalidColonPlacement, _)
+            if at > value_start.start as usize =>
+        {
+            trap(here(at), "YAML reads `: ` inside a value as the start of a map", QUOTE);
+        }
+        (ErrorKind::BlockSequenceEntryNotAllowed, Some('-')) => {
+            trap(value_start, "YAML reads a leading `- ` as the start of a list", "remove the space after the `-`");
+        }
+        (_, Some(first @ ('[' | '{' | '"' | '\'' | '&' | '*' | '|' | '>' | '%' | '@' | '`')))
+            if at >= value_start.start as usize =>
+        {
+            report
+                .add(Code::YamlTrap, here(at), format_args!("invalid YAML: {}", error.info()))
+                .note(format_args!("YAML gives a meaning to the `{first}` at the start of this value"))
+                .help(QUOTE);
+        }
+        _ => {
+            report
+                .add(Code::YamlSyntax, here(at), format_args!("invalid YAML: {}", error.info()))
+                .help("start each entry with `- `, line its keys up, and write a space after each key's `:`");
+        }
+    }
+}
+
+pub fn too_deep(span: Span, report: &Report) -> Draft<'_> {
+    let message = format!("lists and maps nest more than {} deep", limits::YAML_DEPTH);
+    report.add(Code::Limit, span, message).help("a definition needs at most four levels")
+}
+
+pub fn tag(span: Span, report: &Report) {
+    report.add(Code::YamlTrap, span, "YAML reads a leading `!` as a tag").help(QUOTE);
+}
+
+/// Reports the first item of a `{}` or `[]` that a comma ended inside brackets, and says whether there was one.
+pub fn split_at_comma(items: &[Node], report: &Report) -> bool {
+    let cut = items.iter().find(|item| {
+        let written = report.file(item.span.file).text.get(item.span.start as usize..).unwrap_or("");
+        matches!(&*item.value, Value::Scalar(text) if text.value.matches('(').count() > text.value.matches(')').count()
+            && written.strip_prefix(&text.value).is_some_and(|rest| rest.trim_start().starts_with(',')))
+    });
+    if let Some(item) = cut {
+        report
+            .add(Code::YamlTrap, item.span, "inside `{}` or `[]`, YAML ends a value at the first comma")
+            .label("this is all that YAML reads")
+            .help("put the expression in quotes, or write one item a line without the brackets");
+    }
+    cut.is_some()
+}

@@ -1,0 +1,317 @@
+//! The expression grammar: a small part of Rust's, with named arguments.
+
+use super::ast::{Body, Call, Expr, ExprKind, Let, Match};
+use super::tokens::{Token, Tokens};
+use crate::diagnostic::{Code, Report};
+use crate::limits;
+use crate::load::Text;
+use crate::source::{Name, Span};
+
+/// Parses `let`s and an optional last expression.
+pub fn body(text: &Text, report: &Report) -> Option<Body> {
+    let mut parser = Parser { tokens: Tokens::new(text, report)?, nesting: 0 };
+    let lets = parser.lets()?;
+    let tail = if parser.tokens.at_end() && !lets.is_empty() { None } else { Some(parser.expr()?) };
+    parser.end_of_block()?;
+    parser.tokens.finish()?;
+    Some(Body { lets, tail, is_map: false, text: text.value.trim().to_owned() })
+}
+
+/// Parses a body that has a value.
+pub fn expression(text: &Text, report: &Report) -> Option<Expr> {
+    let mut parser = Parser { tokens: Tokens::new(text, report)?, nesting: 0 };
+    let expr = parser.block_contents()?;
+    parser.tokens.finish().map(|()| expr)
+}
+
+const COMPARISON: u8 = 3;
+
+fn precedence(symbol: &str) -> Option<u8> {
+    match symbol {
+        "||" => Some(1),
+        "&&" => Some(2),
+        "==" | "!=" | "<" | "<=" | ">" | ">=" => Some(COMPARISON),
+        "+" | "-" => Some(4),
+        "*" | "/" | "%" => Some(5),
+        _ => None,
+    }
+}
+
+struct Parser<'a> {
+    tokens: Tokens<'a>,
+    nesting: usize,
+}
+
+impl Parser<'_> {
+    fn node(&self, kind: ExprKind, start: Span) -> Option<Expr> {
+        let expr = Expr::new(kind, self.tokens.since(start));
+        if expr.depth > limits::EXPRESSION_DEPTH { self.too_deep(limits::EXPRESSION_DEPTH) } else { Some(expr) }
+    }
+
+    fn too_deep<T>(&self, limit: usize) -> Option<T> {
+        let message = format!("this expression is more than {limit} levels deep");
+        self.tokens.report.add(Code::Limit, self.tokens.span(), message).help("name parts of it with `let`").fail()
+    }
+
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        if self.nesting > limits::NESTING {
+            return self.too_deep(limits::NESTING);
+        }
+        self.nesting += 1;
+        let parsed = parse(self);
+        self.nesting -= 1;
+        parsed
+    }
+
+    fn lets(&mut self) -> Option<Vec<Let>> {
+        let mut lets = Vec::new();
+        while self.tokens.at("let") && matches!(self.tokens.peek_at(1), Token::Word(_) | Token::Symbol("(")) {
+            self.tokens.advance();
+            let start = self.tokens.span();
+            let parts =
+                if self.tokens.eat("(") { self.separated(")", start, |p| p.tokens.name("a name"))? } else { vec![] };
+            let name = if parts.is_empty() {
+                self.tokens.name("a name")?
+            } else {
+                Name { text: "__tuple".to_owned(), span: self.tokens.since(start) }
+            };
+            self.tokens.expect("=")?;
+            lets.push(Let { name: name.clone(), value: self.expr()? });
+            if !self.tokens.eat(";") && !self.tokens.at_end() {
+                let end = self.tokens.since(start);
+                return self.tokens.expected("`;`").also(end, "this `let` needs a `;` at its end").fail();
+            }
+            for (index, part) in parts.into_iter().enumerate() {
+                let leaves = [ExprKind::Name(name.text.clone()), ExprKind::Int(index as i128)];
+                let item = ExprKind::Index(Box::new(leaves.map(|kind| Expr::new(kind, part.span))));
+                lets.push(Let { value: Expr::new(item, part.span), name: part });
+            }
+        }
+        Some(lets)
+    }
+
+    fn block_contents(&mut self) -> Option<Expr> {
+        let start = self.tokens.span();
+        let lets = self.lets()?;
+        let value = self.expr()?;
+        self.end_of_block()?;
+        if lets.is_empty() { Some(value) } else { self.node(ExprKind::Block(lets, Box::new(value)), start) }
+    }
+
+    fn end_of_block(&self) -> Option<()> {
+        let help = match self.tokens.peek() {
+            Token::Symbol(";") => "remove the `;`: the last expression is the value",
+            Token::Symbol("=") => "bind a name with `let name = value;`, and compare with `==`",
+            Token::Symbol("?") | Token::Word("if") => "write a choice as `if condition { a } else { b }`",
+            Token::Symbol("&") | Token::Word("and") => "write `&&`",
+            Token::Symbol("|") | Token::Word("or") => "write `||`",
+            Token::Word("as") => "remove the cast: numbers convert by themselves",
+            _ => return Some(()),
+        };
+        self.tokens.expected("an operator").help(help).fail()
+    }
+
+    fn block(&mut self) -> Option<Expr> {
+        let opening = self.tokens.span();
+        self.end_of_block()?;
+        self.tokens.expect("{")?;
+        let value = self.block_contents()?;
+        self.tokens.close("}", opening).map(|()| value)
+    }
+
+    fn expr(&mut self) -> Option<Expr> {
+        self.nested(|parser| parser.binary(1))
+    }
+
+    fn binary(&mut self, weakest: u8) -> Option<Expr> {
+        let start = self.tokens.span();
+        let mut left = self.unary()?;
+        let mut compared = false;
+        while let Token::Symbol(symbol) = *self.tokens.peek() {
+            let (span, report) = (self.tokens.span(), self.tokens.report);
+            if matches!(symbol, "**" | "^") {
+                let message = format!("`{symbol}` is not a power");
+                return report.add(Code::Power, span, message).help("write `pow(x, y)`, or `square(x)`").fail();
+            }
+            let Some(strength) = precedence(symbol).filter(|&strength| strength >= weakest) else { break };
+            if std::mem::replace(&mut compared, strength == COMPARISON) && compared {
+                return report
+                    .add(Code::Syntax, span, "comparisons cannot be chained")
+                    .help("write `a < b && b < c`")
+                    .fail();
+            }
+            self.tokens.advance();
+            let right = self.binary(strength + 1)?;
+            left = self.node(ExprKind::Operator(Name { text: symbol.to_owned(), span }, vec![left, right]), start)?;
+        }
+        Some(left)
+    }
+
+    fn unary(&mut self) -> Option<Expr> {
+        let start = self.tokens.span();
+        let Token::Symbol(symbol @ ("-" | "!")) = *self.tokens.peek() else { return self.postfix() };
+        self.tokens.advance();
+        let operand = self.nested(Self::unary)?;
+        let kind = match (symbol, &operand.kind) {
+            ("-", ExprKind::Int(value)) => ExprKind::Int(-value),
+            ("-", ExprKind::Float(value)) => ExprKind::Float(-value),
+            _ => ExprKind::Operator(Name { text: symbol.to_owned(), span: start }, vec![operand]),
+        };
+        self.node(kind, start)
+    }
+
+    fn postfix(&mut self) -> Option<Expr> {
+        let start = self.tokens.span();
+        let mut base = self.primary()?;
+        loop {
+            let opening = self.tokens.span();
+            let kind = if self.tokens.eat("[") {
+                self.index(base, opening)?
+            } else if !self.tokens.eat(".") {
+                return Some(base);
+            } else if let Token::Int(_) = self.tokens.peek() {
+                ExprKind::Index(Box::new([base, self.primary()?]))
+            } else {
+                let name = self.tokens.name("a field or method")?;
+                if self.tokens.at("(") { self.call(name, Some(base))? } else { ExprKind::Field(Box::new(base), name) }
+            };
+            base = self.node(kind, start)?;
+        }
+    }
+
+    fn index(&mut self, list: Expr, opening: Span) -> Option<ExprKind> {
+        let open_end = |value: i64| Expr::new(ExprKind::Int(value.into()), opening);
+        let first = if self.tokens.at("..") { open_end(0) } else { self.expr()? };
+        let kind = if self.tokens.eat("..") {
+            let end = if self.tokens.at("]") { open_end(i64::MAX) } else { self.expr()? };
+            ExprKind::Slice(Box::new([list, first, end]))
+        } else {
+            ExprKind::Index(Box::new([list, first]))
+        };
+        self.tokens.close("]", opening).map(|()| kind)
+    }
+
+    fn call(&mut self, function: Name, receiver: Option<Expr>) -> Option<ExprKind> {
+        let opening = self.tokens.span();
+        self.tokens.advance();
+        let mut call =
+            Call { function, method: receiver.is_some(), args: receiver.into_iter().collect(), named: vec![] };
+        self.separated(")", opening, |parser| {
+            if matches!(parser.tokens.peek_at(1), Token::Symbol("=")) || !call.named.is_empty() {
+                let name = parser.tokens.name("`name = value`, since a named argument came before")?;
+                parser.tokens.expect("=")?;
+                call.named.push((name, parser.expr()?));
+            } else {
+                call.args.push(parser.expr()?);
+            }
+            Some(())
+        })?;
+        Some(ExprKind::Call(call))
+    }
+
+    /// Items with commas between them, and then the closing bracket.
+    fn separated<T>(
+        &mut self,
+        close: &str,
+        opening: Span,
+        mut item: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.tokens.at(close) {
+            items.push(item(self)?);
+            if !self.tokens.eat(",") {
+                break;
+            }
+        }
+        self.end_of_block()?;
+        self.tokens.close(close, opening).map(|()| items)
+    }
+
+    fn primary(&mut self) -> Option<Expr> {
+        let start = self.tokens.span();
+        match self.tokens.peek() {
+            Token::Symbol("{") => return self.block(),
+            Token::Symbol("(" | "[") => {}
+            Token::Symbol(".") => return self.tokens.expected("an expression").help("write `0.5`, not `.5`").fail(),
+            Token::Symbol(_) | Token::End => return self.tokens.expected("an expression").fail(),
+            _ => {}
+        }
+        let kind = match self.tokens.advance() {
+            Token::Int(value) => ExprKind::Int(value),
+            Token::Float(value) => ExprKind::Float(value),
+            Token::Str(value) => ExprKind::Str(value),
+            Token::Word("true") => ExprKind::Bool(true),
+            Token::Word("false") => ExprKind::Bool(false),
+            Token::Word("if") => self.conditional(start)?,
+            Token::Word("match") => self.arms(start)?,
+            Token::Word(word) if self.tokens.at("(") => self.call(Name { text: word.to_owned(), span: start }, None)?,
+            Token::Word(word) => ExprKind::Name(word.to_owned()),
+            Token::Symbol("[") => ExprKind::List(self.separated("]", start, Self::expr)?),
+            _ => match <[Expr; 1]>::try_from(self.separated(")", start, Self::expr)?) {
+                Ok([inner]) => return Some(inner),
+                Err(items) => ExprKind::List(items),
+            },
+        };
+        self.node(kind, start)
+    }
+
+    fn conditional(&mut self, keyword: Span) -> Option<ExprKind> {
+        let (condition, then) = (self.expr()?, self.block()?);
+        if !self.tokens.eat("else") {
+            return self.tokens.expected("`else`").also(keyword, "this `if` needs a value either way").fail();
+        }
+        let otherwise = if self.tokens.at("if") { self.nested(Self::primary)? } else { self.block()? };
+        Some(ExprKind::If(Box::new([condition, then, otherwise])))
+    }
+
+    fn arms(&mut self, keyword: Span) -> Option<ExprKind> {
+        let subject = self.expr()?;
+        if !matches!(&subject.kind, ExprKind::Name(_) | ExprKind::Field(..)) || subject.depth > 2 {
+            let draft = self.tokens.report.add(Code::Unsupported, subject.span, "`match` takes a name or a field");
+            return draft.help("bind the value with `let` first").fail();
+        }
+        let opening = self.tokens.span();
+        self.tokens.expect("{")?;
+        let (mut patterns, mut arms, mut has_wildcard) = (Vec::new(), Vec::new(), false);
+        while !has_wildcard && (arms.is_empty() || !self.tokens.at("}")) {
+            has_wildcard = self.tokens.eat("_");
+            let test = if has_wildcard { None } else { Some(self.alternatives(&subject, &mut patterns)?) };
+            self.tokens.expect("=>")?;
+            let braced = self.tokens.at("{");
+            arms.push((test, if braced { self.block()? } else { self.expr()? }));
+            if !self.tokens.eat(",") && !braced {
+                break;
+            }
+        }
+        self.tokens.close("}", opening)?;
+        let (_, mut chain) = arms.pop()?;
+        for (test, value) in arms.into_iter().rev() {
+            chain = self.node(ExprKind::If(Box::new([test?, value, chain])), keyword)?;
+        }
+        Some(ExprKind::Match(Box::new(Match { subject, patterns, has_wildcard, chain })))
+    }
+
+    /// Reads `a | b` into `patterns`, and returns `subject == a || subject == b`.
+    fn alternatives(&mut self, subject: &Expr, patterns: &mut Vec<Expr>) -> Option<Expr> {
+        let mut test = None;
+        loop {
+            let pattern = self.nested(Self::unary)?;
+            let span = pattern.span;
+            if pattern.depth > 1 {
+                return self.tokens.report.add(Code::Syntax, span, "a pattern is a literal or `_`").fail();
+            }
+            let join = |symbol: &str, left, right| {
+                self.node(ExprKind::Operator(Name { text: symbol.to_owned(), span }, vec![left, right]), span)
+            };
+            let equal = join("==", subject.clone(), pattern.clone())?;
+            patterns.push(pattern);
+            test = Some(match test {
+                Some(earlier) => join("||", earlier, equal)?,
+                None => equal,
+            });
+            if !self.tokens.eat("|") {
+                return test;
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Definition files, and positions in them.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+/// One definition file.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) first_line: usize,
+}
+
+impl Source {
+    /// A file with the name that messages will show, and its contents in UTF-8 or UTF-16.
+    pub fn new(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { name: name.into(), bytes: bytes.into(), first_line: 1 }
+    }
+
+    /// Reads a file, which messages will call by this path.
+    pub fn read(path: impl AsRef<Path>) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        // One byte past the limit is enough to refuse the file.
+        std::fs::File::open(&path)?.take(crate::limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(Self::new(path.as_ref().display().to_string(), bytes))
+    }
+
+    /// For text that is embedded in another file: the line of that file on which it starts.
+    #[must_use]
+    pub fn starting_at_line(mut self, line: usize) -> Self {
+        self.first_line = line.max(1);
+        self
+    }
+}
+
+/// The files that together define one crate's ops.
+#[derive(Clone, Debug, Default)]
+pub struct Definitions {
+    pub(crate) sources: Vec<(Source, Holds)>,
+}
+
+/// Which entries a file may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Holds {
+    Ops,
+    Gradients,
+    Both,
+}
+
+impl Definitions {
+    /// No files yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file of `op` entries.
+    #[must_use]
+    pub fn ops(self, source: Source) -> Self {
+        self.with(source, Holds::Ops)
+    }
+
+    /// Adds a file of `backward_op` entries.
+    #[must_use]
+    pub fn backward(self, source: Source) -> Self {
+        self.with(source, Holds::Gradients)
+    }
+
+    /// Adds a text with entries of both kinds, as `define_ops!` takes it.
+    #[must_use]
+    pub fn inline(self, source: Source) -> Self {
+        self.with(source, Holds::Both)
+    }
+
+    fn with(mut self, source: Source, holds: Holds) -> Self {
+        self.sources.push((source, holds));
+        self
+    }
+}
+
+/// A range of bytes in the decoded text of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Span {
+    pub file: u32,
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(file: u32, range: std::ops::Range<usize>) -> Self {
+        Self { file, start: range.start as u32, end: range.end as u32 }
+    }
+
+    /// From the start of this span to the end of `last`.
+    pub fn to(self, last: Self) -> Self {
+        if self.file == last.file { Self { end: last.end.max(self.end), ..self } } else { self }
+    }
+}
+
+/// A word and where it stands.
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub text: String,
+    pub span: Span,
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A decoded file: UTF-8 with `\n` line ends.
+#[derive(Debug)]
+pub(crate) struct File {
+    pub name: String,
+    pub text: String,
+    first_line: usize,
+    line_starts: Vec<usize>,
+}
+
+impl File {
+    pub fn new(source: &Source, text: String) -> Self {
+        let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        Self { name: source.name.clone(), text, first_line: source.first_line, line_starts }
+    }
+
+    /// The number of the line that holds this byte, and the line's range without its end.
+    pub fn line_at(&self, offset: usize) -> (usize, std::ops::Range<usize>) {
+        let index = self.line_starts.partition_point(|&start| start <= offset) - 1;
+        let end = self.line_starts.get(index + 1).map_or(self.text.len(), |next| next - 1);
+        (self.first_line + index, self.line_starts[index]..end)
+    }
+}

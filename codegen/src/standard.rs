@@ -1,0 +1,88 @@
+//! What an outside crate knows of the standard ops.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::check::declare;
+use crate::diagnostic::Report;
+use crate::load::Text;
+use crate::model::{DType, Library, Op, OutputDType, Signature, Type};
+use crate::parse::signature;
+
+/// The signatures of the standard ops, which a user's rules may call, and the methods that `Tensor` already has.
+#[derive(Debug, Default)]
+pub struct Standard {
+    signatures: BTreeMap<String, Signature>,
+    methods: BTreeSet<String>,
+}
+
+impl Standard {
+    /// No ops at all, as when the standard ones are being built.
+    pub fn none() -> Self {
+        Self::default()
+    }
+
+    /// Reads the text that opforge's own build writes. A line that is not part of such a text is skipped.
+    pub fn parse(text: &str) -> Self {
+        let mut standard = Self::none();
+        for line in text.lines() {
+            match line.split_once(' ') {
+                Some(("method", name)) => drop(standard.methods.insert(name.to_owned())),
+                Some(("op", rest)) => drop(standard.add(rest)),
+                _ => {}
+            }
+        }
+        standard
+    }
+
+    /// One line an op, as in `op f(Tensor x, str mode = "a") -> Tensor(out); choices mode: a,b; bool out`.
+    /// A line `method name` may be added for each hand-written method of `Tensor`.
+    pub(crate) fn describe(library: &Library) -> String {
+        let line = |op: &Op| {
+            let mut parts = vec![format!("op {}{}", op.name, op.signature)];
+            let strs = op.signature.args.iter().filter(|arg| arg.ty == Type::Str);
+            parts.extend(strs.map(|arg| format!("choices {}: {}", arg.name, arg.choices.join(","))));
+            let bools = op.signature.visible_outputs().filter(|output| output.dtype == OutputDType::Fixed(DType::Bool));
+            parts.extend(bools.map(|output| format!("bool {}", output.name)));
+            parts.join("; ") + "\n"
+        };
+        library.ops.iter().filter(|op| !op.private).map(line).collect()
+    }
+
+    fn add(&mut self, line: &str) -> Option<()> {
+        let mut parts = line.split("; ");
+        let header = signature::header(&Text::detached(parts.next()?), &Report::default())?;
+        let mut signature = Signature {
+            args: header.args?.into_iter().map(declare::arg).collect(),
+            outputs: header.outputs?.into_iter().map(declare::output).collect(),
+        };
+        for part in parts {
+            if let Some(name) = part.strip_prefix("bool ") {
+                signature.outputs.iter_mut().find(|output| output.name == name)?.dtype =
+                    OutputDType::Fixed(DType::Bool);
+            } else {
+                let (name, choices) = part.strip_prefix("choices ")?.split_once(": ")?;
+                signature.args.iter_mut().find(|arg| arg.name == name)?.choices =
+                    choices.split(',').map(str::to_owned).collect();
+            }
+        }
+        let name = header.name.text;
+        if signature.args.first().is_some_and(|first| first.ty == Type::Tensor && !first.optional) {
+            self.methods.extend(signature.args.iter().any(|arg| !arg.is_required()).then(|| format!("{name}_with")));
+            self.methods.insert(name.clone());
+        }
+        self.signatures.insert(name, signature);
+        Some(())
+    }
+
+    pub(crate) fn signature(&self, name: &str) -> Option<&Signature> {
+        self.signatures.get(name)
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.signatures.keys().map(String::as_str)
+    }
+
+    pub(crate) fn has_method(&self, name: &str) -> bool {
+        self.methods.contains(name)
+    }
+}

@@ -1,0 +1,40 @@
+//! Tests of the front end as a whole.
+
+mod accepted;
+
+use crate::model::Library;
+use crate::{Definitions, Source, Standard};
+
+/// A few standard ops, as an outside crate sees them.
+const STANDARD: &str = r#"
+op add(Tensor x, Tensor y) -> Tensor(out)
+op sub(Tensor x, Tensor y) -> Tensor(out)
+op mul(Tensor x, Tensor y) -> Tensor(out)
+op div(Tensor x, Tensor y) -> Tensor(out)
+op neg(Tensor x) -> Tensor(out)
+op abs(Tensor x) -> Tensor(out)
+op sqrt(Tensor x) -> Tensor(out)
+op gt(Tensor x, Tensor y) -> Tensor(out); bool out
+op where(Tensor condition, Tensor x, Tensor y) -> Tensor(out)
+op gelu(Tensor x, str approximate = "none") -> Tensor(out); choices approximate: none,tanh
+op sum(Tensor x, int[] dim = {}, bool keepdim = false) -> Tensor(out)
+op reshape(Tensor x, int[] shape) -> Tensor(out)
+op zeros(int[] shape, DataType dtype = f32) -> Tensor(out)
+op linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor(out)
+op index_add(Tensor x, int dim, Tensor index, Tensor source) -> Tensor(out)
+op cat(Tensor[] tensors, int dim = 0) -> Tensor(out)
+op sort(Tensor x, int dim = -1, bool descending = false) -> Tensor(values), Tensor(indices)
+method shape
+"#;
+
+fn check(text: impl Into<Vec<u8>>) -> (Option<Library>, crate::Diagnostics) {
+    crate::check(&Definitions::new().inline(Source::new("ops.yaml", text)), &Standard::parse(STANDARD))
+}
+
+/// The library of definitions that must have neither errors nor warnings.
+#[track_caller]
+pub(crate) fn library(text: impl Into<Vec<u8>>) -> Library {
+    let (library, diagnostics) = check(text);
+    assert!(diagnostics.to_string().is_empty(), "{diagnostics}");
+    library.expect("there are no errors")
+}
