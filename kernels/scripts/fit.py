@@ -34,7 +34,7 @@ def fit(name: str, doc: str, f: Function, weight: Function, span: tuple[float, f
 def odd(name: str, f: Function, limit: float, terms: int) -> None:
     """Fits p in f(x) = x + x^3 p(x^2), for relative error."""
     doc = f"`{name.lower()}(x) = x + x^3 p(x^2)` for `|x| <= {limit}`."
-    tail = lambda z: (f(mp.sqrt(z)) / mp.sqrt(z) - 1) / z  # noqa: E731
+    tail = lambda z: (f(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
     fit(name, doc, tail, lambda z: z * mp.sqrt(z) / f(mp.sqrt(z)), (0, limit**2), terms)
 
 

@@ -2,6 +2,8 @@
 //!
 //! This crate is an implementation detail of `opforge`, and makes no promise of a stable API.
 
+pub mod cpu;
+pub mod gemm;
 pub mod isa;
 pub mod math;
 pub mod parallel;

@@ -1,0 +1,127 @@
+//! The geometry that convolution and pooling share.
+
+use std::ops::Range;
+
+/// A window that slides along one dimension. Output `o` reads input `o * stride + tap * dilation - padding` for each
+/// tap of the kernel. The caller has checked that none of this overflows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    /// The size of the input.
+    pub input: usize,
+    /// The size of the output.
+    pub output: usize,
+    /// The number of taps.
+    pub kernel: usize,
+    /// The distance between windows.
+    pub stride: usize,
+    /// The positions added before the input, and after it.
+    pub padding: usize,
+    /// The distance between taps.
+    pub dilation: usize,
+}
+
+impl Window {
+    /// The values of `i` below `count` for which `start + i * step - padding` is inside the input.
+    fn inside(&self, start: usize, step: usize, count: usize) -> Range<usize> {
+        let first_from = |position: usize| position.saturating_sub(start).div_ceil(step).min(count);
+        first_from(self.padding)..first_from(self.padding + self.input)
+    }
+
+    /// The outputs for which this tap reads the input and not the padding.
+    pub fn outputs_of(&self, tap: usize) -> Range<usize> {
+        self.inside(tap * self.dilation, self.stride, self.output)
+    }
+
+    /// The taps of this output that read the input and not the padding.
+    pub fn taps_of(&self, output: usize) -> Range<usize> {
+        self.inside(output * self.stride, self.dilation, self.kernel)
+    }
+
+    /// The input that a tap of an output reads.
+    pub fn position(&self, output: usize, tap: usize) -> usize {
+        output * self.stride + tap * self.dilation - self.padding
+    }
+}
+
+/// Windows that slide down and across a row-major plane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plane {
+    /// Along the height.
+    pub down: Window,
+    /// Along the width.
+    pub across: Window,
+}
+
+impl Plane {
+    pub(super) fn inputs(&self) -> usize {
+        self.down.input * self.across.input
+    }
+
+    pub(super) fn outputs(&self) -> usize {
+        self.down.output * self.across.output
+    }
+
+    pub(super) fn taps(&self) -> usize {
+        self.down.kernel.saturating_mul(self.across.kernel)
+    }
+
+    /// Calls `visit` with each run of `outputs` for which a tap reads the input, counted from the start of `outputs`,
+    /// and with the first input that it reads. The others follow at the stride across.
+    #[inline(always)]
+    pub(super) fn for_each_run(
+        &self,
+        tap: [usize; 2],
+        outputs: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, usize),
+    ) {
+        let (rows, cols, width) = (self.down.outputs_of(tap[0]), self.across.outputs_of(tap[1]), self.across.output);
+        for row in rows.start.max(outputs.start / width)..rows.end.min(outputs.end.div_ceil(width)) {
+            let (start, end) = (outputs.start.max(row * width + cols.start), outputs.end.min(row * width + cols.end));
+            if start < end {
+                let left = self.across.position(start - row * width, tap[1]);
+                let first = self.down.position(row, tap[0]) * self.across.input + left;
+                visit(start - outputs.start..end - outputs.start, first);
+            }
+        }
+    }
+
+    /// As [`Plane::for_each_run`], for all outputs and each tap that can read the input, in row-major order.
+    #[inline(always)]
+    pub(super) fn for_each_tap_run(&self, mut visit: impl FnMut(Range<usize>, usize)) {
+        let useful = |window: &Window| window.taps_of(window.output - 1).start..window.taps_of(0).end;
+        for row in useful(&self.down) {
+            for col in useful(&self.across) {
+                self.for_each_run([row, col], 0..self.outputs(), &mut visit);
+            }
+        }
+    }
+}
+
+/// Calls `visit` with each of `items` and every `stride`-th of `inputs`. The usual strides get loops of their own, which
+/// vectorise.
+#[inline(always)]
+pub(super) fn read_strided<I, T: Copy>(
+    items: impl Iterator<Item = I>,
+    inputs: &[T],
+    stride: usize,
+    mut visit: impl FnMut(I, T),
+) {
+    match stride {
+        1 => items.zip(inputs).for_each(|(item, &input)| visit(item, input)),
+        2 => items.enumerate().for_each(|(at, item)| visit(item, inputs[2 * at])),
+        _ => items.zip(inputs.iter().step_by(stride)).for_each(|(item, &input)| visit(item, input)),
+    }
+}
+
+/// Adds `terms` to every `stride`-th of `sums`.
+#[inline(always)]
+pub(super) fn add_strided<T: Copy + std::ops::AddAssign>(
+    sums: &mut [T],
+    stride: usize,
+    terms: impl Iterator<Item = T>,
+) {
+    match stride {
+        1 => sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term),
+        _ => sums.iter_mut().step_by(stride).zip(terms).for_each(|(sum, term)| *sum += term),
+    }
+}
