@@ -2,23 +2,26 @@
 
 use super::declare::Declared;
 use super::formula::Rows;
+use super::numeric::Claim;
 use super::rule::{Catalog, Checker, Ty as RuleTy};
 use super::scope::gradient_slots;
 use super::{body, restated};
 use crate::diagnostic::{Code, all};
-use crate::formula::Ty;
+use crate::formula::{Id, Node, Ty};
 use crate::model::{Body, Composite, Formula, Fused, Gradient, GradientFunction, GradientParam, Signature, Slot};
 use crate::parse::ast::{self, Let};
 use crate::parse::signature::Header;
 use crate::parse::{Entry, Field};
 use crate::source::{Name, Span};
 
+/// `claims` gets the gradients that have to be the derivative of the forward formula.
 pub fn gradient(
     op: &Declared,
     signature: &Signature,
     forward: &mut Body,
     (entry, header): (&Entry, &Header),
     catalog: &Catalog,
+    claims: &mut Vec<Claim>,
 ) -> Option<Gradient> {
     let (report, fields) = (entry.report, &entry.fields);
     restated::forward(op, header);
@@ -39,14 +42,14 @@ pub fn gradient(
     let unneeded = this.no_need_buffer();
     output_agrees?;
 
-    let fused = match (&fields.among(&["formula", "kernel"])[..], forward) {
+    let fused = match (&fields.among(&["formula", "kernel"])[..], &mut *forward) {
         ([], _) => Some(None),
         ([first, second, ..], _) => {
             let draft = second.error(Code::TwoBodies, format_args!("`{}` has two fused bodies", entry.name));
             draft.also(first.key.span, "the first one").help("keep one of `formula` and `kernel`").fail()
         }
         ([field], _) if field.key.text == "kernel" => this.function(field, &unneeded).map(Fused::Kernel).map(Some),
-        ([field], Body::Formula(forward)) => this.formula(field, forward).map(Some),
+        ([field], Body::Formula(forward)) => this.formula(field, forward, claims).map(Some),
         ([field], _) => field
             .error(Code::NeedsFormula, "a `formula` gradient needs a `formula` to differentiate")
             .also(op.entry.name.span, "this op has a kernel")
@@ -61,6 +64,9 @@ pub fn gradient(
                 .also(name.span, "but this says that it is not needed")
                 .help(format_args!("remove `{name}` from `no_need_buffer`, or read only its shape"));
         }
+    }
+    if let (Some(Composite::Default), Body::Formula(forward)) = (&composite, &*forward) {
+        this.check_recomputed(forward, &unneeded);
     }
     let inexact = fields.get("inexact").map_or(Some(None), |field| inexact(field).map(Some));
     let gradient = Gradient {
@@ -209,7 +215,7 @@ impl Written<'_> {
         self.signature.args.iter().map(|arg| arg.name.as_str()).collect()
     }
 
-    fn formula(&mut self, field: &Field, forward: &mut Formula) -> Option<Fused> {
+    fn formula(&mut self, field: &Field, forward: &mut Formula, claims: &mut Vec<Claim>) -> Option<Fused> {
         let (body, op) = (field.body()?, self.op);
         let mut lowering = body::lowering(op, if forward.reduce.is_some() { Rows::Declared } else { Rows::Undeclared });
         lowering.enter_gradient(std::mem::take(&mut forward.graph), &forward.outputs, self.signature);
@@ -230,8 +236,11 @@ impl Written<'_> {
         forward.graph = lowering.graph;
         let (gradients, parts) = (gradients?, self.split(field, &body)?);
         if self.entry.fields.get("inexact").is_none() {
-            let spans: Vec<Span> = parts.iter().map(|(_, _, value)| value.span).collect();
-            super::numeric::check(op, self.signature, forward, &gradients, &spans);
+            claims.extend(parts.iter().zip(&gradients).map(|(&(arg, _, written), &value)| Claim {
+                arg,
+                value,
+                span: written.span,
+            }));
         }
         Some(Fused::Formula { gradients, text: body.text })
     }
@@ -289,6 +298,32 @@ impl Written<'_> {
         Some(Composite::Rules { gradients: gradients?, text: body.text })
     }
 
+    /// The composite rule that a formula supplies computes each float intermediate again, and so reads its inputs.
+    fn check_recomputed(&self, forward: &Formula, unneeded: &[(Name, Slot)]) {
+        for (name, claimed) in unneeded.iter().filter(|(_, slot)| self.reads.iter().all(|read| read.0 != *slot)) {
+            let is_claimed = |&id: &Id| matches!(forward.graph[id], Node::Read { slot, .. } if slot == *claimed);
+            let culprit = self.signature.outputs.iter().enumerate().find_map(|(index, output)| {
+                let &(_, span) = self.reads.iter().find(|read| read.0 == Slot::Output(index))?;
+                let is_recomputed = output.intermediate && self.op.output_may_be_float(output);
+                (is_recomputed && forward.graph.reachable([forward.outputs[index]]).iter().any(is_claimed))
+                    .then_some((output, span))
+            });
+            if let Some((output, span)) = culprit {
+                self.entry
+                    .report
+                    .add(
+                        Code::BufferIsRead,
+                        span,
+                        format_args!("the composite rule computes `{}` again from `{name}`", output.name),
+                    )
+                    .also(name.span, "but this says that its data is not needed")
+                    .help(format_args!(
+                        "remove `{name}` from `no_need_buffer`, or do without second derivatives: `composite: false`"
+                    ));
+            }
+        }
+    }
+
     /// Rejects a `reads` that nothing uses, and warns about tensors in `args` that nothing reads.
     fn check_retention(&self, gradient: &Gradient, unneeded: &[(Name, Slot)]) {
         let function = match (&gradient.fused, &gradient.composite) {
@@ -312,9 +347,7 @@ impl Written<'_> {
                         name.span,
                         format_args!("`{}` takes `{name}`, but nothing reads its data", self.entry.name),
                     )
-                    .help(format_args!(
-                        "remove it from `args`, or list it under `no_need_buffer` if its shape is needed"
-                    ));
+                    .help("remove it from `args`, or list it under `no_need_buffer` if its shape is needed");
             }
         }
     }

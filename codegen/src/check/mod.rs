@@ -8,7 +8,7 @@ mod formula;
 mod gradient;
 mod links;
 pub mod names;
-mod numeric;
+pub mod numeric;
 mod op;
 mod restated;
 mod rule;

@@ -2,6 +2,7 @@
 
 use super::declare::Declared;
 use super::links::Link;
+use super::numeric::{self, Claim};
 use super::rule::{Catalog, Checker, Ty};
 use super::{body, gradient};
 use crate::diagnostic::{Code, all};
@@ -16,9 +17,13 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Nam
     let (entry, fields) = (op.entry, &op.entry.fields);
     let mut signature = op.signature.clone();
     let mut body = body::body(op, &mut signature, catalog, calls);
-    let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog));
+    let mut claims = Vec::new();
+    let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog, &mut claims));
     let requirements =
         all(fields.get("require").iter().flat_map(|field| field.items()).map(|item| requirement(op, &item)));
+    if let (Some(Body::Formula(formula)), Some(requirements), [_, ..]) = (&body, &requirements, &claims[..]) {
+        numeric::check(op, &signature, formula, &claims, requirements);
+    }
     let cost = cost(op);
     let doc = fields.get("doc").map_or(Some(String::new()), Field::prose);
     let (random, private) = (fields.flag("random").is_some(), fields.flag("private").is_some());
@@ -46,7 +51,14 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Nam
     })
 }
 
-fn backward(op: &Declared, signature: &Signature, body: &mut Body, link: &Link, catalog: &Catalog) -> Option<Backward> {
+fn backward(
+    op: &Declared,
+    signature: &Signature,
+    body: &mut Body,
+    link: &Link,
+    catalog: &Catalog,
+    claims: &mut Vec<Claim>,
+) -> Option<Backward> {
     let (entry, is_formula) = (op.entry, matches!(body, Body::Formula(_)));
     let float_in = signature.differentiable_args().next().is_some();
     let float_out = signature.visible_outputs().any(|output| op.output_may_be_float(output));
@@ -85,7 +97,7 @@ fn backward(op: &Declared, signature: &Signature, body: &mut Body, link: &Link, 
             draft.help("name a `backward_op` entry that has a `kernel` or a `composite` rule").fail()
         }
         Link::Written(entry, header) => {
-            gradient::gradient(op, signature, body, (entry, header), catalog).map(Backward::Written)
+            gradient::gradient(op, signature, body, (entry, header), catalog, claims).map(Backward::Written)
         }
     }
 }

@@ -13,6 +13,9 @@ pub const QUOTE: &str = "put the whole value in quotes, or on its own line after
 pub fn explain(error: &ScanError, file: u32, report: &Report) {
     let text = &report.file(file).text;
     let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
+    let is_about_tab = error.info().contains("tab");
+    // The parser may point at the value before the line with the tab.
+    let at = text[at..].find('\t').filter(|_| is_about_tab).map_or(at, |tab| at + tab);
     let (_, line) = report.file(file).line_at(at);
     let here = |at: usize| Span::new(file, at..(at + 1).min(line.end).max(at));
     let written = &text[line.clone()];

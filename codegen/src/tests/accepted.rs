@@ -5,7 +5,7 @@ use crate::Standard;
 use crate::formula::{Level, Primitive, gradient_template};
 use crate::model::{Backward, Body, DType, Fused, OutputDType, Slot};
 
-pub const SAMPLE: &str = include_str!("accepted.yaml");
+pub const SAMPLE: &str = include_str!("sample.yaml");
 
 #[test]
 fn the_sample_gives_its_model() {

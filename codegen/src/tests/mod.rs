@@ -1,6 +1,10 @@
 //! Tests of the front end as a whole.
 
 mod accepted;
+mod gradients;
+mod limits;
+mod rejected;
+mod saved_files;
 
 use crate::model::Library;
 use crate::{Definitions, Source, Standard};

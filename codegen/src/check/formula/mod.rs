@@ -3,7 +3,7 @@
 mod call;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::scope::{CONSTANTS, Domain, Scope, check_arms, choice};
@@ -44,6 +44,8 @@ pub struct Lowering<'a> {
     rows: Rows,
     /// The `dtypes` key, while lowering a formula that also runs on integers.
     integers: Option<Span>,
+    /// The optionals whose unguarded read has been reported.
+    unguarded: HashSet<Slot>,
     draws: u32,
     in_gradient: bool,
 }
@@ -78,6 +80,7 @@ impl<'a> Lowering<'a> {
             scope,
             rows,
             integers,
+            unguarded: HashSet::new(),
             draws: 0,
             in_gradient: false,
         }
@@ -220,7 +223,9 @@ impl<'a> Lowering<'a> {
         }
         if !guarded {
             // One missing `unwrap_or` or stray `?` is one mistake.
-            self.scope.bind(name, Some(Meaning::Slot { slot, level, ty, guarded: true }));
+            if !self.unguarded.insert(slot) {
+                return None;
+            }
             let fallback = if ty == Ty::Bool { "false" } else { "0" };
             return self
                 .report
