@@ -4,7 +4,7 @@
 
 mod body;
 pub mod declare;
-mod formula;
+pub mod formula;
 mod gradient;
 mod links;
 pub mod names;

@@ -22,8 +22,8 @@ pub fn identifier(name: &Name, report: &Report) -> Option<()> {
         || text.starts_with(|c: char| c.is_ascii_digit())
     {
         "a name needs a letter before any digit"
-    } else if text.starts_with("__") {
-        "names that start with `__` are kept for generated code"
+    } else if text.starts_with("__") || text == "OPS" {
+        "`OPS`, and names that start with `__`, are kept for generated code"
     } else if matches!(text, "self" | "Self" | "super" | "crate" | "Some" | "None" | "Ok" | "Err") {
         "Rust cannot take this word as a name, even in raw form"
     } else if matches!(text, "if" | "else" | "match" | "true" | "false") {

@@ -26,7 +26,8 @@ pub fn expression(text: &Text, report: &Report) -> Option<Expr> {
 
 const COMPARISON: u8 = 3;
 
-fn precedence(symbol: &str) -> Option<u8> {
+/// How tightly an infix operator binds.
+pub fn precedence(symbol: &str) -> Option<u8> {
     match symbol {
         "||" => Some(1),
         "&&" => Some(2),

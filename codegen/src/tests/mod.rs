@@ -3,6 +3,9 @@
 mod accepted;
 mod gradients;
 mod limits;
+mod manual;
+mod mutations;
+mod plain_yaml;
 mod rejected;
 mod saved_files;
 
@@ -30,6 +33,20 @@ op cat(Tensor[] tensors, int dim = 0) -> Tensor(out)
 op sort(Tensor x, int dim = -1, bool descending = false) -> Tensor(values), Tensor(indices)
 method shape
 "#;
+
+fn workspace() -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(workspace().join(path)).unwrap()
+}
+
+/// The same cases on every run, unless `PROPTEST_CASES` asks for more.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
 
 fn check(text: impl Into<Vec<u8>>) -> (Option<Library>, crate::Diagnostics) {
     crate::check(&Definitions::new().inline(Source::new("ops.yaml", text)), &Standard::parse(STANDARD))

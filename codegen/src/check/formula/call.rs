@@ -36,6 +36,11 @@ const ELSEWHERE: &[(&str, &str)] = &[
     ("reciprocal", "write `1 / x`"),
 ];
 
+/// Every function that a formula can call.
+pub fn functions() -> impl Iterator<Item = &'static str> {
+    Primitive::ALL.iter().map(|primitive| primitive.info().name).chain(DERIVED.iter().map(|each| each.0))
+}
+
 impl Lowering<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Option<Id> {
         let (function, args) = (&call.function, &call.args[..]);
@@ -72,10 +77,9 @@ impl Lowering<'_> {
         if let Some((_, help)) = ELSEWHERE.iter().find(|known| known.0 == function.text) {
             draft = draft.help(help);
         }
-        let names =
-            Primitive::ALL.iter().map(|primitive| primitive.info().name).chain(DERIVED.iter().map(|each| each.0));
+
         draft
-            .suggest(&function.text, names)
+            .suggest(&function.text, functions())
             .help("a formula calls only built-in functions; to call an op, use `invoke`");
         // A method's receiver may be an optional, which the intended method might have taken.
         all(call.args.iter().skip(usize::from(call.method)).map(|arg| self.value(arg))).and(None)

@@ -1,6 +1,6 @@
 //! Formulas: from expressions to a typed graph of primitives.
 
-mod call;
+pub mod call;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
