@@ -8,3 +8,12 @@ pub mod isa;
 pub mod math;
 pub mod parallel;
 pub mod random;
+pub mod dtype;
+mod error;
+pub mod formula;
+pub mod layout;
+pub mod memory;
+
+pub use dtype::{DType, Scalar, Stored};
+pub use error::{Error, Result};
+pub use half::{bf16, f16};

@@ -1,0 +1,196 @@
+//! Element types, and conversions among them.
+
+use bytemuck::Pod;
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// 64-bit float.
+    F64,
+    /// 32-bit float.
+    F32,
+    /// 16-bit float with the range of an f32.
+    BF16,
+    /// IEEE 16-bit float.
+    F16,
+    /// 64-bit signed integer.
+    I64,
+    /// True or false, in one byte.
+    Bool,
+}
+
+impl DType {
+    /// Every dtype.
+    pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool];
+
+    /// The bytes of one element.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F64 | Self::I64 => 8,
+            Self::F32 => 4,
+            Self::BF16 | Self::F16 => 2,
+            Self::Bool => 1,
+        }
+    }
+
+    /// Whether it is one of the four float types.
+    pub const fn is_float(self) -> bool {
+        !matches!(self, Self::I64 | Self::Bool)
+    }
+
+    /// The dtype in which kernels do its arithmetic: f32 for the halves and for bool, and otherwise itself.
+    pub const fn compute(self) -> Self {
+        match self {
+            Self::F64 | Self::I64 => self,
+            _ => Self::F32,
+        }
+    }
+
+    /// The name in YAML and in messages, such as `bf16`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::F64 => "f64",
+            Self::F32 => "f32",
+            Self::BF16 => "bf16",
+            Self::F16 => "f16",
+            Self::I64 => "i64",
+            Self::Bool => "bool",
+        }
+    }
+
+    /// The dtype with this [name](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
+    }
+}
+
+impl std::fmt::Display for DType {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Evaluates `$body` with `$T` as the [`Stored`] type of a dtype.
+#[macro_export]
+macro_rules! with_stored {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        $crate::with_stored!(@match $dtype, $T, $body;
+            F64 f64, F32 f32, BF16 $crate::bf16, F16 $crate::f16, I64 i64)
+    };
+    (@match $dtype:expr, $T:ident, $body:expr; $($variant:ident $ty:ty),*) => {
+        match $dtype {
+            $($crate::DType::$variant => {
+                type $T = $ty;
+                $body
+            })*
+            _ => {
+                type $T = u8;
+                $body
+            }
+        }
+    };
+}
+
+/// How a dtype lies in memory. A bool is a `u8` that is 0 or 1.
+#[allow(missing_docs, reason = "the conversions say what they do")]
+pub trait Stored: Pod + Default + Send + Sync + PartialOrd + std::fmt::Debug {
+    const DTYPE: DType;
+    fn from_f32(value: f32) -> Self;
+    fn from_f64(value: f64) -> Self;
+    fn from_i64(value: i64) -> Self;
+    /// Converts as Rust's `as` does, and to bool by comparing with zero.
+    fn cast<T: Stored>(self) -> T;
+}
+
+macro_rules! stored {
+    ($($ty:ty, $dtype:ident, |$v:ident| $from_f32:expr, $from_f64:expr, $from_i64:expr, $via:ident($widen:expr);)*) => {$(
+        #[allow(clippy::unnecessary_cast)]
+        impl Stored for $ty {
+            const DTYPE: DType = DType::$dtype;
+            #[inline(always)]
+            fn from_f32($v: f32) -> Self { $from_f32 }
+            #[inline(always)]
+            fn from_f64($v: f64) -> Self { $from_f64 }
+            #[inline(always)]
+            fn from_i64($v: i64) -> Self { $from_i64 }
+            #[inline(always)]
+            fn cast<T: Stored>(self) -> T {
+                let $v = self;
+                T::$via($widen)
+            }
+        }
+    )*};
+}
+
+stored! {
+    f64, F64, |v| v as f64, v, v as f64, from_f64(v);
+    f32, F32, |v| v, v as f32, v as f32, from_f32(v);
+    bf16, BF16, |v| round_to_bf16(v), round_to_bf16(v as f32), round_to_bf16(v as f32),
+        from_f32(f32::from_bits(u32::from(v.to_bits()) << 16));
+    f16, F16, |v| f16::from_f32(v), f16::from_f64(v), f16::from_f32(v as f32), from_f32(v.to_f32());
+    i64, I64, |v| v as i64, v as i64, v, from_i64(v);
+    u8, Bool, |v| u8::from(v != 0.0), u8::from(v != 0.0), u8::from(v != 0), from_f32(f32::from(v));
+}
+
+/// Rounds to nearest even without a branch, so that loops over it vectorise.
+#[inline(always)]
+fn round_to_bf16(value: f32) -> bf16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    bf16::from_bits((if value.is_nan() { bits | 0x40_0000 } else { rounded } >> 16) as u16)
+}
+
+/// Converts a slice into another of the same length.
+#[inline(always)]
+pub fn convert<S: Stored, T: Stored>(source: &[S], target: &mut [T]) {
+    use bytemuck::{cast_slice, cast_slice_mut};
+    match (S::DTYPE, T::DTYPE) {
+        (from, to) if from == to => target.copy_from_slice(cast_slice(source)),
+        (DType::F16, DType::F32) => cast_slice::<S, f16>(source).convert_to_f32_slice(cast_slice_mut(target)),
+        (DType::F32, DType::F16) => cast_slice_mut::<T, f16>(target).convert_from_f32_slice(cast_slice(source)),
+        _ => {
+            for (to, from) in target.iter_mut().zip(source) {
+                *to = from.cast();
+            }
+        }
+    }
+}
+
+/// A number that is not in a tensor. Integers stay exact.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Scalar {
+    Int(i64),
+    Float(f64),
+}
+
+impl Scalar {
+    /// Converts as [`Stored::cast`] does.
+    pub fn cast<T: Stored>(self) -> T {
+        match self {
+            Self::Int(value) => T::from_i64(value),
+            Self::Float(value) => T::from_f64(value),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bf16_rounding_matches_the_half_crate() {
+        for bits in (0..=u32::MAX).step_by(0x4000).flat_map(|bits| [bits, bits + 1]) {
+            let value = f32::from_bits(bits);
+            assert_eq!(round_to_bf16(value).to_bits(), bf16::from_f32(value).to_bits(), "{bits:#x}");
+        }
+    }
+
+    #[test]
+    fn names_round_trip() {
+        assert!(DType::ALL.iter().all(|&dtype| DType::from_name(dtype.name()) == Some(dtype)));
+    }
+}

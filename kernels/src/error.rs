@@ -1,0 +1,20 @@
+//! What can go wrong in a kernel.
+
+/// A failure that depends on the data or on the machine, and so cannot be ruled out by checking shapes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages are the docs")]
+pub enum Error {
+    #[error("shape {0:?} has more elements than can be addressed")]
+    TooLarge(Vec<usize>),
+    #[error("a tensor may have at most {max} dimensions, but this one would have {0}", max = crate::layout::MAX_DIMS)]
+    TooManyDims(usize),
+    #[error("out of memory: cannot allocate {0} bytes")]
+    OutOfMemory(usize),
+    #[error("index {index} is out of range for a dimension of size {size}")]
+    IndexOutOfRange { index: i64, size: usize },
+    #[error("integer division by zero")]
+    DivisionByZero,
+}
+
+/// The result of a kernel.
+pub type Result<T> = std::result::Result<T, Error>;

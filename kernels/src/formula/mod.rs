@@ -1,0 +1,22 @@
+//! Runs generated formulas on the CPU.
+//!
+//! Generated code is only ever a loop over contiguous slices. Broadcasting, strides, half conversion, reductions, the
+//! sums of broadcast gradients and threads are all here, once.
+
+mod basic;
+mod direct;
+mod driver;
+mod fold;
+mod grid;
+mod operands;
+mod program;
+mod stage;
+mod tiling;
+
+pub use basic::{ADD, COPY};
+pub use driver::run;
+pub use operands::{Input, Launch, Output};
+pub use program::{Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, Sink, Stage, Tile, Write};
+
+/// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.
+const TILE: usize = 2048;

@@ -1,0 +1,197 @@
+//! What the generator emits for a formula.
+
+use crate::isa::{Float, Task};
+use crate::math::{F64, Int, Number, Real};
+
+/// A formula as a sequence of passes over rows.
+#[derive(Debug)]
+pub struct Program {
+    /// The passes, in order. Only the last [`Level::Element`] one writes outputs that have a value per element.
+    pub stages: &'static [Stage],
+    /// How many values each row hands from one stage to a later one.
+    pub row_values: usize,
+}
+
+/// One pass.
+#[derive(Debug)]
+pub struct Stage {
+    /// Whether it visits each row or each element.
+    pub level: Level,
+    /// The slices that its code is given.
+    pub reads: &'static [Read],
+    /// What becomes of its results.
+    pub writes: &'static [Write],
+    /// Absent where every write passes a read along unchanged.
+    pub code: Option<Code>,
+}
+
+/// How often a value changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Level {
+    Row,
+    Element,
+}
+
+/// Where a stage's operand comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Read {
+    /// One of the launch's inputs.
+    Input(usize),
+    /// A row value of an earlier stage.
+    Row(usize),
+    /// Each element's position in its row.
+    Index,
+    /// One of the call's independent random draws.
+    Uniform(u32),
+}
+
+/// A result of a stage.
+#[derive(Clone, Copy, Debug)]
+pub enum Write {
+    /// The next slice that the code fills.
+    Computed(Sink),
+    /// The read at this position.
+    Passed(usize, Sink),
+}
+
+/// Where a result goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// One of the launch's outputs.
+    Output(usize),
+    /// A row value, from a stage that visits rows.
+    Row(usize),
+    /// A row value, reduced from the row's elements.
+    Reduce(Reduction, usize),
+    /// Any value but zero is this error.
+    Fault(Fault),
+}
+
+/// How the elements of a row combine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    Max,
+    Min,
+}
+
+/// An error that only the data can show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A position outside the row. The value is that position, plus one unless it is negative.
+    Index,
+    /// A zero divisor, which matters only to integers.
+    Division,
+}
+
+impl Write {
+    /// Where it goes.
+    pub fn sink(self) -> Sink {
+        match self {
+            Self::Computed(sink) | Self::Passed(_, sink) => sink,
+        }
+    }
+}
+
+/// The slices of one call of generated code, which all have `len` elements.
+pub struct Tile<'a, 'b, R> {
+    pub(super) len: usize,
+    pub(super) scalars: &'a [R],
+    pub(super) reads: &'a [&'a [R]],
+    pub(super) writes: std::slice::IterMut<'a, &'b mut [R]>,
+}
+
+// Each slice is cut to `len` where the optimiser can see it, which removes the loop's bounds checks.
+impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
+    /// The number of elements.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// One of the launch's scalars.
+    #[inline(always)]
+    pub fn scalar<T: Number<Raw = R>>(&self, index: usize) -> T {
+        T::new(self.scalars[index])
+    }
+
+    /// One of the stage's reads.
+    #[inline(always)]
+    pub fn read(&self, index: usize) -> &'a [R] {
+        &self.reads[index][..self.len]
+    }
+
+    /// The next of the stage's computed writes.
+    #[inline(always)]
+    pub fn write(&mut self) -> &'a mut [R] {
+        &mut self.writes.next().expect("a slice for each computed write")[..self.len]
+    }
+}
+
+/// The generated loop of a stage that works on floats.
+pub trait Loop {
+    /// Must be `#[inline(always)]`, to be compiled anew for each instruction set.
+    fn run<T: Real>(tile: Tile<'_, '_, T::Raw>);
+}
+
+/// The generated loop of a stage that works on integers too.
+pub trait IntegerLoop {
+    /// As [`Loop::run`].
+    fn run<T: Number>(tile: Tile<'_, '_, T::Raw>);
+}
+
+impl<L: IntegerLoop> Loop for L {
+    #[inline(always)]
+    fn run<T: Real>(tile: Tile<'_, '_, T::Raw>) {
+        <L as IntegerLoop>::run::<T>(tile);
+    }
+}
+
+pub(super) type TileFn<R> = fn(Tile<'_, '_, R>);
+
+/// A loop, compiled for each type that it computes in.
+#[derive(Clone, Copy, Debug)]
+pub struct Code {
+    pub(super) f32: TileFn<f32>,
+    pub(super) f64: TileFn<f64>,
+    pub(super) i64: Option<TileFn<i64>>,
+}
+
+impl Code {
+    /// For f32 and f64.
+    pub const fn float<L: Loop>() -> Self {
+        Self { f32: dispatch::<L>, f64: L::run::<F64>, i64: None }
+    }
+
+    /// For i64 as well.
+    pub const fn integer<L: IntegerLoop>() -> Self {
+        Self { i64: Some(<L as IntegerLoop>::run::<Int>), ..Self::float::<L>() }
+    }
+}
+
+fn dispatch<L: Loop>(tile: Tile<'_, '_, f32>) {
+    struct Run<'a, 'b, L>(Tile<'a, 'b, f32>, std::marker::PhantomData<L>);
+    impl<L: Loop> Task<f32> for Run<'_, '_, L> {
+        type Output = ();
+        #[inline(always)]
+        fn run<T: Real<Raw = f32>>(self) {
+            L::run::<T>(self.0);
+        }
+    }
+    f32::dispatch(Run::<L>(tile, std::marker::PhantomData));
+}
+
+/// Runs an `#[inline(always)]` closure with the machine's widest vectors.
+pub(super) fn vectorized(body: impl FnOnce()) {
+    struct Run<F>(F);
+    impl<F: FnOnce()> Task<f32> for Run<F> {
+        type Output = ();
+        #[inline(always)]
+        fn run<T: Real<Raw = f32>>(self) {
+            (self.0)();
+        }
+    }
+    f32::dispatch(Run(body));
+}

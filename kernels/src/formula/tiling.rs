@@ -1,0 +1,118 @@
+//! Cuts a launch into rows, columns, tiles and tasks, by its shapes and layouts alone.
+
+use std::ops::Range;
+
+use super::TILE;
+use super::grid::{Grid, Walk};
+use super::operands::{Input, Launch, Output};
+
+/// The fewest elements worth a task of their own.
+pub(super) const TASK: usize = 16 * TILE;
+/// Each task keeps its own partial sums, so there are only so many.
+const MAX_SUMMING_TASKS: usize = 32;
+
+/// Which dimensions of a launch number its rows, and which its columns.
+pub(super) struct Axes<'a> {
+    shape: &'a [usize],
+    col_dims: u64,
+    pub(super) rows: usize,
+    pub(super) cols: usize,
+}
+
+impl<'a> Axes<'a> {
+    pub(super) fn new(launch: &Launch<'a>, outputs: &[Option<Output>]) -> Self {
+        let shape = launch.shape;
+        // Without reductions the choice is free: the columns are as much as every operand steps through evenly.
+        let col_dims = launch.reduced.unwrap_or_else(|| {
+            let inputs = launch.inputs.iter().filter_map(|input| match input {
+                Input::Strided { strides, .. } => Some(strides),
+                _ => None,
+            });
+            let operands = inputs.chain(outputs.iter().flatten().map(|output| &output.strides));
+            let first = operands.map(|strides| even_tail(shape, strides)).max().unwrap_or(0);
+            u64::MAX.checked_shl(first as u32).unwrap_or(0)
+        });
+        let count = |cols: bool| (0..shape.len()).filter(|dim| (col_dims >> dim & 1 == 1) == cols).map(|dim| shape[dim]).product();
+        Self { shape, col_dims, rows: count(false), cols: count(true) }
+    }
+
+    fn dims(&self, strides: &[usize], cols: bool) -> impl Iterator<Item = (usize, usize)> {
+        let dims = self.shape.iter().zip(strides).enumerate();
+        dims.filter(move |(dim, _)| (self.col_dims >> dim & 1 == 1) == cols).map(|(_, (&size, &stride))| (size, stride))
+    }
+
+    pub(super) fn grid(&self, offset: usize, strides: &[usize]) -> Grid {
+        Grid { offset, rows: Walk::new(self.dims(strides, false)), cols: Walk::new(self.dims(strides, true)) }
+    }
+
+    /// The sizes and strides of an output along the rows, and along the columns too if `with_cols`.
+    pub(super) fn extents(&self, strides: &[usize], with_cols: bool) -> impl Iterator<Item = (usize, usize)> {
+        self.dims(strides, false).chain(self.dims(strides, true).filter(move |_| with_cols))
+    }
+}
+
+/// The first dimension from which on the strides step evenly.
+fn even_tail(shape: &[usize], strides: &[usize]) -> usize {
+    let mut expected = None;
+    for dim in (0..shape.len()).rev().filter(|&dim| shape[dim] != 1) {
+        if expected.is_some_and(|expected| expected != strides[dim]) {
+            return dim + 1;
+        }
+        expected = Some(strides[dim] * shape[dim]);
+    }
+    0
+}
+
+pub(super) struct Tiling {
+    /// The rows of a block, which goes through all stages while it is in cache.
+    pub(super) block_rows: usize,
+    pub(super) tile_cols: usize,
+    pub(super) transposed: bool,
+    /// Whether threads share the columns of one block, since there are too few blocks to go round.
+    pub(super) shares_blocks: bool,
+    pub(super) tasks: usize,
+}
+
+impl Tiling {
+    /// `summed` is how many partial sums each task needs.
+    pub(super) fn new<'a>(axes: &Axes, has_rows: bool, inputs: impl Iterator<Item = &'a Grid>, summed: usize) -> Self {
+        let (rows, cols) = (axes.rows.max(1), axes.cols.max(1));
+        let mut varying = inputs.filter(|grid| !grid.rows.is_constant() && !grid.cols.is_constant());
+        let runs_along_rows = |grid: &Grid| {
+            let ((run, row_step), (_, col_step)) = (grid.rows.inner(), grid.cols.inner());
+            row_step != 0 && row_step < col_step && (run >= 8 || run == rows)
+        };
+        let transposed = has_rows && (cols < 8 && rows > cols || varying.next().is_some_and(runs_along_rows));
+        let block_rows = rows.min(match () {
+            () if transposed => TILE,
+            // Outputs are row-major, so a transposed input meets them in tiles that use whole cache lines of both.
+            () if !has_rows && varying.any(runs_along_rows) => (TILE / cols).max(32),
+            () => (TILE / cols).max(1),
+        });
+        let tile_cols = cols.min(TILE / block_rows);
+        let blocks = rows.div_ceil(block_rows);
+        let shares_blocks = blocks < 8 && block_rows * cols >= 4 * TASK;
+        let (pieces, elements) =
+            if shares_blocks { (cols.div_ceil(tile_cols), block_rows * cols) } else { (blocks, rows * cols) };
+        let mut tasks = pieces.min(elements / TASK).min(4096);
+        if summed > 0 {
+            tasks = tasks.min(MAX_SUMMING_TASKS).min((rows * cols / summed / 32).max(2));
+        }
+        if shares_blocks && has_rows {
+            tasks = tasks.min(MAX_SUMMING_TASKS);
+        }
+        Self { block_rows, tile_cols, transposed, shares_blocks, tasks: tasks.max(1) }
+    }
+
+    /// One task's part of `0..count`, in whole steps.
+    pub(super) fn share(&self, task: usize, count: usize, step: usize) -> Range<usize> {
+        let steps = count.div_ceil(step);
+        let bound = |task: usize| ((steps / self.tasks * task + task.min(steps % self.tasks)) * step).min(count);
+        bound(task)..bound(task + 1)
+    }
+}
+
+pub(super) fn chunks(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(step).map(move |start| start..(start + step).min(end))
+}

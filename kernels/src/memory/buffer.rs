@@ -1,0 +1,141 @@
+//! A block of bytes that is charged to a ledger for as long as it lives.
+
+use std::sync::{Mutex, PoisonError};
+
+use bytemuck::Pod;
+
+use super::ledger::{Account, Charge, Ledger};
+use super::pool;
+use crate::{Error, Result};
+
+const INLINE_WORDS: usize = 8;
+const CACHE_LINE: usize = 64;
+
+/// Memory for the elements of a tensor, or for a kernel's scratch.
+pub struct Buffer {
+    block: Block,
+    len: usize,
+    charge: Mutex<Option<Charge>>,
+}
+
+enum Block {
+    Inline([u64; INLINE_WORDS]),
+    /// The data begins at word `start`, on a cache line.
+    Heap { words: Vec<u64>, start: usize },
+}
+
+impl Buffer {
+    /// `len` bytes with unspecified values, charged to the current ledger.
+    pub fn new(len: usize, account: Account) -> Result<Self> {
+        Self::allocate(len, account).map(|(buffer, _)| buffer)
+    }
+
+    /// As [`Buffer::new`], but filled with zeros.
+    pub fn zeroed(len: usize, account: Account) -> Result<Self> {
+        let (mut buffer, zeroed) = Self::allocate(len, account)?;
+        if !zeroed {
+            crate::parallel::for_each(len / 8, buffer.as_mut_slice::<u8>().chunks_mut(1 << 20), |chunk| chunk.fill(0));
+        }
+        Ok(buffer)
+    }
+
+    /// One Rust number on its way into a kernel, which counts as no memory.
+    pub fn uncharged(word: u64) -> Self {
+        Self { block: Block::Inline([word; INLINE_WORDS]), len: 8, charge: Mutex::new(None) }
+    }
+
+    fn allocate(len: usize, account: Account) -> Result<(Self, bool)> {
+        let (block, zeroed) = if len <= INLINE_WORDS * 8 {
+            (Block::Inline([0; INLINE_WORDS]), true)
+        } else {
+            let count = len.div_ceil(8) + CACHE_LINE / 8 - 1;
+            let taken = if count >= pool::MIN_WORDS { pool::take(count) } else { Some((vec![0; count], true)) };
+            let (words, zeroed) = taken.ok_or(Error::OutOfMemory(len))?;
+            let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
+            (Block::Heap { words, start }, zeroed)
+        };
+        Ok((Self { block, len, charge: Mutex::new(Some(Charge::new(Ledger::current(), account, len))) }, zeroed))
+    }
+
+    /// The bytes that it is charged for, when it is.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Its bytes as values of a type whose size divides its length.
+    pub fn as_slice<T: Pod>(&self) -> &[T] {
+        let words = match &self.block {
+            Block::Inline(words) => words,
+            Block::Heap { words, start } => &words[*start..],
+        };
+        &bytemuck::cast_slice(words)[..self.len / size_of::<T>()]
+    }
+
+    /// As [`Buffer::as_slice`], for writing.
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
+        let words = match &mut self.block {
+            Block::Inline(words) => words,
+            Block::Heap { words, start } => &mut words[*start..],
+        };
+        &mut bytemuck::cast_slice_mut(words)[..self.len / size_of::<T>()]
+    }
+
+    /// What it counts as, if anything.
+    pub fn account(&self) -> Option<Account> {
+        self.charge.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|charge| charge.account)
+    }
+
+    /// Moves the charge to another account, and to another ledger if one is given.
+    pub fn recharge(&self, ledger: Option<Ledger>, account: Account) {
+        let mut charge = self.charge.lock().unwrap_or_else(PoisonError::into_inner);
+        // The old charge goes first, or a shared ancestor would see a peak that never was.
+        if let Some(ledger) = charge.take().map(|old| ledger.unwrap_or_else(|| old.ledger.clone())) {
+            *charge = Some(Charge::new(ledger, account, self.len));
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Block::Heap { words, .. } = &mut self.block
+            && words.len() >= pool::MIN_WORDS
+        {
+            pool::give_back(std::mem::take(words));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_count_in_every_enclosing_ledger_until_freed() {
+        let outer = Ledger::default();
+        let inner = outer.child();
+        let buffer = inner.scope(|| Buffer::new(100, Account::Activations)).unwrap();
+        assert_eq!([inner.live(Account::Activations), outer.live(Account::Activations)], [100, 100]);
+        buffer.recharge(Some(outer.clone()), Account::State);
+        assert_eq!([inner.live(Account::Activations), outer.live(Account::State)], [0, 100]);
+        drop(buffer);
+        assert_eq!([outer.live(Account::State), outer.peak()], [0, 100]);
+    }
+
+    #[test]
+    fn a_recycled_buffer_is_zeroed_on_request() {
+        Buffer::new(1 << 20, Account::State).unwrap().as_mut_slice::<u8>().fill(7);
+        assert!(Buffer::zeroed(1 << 20, Account::State).unwrap().as_slice::<u8>().iter().all(|&byte| byte == 0));
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        for len in [1 << 50, isize::MAX as usize, usize::MAX] {
+            assert_eq!(Buffer::new(len, Account::State).err(), Some(Error::OutOfMemory(len)));
+        }
+    }
+}

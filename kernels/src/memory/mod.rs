@@ -1,0 +1,9 @@
+//! Buffers, the ledgers that count them, and the pool that recycles them.
+
+mod buffer;
+mod ledger;
+mod pool;
+
+pub use buffer::Buffer;
+pub use ledger::{Account, Ledger};
+pub use pool::release_cached_memory;
