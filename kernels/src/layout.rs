@@ -11,7 +11,7 @@ pub type Dims = SmallVec<[usize; 4]>;
 pub const MAX_DIMS: usize = 64;
 
 /// A shape, with strides and an offset that count elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     shape: Dims,
     strides: Dims,

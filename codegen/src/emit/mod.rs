@@ -1,16 +1,50 @@
-//! The checked model to Rust.
+//! Writes Rust from the checked model. Nothing here can fail.
+
+mod api;
+mod bindings;
+mod descriptor;
+mod docs;
+mod loops;
+mod pass;
+mod rule;
+mod tokens;
 
 use proc_macro2::TokenStream;
+use quote::quote;
 
 use crate::model::Library;
+use crate::retention::Analysis;
+use tokens::ident;
 
-/// The crate that the code is for.
+/// Whose ops are being emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
+    /// opforge's own, which become inherent methods of `Tensor`.
     Standard,
     User,
 }
 
-pub fn rust(_: &Library, _: Target) -> TokenStream {
-    TokenStream::new()
+/// The public functions, and a hidden module with a module for each op so that rustc can work on them in parallel.
+pub fn rust(library: &Library, target: Target) -> TokenStream {
+    let analyses: Vec<_> = library.ops.iter().map(Analysis::new).collect();
+    let functions = analyses.iter().filter(|analysis| !analysis.op.private).map(api::functions);
+    let methods = api::methods(library, target);
+    let modules = analyses.iter().map(descriptor::module);
+    let bindings = bindings::module(library);
+    let names = library.ops.iter().map(|op| ident(&op.name));
+    quote! {
+        #(#functions)*
+        #methods
+
+        /// These ops, for calling by name.
+        #[allow(dead_code)]
+        pub static OPS: ::opforge::dynamic::OpTable = ::opforge::__private::glue::table(&[#(&__opforge::#names::OP),*]);
+
+        #[doc(hidden)]
+        #[allow(warnings, unused, nonstandard_style, missing_docs, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery)]
+        pub mod __opforge {
+            #(#modules)*
+            #bindings
+        }
+    }
 }

@@ -1,18 +1,25 @@
-//! The two programs that the runtime needs for itself.
+//! The programs that the runtime needs for itself.
 
 use super::{Code, IntegerLoop, Level, Program, Read, Sink, Stage, Tile, Write};
 use crate::math::Number;
 
+macro_rules! passing {
+    ($read:expr) => {
+        Program {
+            stages: &[Stage { level: Level::Element, reads: &[$read], writes: &[Write::Passed(0, Sink::Output(0))], code: None }],
+            row_values: 0,
+        }
+    };
+}
+
 /// Passes its input to its output, and so copies, casts, broadcasts or sums to a shape.
-pub static COPY: Program = Program {
-    stages: &[Stage {
-        level: Level::Element,
-        reads: &[Read::Input(0)],
-        writes: &[Write::Passed(0, Sink::Output(0))],
-        code: None,
-    }],
-    row_values: 0,
-};
+pub static COPY: Program = passing!(Read::Input(0));
+
+/// Numbers the elements of one dimension.
+pub static INDEX: Program = passing!(Read::Index);
+
+/// Writes the random draw that starts at the launch's key.
+pub static UNIFORM: Program = passing!(Read::Uniform(0));
 
 /// Adds its two inputs.
 pub static ADD: Program = Program {

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::fold::Compute;
 use super::operands::{Input, Launch, Output};
-use super::program::{Level, Program, Read, Sink, Tile, Write};
+use super::program::{Level, Read, Sink, Stage, Tile, Write};
 use super::tiling::TASK;
 use crate::layout::is_contiguous;
 use crate::parallel;
@@ -16,12 +16,12 @@ const SMALL: usize = 64;
 
 /// Runs the launch and returns true, if it is of that kind.
 pub(super) fn try_run<T: Compute>(
-    program: &Program,
+    stages: &[&Stage],
     launch: &Launch,
     scalars: &[T],
     outputs: &mut [Option<Output>],
 ) -> bool {
-    let [stage] = program.stages else { return false };
+    let [stage] = stages else { return false };
     let (Level::Element, Some(code)) = (stage.level, stage.code.as_ref().and_then(T::select)) else { return false };
     let len: usize = launch.shape.iter().product();
     let fits = |dtype, strides: &[usize]| dtype == T::DTYPE && is_contiguous(launch.shape, strides);

@@ -6,7 +6,7 @@ use super::direct;
 use super::fold::Compute;
 use super::grid::{Grid, Shared};
 use super::operands::{Input, Launch, Output};
-use super::program::{Level, Program, Read, Reduction, Sink, Stage};
+use super::program::{Fault, Level, Program, Read, Reduction, Sink, Stage};
 use super::stage::{Job, Target, Worker};
 use super::tiling::{Axes, Tiling, chunks};
 use crate::dtype::convert;
@@ -28,11 +28,11 @@ pub fn run(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -
 
 fn run_as<T: Compute>(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -> Result<()> {
     let scalars: SmallVec<[T; 8]> = launch.scalars.iter().map(|scalar| scalar.cast()).collect();
-    if direct::try_run(program, launch, &scalars, outputs) {
+    let stages = needed_stages::<T>(program, outputs);
+    if direct::try_run(&stages, launch, &scalars, outputs) {
         return Ok(());
     }
     let axes = Axes::new(launch, outputs);
-    let stages = needed_stages(program, outputs);
     let (targets, mut sums) = targets(&stages, &axes, outputs);
     let summed: usize = sums.iter().map(|sum| sum.bytes.len() / sum.dtype.size()).sum();
     let grids: SmallVec<[Grid; 4]> = (launch.inputs.iter())
@@ -96,14 +96,14 @@ fn split<T: Send>(mut rest: &mut [T], parts: usize) -> impl Iterator<Item = (usi
     (0..parts).map(move |part| (part, rest.split_off_mut(..len).unwrap_or_default()))
 }
 
-fn needed_stages(program: &Program, outputs: &[Option<Output>]) -> SmallVec<[&'static Stage; 6]> {
+fn needed_stages<T: Compute>(program: &Program, outputs: &[Option<Output>]) -> SmallVec<[&'static Stage; 6]> {
     let mut read = SmallVec::<[Read; 16]>::new();
     let mut stages = SmallVec::new();
     for stage in program.stages.iter().rev() {
         let needed = stage.writes.iter().any(|write| match write.sink() {
             Sink::Output(output) => outputs[output].is_some(),
             Sink::Row(value) | Sink::Reduce(_, value) => read.contains(&Read::Row(value)),
-            Sink::Fault(_) => true,
+            Sink::Fault(fault) => fault != Fault::Division || T::DTYPE == DType::I64,
         });
         if needed {
             read.extend_from_slice(stage.reads);

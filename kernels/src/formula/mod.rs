@@ -13,7 +13,7 @@ mod program;
 mod stage;
 mod tiling;
 
-pub use basic::{ADD, COPY};
+pub use basic::{ADD, COPY, INDEX, UNIFORM};
 pub use driver::run;
 pub use operands::{Input, Launch, Output};
 pub use program::{Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, Sink, Stage, Tile, Write};

@@ -42,7 +42,7 @@ pub enum Read {
     Row(usize),
     /// Each element's position in its row.
     Index,
-    /// One of the call's independent random draws.
+    /// One of the call's independent random draws. Draw 0 uses the launch's key, and the others a fork of it.
     Uniform(u32),
 }
 

@@ -110,14 +110,6 @@ impl<'a, T: Compute> Job<'a, T> {
             *first = Some((window.rows.start, error));
         }
     }
-
-    fn is_wanted(&self, sink: Sink) -> bool {
-        match sink {
-            Sink::Output(output) => !matches!(self.targets[output], Target::Unwanted),
-            Sink::Fault(Fault::Division) => T::DTYPE == DType::I64,
-            _ => true,
-        }
-    }
 }
 
 /// The largest of one value is that value, so a row stage's result needs no path of its own.
@@ -290,7 +282,7 @@ impl<'a, T: Compute> Pass<'a, T> {
             }
             Read::Index => fill_lines(grid, window, tile, fill_positions),
             Read::Uniform(draw) => fill_lines(grid, window, tile, |first, step, line| {
-                let (key, first, step) = (job.launch.key.fork(draw), first as u64, step as u64);
+                let (key, first, step) = (if draw == 0 { job.launch.key } else { job.launch.key.fork(draw) }, first as u64, step as u64);
                 match T::DTYPE {
                     DType::F32 => random::fill_uniform::<f32>(key, first, step, bytemuck::cast_slice_mut(line)),
                     DType::F64 => random::fill_uniform::<f64>(key, first, step, bytemuck::cast_slice_mut(line)),
@@ -327,9 +319,6 @@ impl<'a, T: Compute> Pass<'a, T> {
 
     fn deliver(&mut self, sink: Sink, window: &Window, values: &[T]) {
         let job = self.job;
-        if !job.is_wanted(sink) {
-            return;
-        }
         if let Some((reduction, value)) = as_reduction(sink) {
             let totals = &mut self.totals[job.row_range(value, window.rows.len())];
             reduction.fold(values, &job.by_row, &Window { rows: 0..window.rows.len(), ..window.clone() }, totals);

@@ -90,6 +90,12 @@ impl Buffer {
         self.charge.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|charge| charge.account)
     }
 
+    /// Whether it is charged just as a new activation on this thread would be, so that it can stand in for one.
+    pub fn is_current_activation(&mut self) -> bool {
+        let charge = self.charge.get_mut().unwrap_or_else(PoisonError::into_inner);
+        charge.as_ref().is_some_and(|charge| charge.account == Account::Activations && charge.ledger.is_current())
+    }
+
     /// Moves the charge to another account, and to another ledger if one is given.
     pub fn recharge(&self, ledger: Option<Ledger>, account: Account) {
         let mut charge = self.charge.lock().unwrap_or_else(PoisonError::into_inner);

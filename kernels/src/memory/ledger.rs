@@ -66,6 +66,10 @@ impl Ledger {
         self.0.peak.store(self.live(Account::Activations), Relaxed);
     }
 
+    pub(super) fn is_current(&self) -> bool {
+        CURRENT.try_with(|current| Arc::ptr_eq(&current.borrow().0, &self.0)).unwrap_or(false)
+    }
+
     fn with_ancestors(&self) -> impl Iterator<Item = &Counts> {
         std::iter::successors(Some(&*self.0), |counts| counts.parent.as_ref().map(|parent| &*parent.0))
     }

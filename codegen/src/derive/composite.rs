@@ -1,0 +1,49 @@
+//! A formula's gradients in a form that is safe to differentiate op by op.
+
+use std::collections::HashMap;
+
+use super::differentiate::active_nodes;
+use super::simplify::Rewrite;
+use super::{Derived, guard};
+use crate::formula::{Graph, Id, Node, Primitive as P, Ty};
+use crate::model::{Op, Slot};
+
+/// The gradients with intermediates computed from the inputs, and every branch masked.
+pub fn composite_rule(op: &Op, derived: &Derived, gradients: &[Id]) -> (Graph, Vec<Id>) {
+    let mut graph = derived.graph.clone();
+    // An intermediate has no history, so reading it would leave terms out of the second derivative.
+    let roots = graph.rewrite(gradients, |graph, id| match graph[id] {
+        Node::Read { slot: Slot::Output(output), .. } if op.signature.outputs[output].intermediate => Some(derived.outputs[output]),
+        _ => None,
+    });
+    let roots = mask_branches(&mut graph, op, &roots);
+    (graph, roots)
+}
+
+/// `where` sends a zero into the untaken branch, which an infinity there turns into a NaN. So each value that enters a
+/// branch goes through `where(guard, v, detach(v))`, which changes nothing but stops that NaN on its way back out.
+fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
+    let nodes = graph.reachable(roots.iter().copied());
+    let active = active_nodes(graph, &nodes, |id| match graph[id] {
+        Node::Read { slot: Slot::Arg(arg), .. } => op.signature.args[arg].differentiable,
+        Node::Read { ty, .. } => ty == Ty::Number,
+        _ => false,
+    });
+    let guards = guard::of_nodes(graph, roots, |id| active.contains(&id));
+    let mut masked = HashMap::<Id, Id>::new();
+    for id in nodes {
+        let Some(&guard) = guards.get(&id).filter(|_| active.contains(&id)) else { continue };
+        let node = graph[id].clone();
+        let rebuilt = node.map_operands(|operand| {
+            let Some(&value) = masked.get(&operand) else { return operand };
+            let stays_inside = guards[&operand] == guard && !graph[operand].operands().is_empty();
+            if stays_inside || graph[guard] == Node::Bool(true) {
+                return value;
+            }
+            let detached = graph.apply(P::Detach, &[value]);
+            graph.apply(P::Select, &[guard, value, detached])
+        });
+        masked.insert(id, graph.intern(rebuilt));
+    }
+    roots.iter().map(|root| masked.get(root).copied().unwrap_or(*root)).collect()
+}

@@ -1,0 +1,205 @@
+//! The Rust form of an op: its function, its options, and its method.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+
+use super::tokens::{ident, index, tuple};
+use super::{Target, docs};
+use crate::model::{Arg, Library, Op, Type};
+use crate::names::camel_case;
+use crate::retention::Analysis;
+
+fn required(op: &Op) -> impl Iterator<Item = &Arg> {
+    op.signature.args.iter().filter(|arg| arg.is_required())
+}
+
+fn optional(op: &Op) -> impl Iterator<Item = &Arg> {
+    op.signature.args.iter().filter(|arg| !arg.is_required())
+}
+
+/// `NAME`, and `NAME_with` where the op has options.
+struct Form<'a> {
+    op: &'a Op,
+    name: Ident,
+    /// The name and type of the last parameter.
+    options: Option<(Ident, Ident)>,
+}
+
+fn forms(op: &Op) -> impl Iterator<Item = Form<'_>> {
+    let parameter = ident(if required(op).any(|arg| arg.name == "options") { "__options" } else { "options" });
+    let with = Form { op, name: format_ident!("{}_with", op.name), options: Some((parameter, options_name(op))) };
+    [Form { op, name: ident(&op.name), options: None }].into_iter().chain(optional(op).next().map(|_| with))
+}
+
+impl Form<'_> {
+    /// From `fn` on. A method takes its first argument as `&self`.
+    fn signature(&self, as_method: bool) -> TokenStream {
+        let params = required(self.op).skip(as_method.into()).map(|arg| {
+            let (name, ty) = (ident(&arg.name), accepted(self.op, arg).0);
+            quote!(#name: #ty)
+        });
+        let options = self.options.iter().map(|(name, ty)| quote!(#name: #ty));
+        let params = as_method.then(|| quote!(&self)).into_iter().chain(params).chain(options);
+        let result = match self.op.signature.visible_outputs().count() {
+            _ if self.op.signature.outputs[0].list => quote!(::std::vec::Vec<::opforge::Tensor>),
+            count => tuple(&vec![quote!(::opforge::Tensor); count]),
+        };
+        let name = &self.name;
+        quote!(fn #name(#(#params),*) -> ::opforge::Result<#result>)
+    }
+
+    fn body(&self) -> TokenStream {
+        let (op, mut option) = (self.op, 0..);
+        let values = op.signature.args.iter().map(|arg| match &self.options {
+            _ if arg.is_required() => accepted(op, arg).1,
+            Some((options, _)) => {
+                let position = option.next().map(index);
+                quote!(#options.#position)
+            }
+            None => quote!(::opforge::dynamic::Value::None),
+        });
+        let finish = match op.signature.visible_outputs().count() {
+            _ if op.signature.outputs[0].list => quote!(call_for_list),
+            1 => quote!(call_for_one),
+            count => {
+                let count = index(count);
+                quote!(call_for_tuple::<#count, _>)
+            }
+        };
+        let module = ident(&op.name);
+        quote!(::opforge::__private::glue::#finish(&__opforge::#module::OP, &mut [#(#values),*]))
+    }
+
+    /// Calls the free function.
+    fn forwarding_body(&self, as_method: bool) -> TokenStream {
+        let names = required(self.op).skip(as_method.into()).map(|arg| ident(&arg.name)).chain(self.options.iter().map(|options| options.0.clone()));
+        let (name, receiver) = (&self.name, as_method.then(|| quote!(self,)));
+        quote!(self::#name(#receiver #(#names),*))
+    }
+}
+
+/// The Rust type that an argument accepts, and how it becomes a `Value`.
+fn accepted(op: &Op, arg: &Arg) -> (TokenStream, TokenStream) {
+    let (name, value) = (ident(&arg.name), quote!(::opforge::dynamic::Value));
+    let tensor = quote!(::core::convert::Into<::opforge::Tensor>);
+    match arg.ty {
+        Type::Tensor if arg.optional => (quote!(impl ::opforge::OptionalTensor), quote!(#value::from(#name.into_optional()))),
+        Type::Tensor => (quote!(impl #tensor), quote!(#value::Tensor(#name.into()))),
+        Type::Tensors => (quote!(impl ::core::iter::IntoIterator<Item: #tensor>), quote!(::opforge::__private::glue::tensors(#name))),
+        Type::Int => (quote!(impl ::opforge::Int), quote!(#value::Int(#name.into_int()))),
+        Type::Ints => (quote!(impl ::opforge::Ints), quote!(#value::Ints(#name.into_ints()))),
+        Type::Float => (quote!(f64), quote!(#value::Float(#name))),
+        Type::Bool => (quote!(bool), quote!(#value::Bool(#name))),
+        Type::DType => (quote!(::opforge::DType), quote!(#value::DType(#name))),
+        Type::Str => {
+            let choices = enum_name(op, arg);
+            (quote!(#choices), quote!(#value::from(#name.as_str())))
+        }
+    }
+}
+
+fn options_name(op: &Op) -> Ident {
+    format_ident!("{}Options", camel_case(&op.name))
+}
+
+fn enum_name(op: &Op, arg: &Arg) -> Ident {
+    format_ident!("{}{}", camel_case(&op.name), camel_case(&arg.name))
+}
+
+fn lints() -> TokenStream {
+    quote!(#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic)])
+}
+
+pub(super) fn functions(analysis: &Analysis) -> TokenStream {
+    let (op, lints) = (analysis.op, lints());
+    let functions = forms(op).map(|form| {
+        let doc = if form.options.is_some() { docs::lines(&format!("As [`{}()`], with options.", ident(&op.name))) } else { docs::function(analysis) };
+        let (signature, body) = (form.signature(false), form.body());
+        quote!(#doc #lints #[track_caller] pub #signature { #body })
+    });
+    let enums = op.signature.args.iter().filter(|arg| arg.ty == Type::Str).map(|arg| choices(op, arg));
+    let options = optional(op).next().map(|_| options(op));
+    quote!(#(#functions)* #options #(#enums)*)
+}
+
+fn options(op: &Op) -> TokenStream {
+    let setters = optional(op).enumerate().map(|(position, arg)| {
+        let (name, position, (ty, value), doc) = (ident(&arg.name), index(position), accepted(op, arg), docs::setter(arg));
+        quote! {
+            #doc
+            #[must_use]
+            pub fn #name(mut self, #name: #ty) -> Self {
+                self.#position = #value;
+                self
+            }
+        }
+    });
+    let (name, lints, fields) = (options_name(op), lints(), optional(op).map(|_| quote!(::opforge::dynamic::Value)));
+    let doc = docs::lines(&format!("The options of [`{}_with`].", op.name));
+    quote! {
+        #doc
+        #lints
+        #[derive(Clone, Debug, Default)]
+        pub struct #name(#(#fields),*);
+
+        #lints
+        impl #name {
+            /// Every option at its default.
+            pub fn new() -> Self {
+                <Self as ::core::default::Default>::default()
+            }
+            #(#setters)*
+        }
+    }
+}
+
+fn choices(op: &Op, arg: &Arg) -> TokenStream {
+    let (name, texts, lints) = (enum_name(op, arg), &arg.choices, lints());
+    let variants: Vec<_> = texts.iter().map(|text| ident(&camel_case(text))).collect();
+    let variant_docs = texts.iter().map(|text| docs::lines(&format!("`{text}`")));
+    let doc = docs::lines(&format!("The choices for `{}` in [`{}()`].", arg.name, ident(&op.name)));
+    quote! {
+        #doc
+        #lints
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum #name { #(#variant_docs #variants),* }
+
+        #lints
+        impl #name {
+            /// Its spelling in YAML.
+            pub fn as_str(self) -> &'static str {
+                match self { #(Self::#variants => #texts),* }
+            }
+        }
+    }
+}
+
+pub(super) fn methods(library: &Library, target: Target) -> TokenStream {
+    let chosen = library.ops.iter().filter(|op| !op.private && (op.method || target == Target::Standard));
+    let (mut docs, mut signatures, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
+    for form in chosen.flat_map(forms) {
+        // A standard op that does not start with a tensor, such as `zeros`, is an associated function.
+        let as_method = form.op.signature.args.first().is_some_and(|arg| arg.ty == Type::Tensor && arg.is_required());
+        docs.push(docs::method(form.op, &form.name));
+        signatures.push(form.signature(as_method));
+        bodies.push(form.forwarding_body(as_method));
+    }
+    let lints = lints();
+    match target {
+        _ if bodies.is_empty() => TokenStream::new(),
+        Target::Standard => quote! {
+            /// The standard ops.
+            #lints
+            impl ::opforge::Tensor { #(#docs #[track_caller] pub #signatures { #bodies })* }
+        },
+        Target::User => quote! {
+            /// These ops as methods of a tensor.
+            #lints
+            pub trait TensorMethods { #(#docs #[track_caller] #signatures;)* }
+
+            #lints
+            impl TensorMethods for ::opforge::Tensor { #(#signatures { #bodies })* }
+        },
+    }
+}

@@ -1,0 +1,189 @@
+//! The generated half of the link to a hand-written function. `#[kernel]` supplies the other.
+//!
+//! Each function gets a trait with the signature that the YAML implies, and `#[kernel]` implements it. So the function
+//! may live anywhere in the crate, and one that is missing is a plain error.
+
+use std::collections::BTreeMap;
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote};
+
+use super::tokens::{ident, slot, tuple};
+use crate::model::{Backward, Body, Composite, Fused, Gradient, GradientFunction, Library, Op, Signature, Slot, Type};
+
+pub(super) struct Binding {
+    function: String,
+    /// The entry that names it, for messages.
+    entry: String,
+    params: Vec<Param>,
+    result: TokenStream,
+    /// Turns `result` into what the runtime expects.
+    finish: TokenStream,
+}
+
+struct Param {
+    name: String,
+    ty: TokenStream,
+    value: TokenStream,
+}
+
+impl Binding {
+    pub(super) fn kernel(op: &Op, function: &str) -> Self {
+        Self::forward(op, function, &quote!(Tensor), true, |all| quote!(Outputs::from_iter(#all)))
+    }
+
+    pub(super) fn infer_meta(op: &Op, function: &str) -> Self {
+        Self::forward(op, function, &quote!(Meta), false, |all| quote!(Vec::from(#all)))
+    }
+
+    pub(super) fn invoke(op: &Op, function: &str) -> Self {
+        Self::forward(op, function, &quote!(Tensor), false, |all| quote!(glue::tensors(#all)))
+    }
+
+    fn forward(op: &Op, function: &str, tensor: &TokenStream, with_context: bool, wrap: fn(TokenStream) -> TokenStream) -> Self {
+        let signature = &op.signature;
+        let args = signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), tensor));
+        let params = with_context.then(context).into_iter().chain(args).collect();
+        let names = result_names(signature.outputs.len());
+        let (result, pattern, all) = if signature.outputs[0].list {
+            (quote!(Vec<#tensor>), quote!(list), quote!(list))
+        } else {
+            (tuple(&vec![tensor.clone(); names.len()]), tuple(&names), quote!([#(#names),*]))
+        };
+        let (entry, all) = (format!("op `{}` at {}", op.name, op.position), wrap(all));
+        Self { function: function.to_owned(), entry, params, result, finish: quote!(|#pattern| #all) }
+    }
+
+    pub(super) fn gradient(op: &Op, gradient: &Gradient, function: &GradientFunction) -> Self {
+        let signature = &op.signature;
+        let params = function.params.iter().map(|own| {
+            let always_kept = matches!(own.slot, Slot::OutputGrad(_)) || function.reads.iter().all(|reads| reads.contains(&own.slot));
+            let tensor = match (own.no_need_buffer, always_kept) {
+                (true, _) => quote!(Meta),
+                (false, true) => quote!(Tensor),
+                (false, false) => quote!(Retained),
+            };
+            param(signature, &own.name, own.slot, &tensor)
+        });
+        let inputs: Vec<Type> = signature.differentiable_args().map(|arg| signature.args[arg].ty).collect();
+        let names = result_names(inputs.len());
+        let (types, values): (Vec<_>, Vec<_>) = (inputs.iter().zip(&names))
+            .map(|(ty, name)| match ty {
+                Type::Tensors => (quote!(Vec<Option<Tensor>>), quote!(glue::gradient_list(#name))),
+                // An only gradient is always wanted.
+                _ if inputs.len() == 1 => (quote!(Tensor), quote!(Value::from(#name))),
+                _ => (quote!(Option<Tensor>), quote!(Value::from(#name))),
+            })
+            .unzip();
+        let pattern = tuple(&names);
+        Self {
+            function: function.function.clone(),
+            entry: format!("backward_op `{}` at {}", gradient.name, gradient.position),
+            params: [context()].into_iter().chain(params).collect(),
+            result: tuple(&types),
+            finish: quote!(|#pattern| Vec::from([#(#values),*])),
+        }
+    }
+
+    /// Calls the function with the values of a frame.
+    pub(super) fn closure(&self) -> TokenStream {
+        let (function, values, finish) = (ident(&self.function), self.params.iter().map(|param| &param.value), &self.finish);
+        quote!(|context, frame| <super::__kernels::Function as super::__kernels::#function>::run(#(#values),*).map(#finish))
+    }
+
+    fn signature(&self) -> TokenStream {
+        let (names, types) = (self.params.iter().map(|param| ident(&param.name)), self.params.iter().map(|param| &param.ty));
+        let result = &self.result;
+        quote!((#(#names: #types),*) -> Result<#result>)
+    }
+}
+
+fn result_names(count: usize) -> Vec<TokenStream> {
+    (0..count).map(|index| format_ident!("result{index}")).map(|name| quote!(#name)).collect()
+}
+
+fn context() -> Param {
+    Param { name: "__context".to_owned(), ty: quote!(&Context), value: quote!(context) }
+}
+
+/// `tensor` is the type that stands for a tensor here: with its data, without, or perhaps with.
+fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) -> Param {
+    let output_type = |output: usize| if signature.outputs[output].list { Type::Tensors } else { Type::Tensor };
+    let may_be_unused = signature.outputs.iter().filter(|output| output.is_differentiable()).count() > 1;
+    let (ty, optional) = match read {
+        Slot::Arg(arg) => (signature.args[arg].ty, signature.args[arg].optional),
+        Slot::Output(output) => (output_type(output), false),
+        Slot::OutputGrad(output) => (output_type(output), may_be_unused),
+    };
+    let item = if matches!(read, Slot::OutputGrad(_)) { quote!(Option<#tensor>) } else { tensor.clone() };
+    let (ty, owned) = match ty {
+        Type::Tensor => (quote!(&#tensor), Some((tensor.clone(), quote!(as_ref)))),
+        Type::Tensors => (quote!(&[#item]), Some((quote!(Vec<#item>), quote!(as_deref)))),
+        Type::Int => (quote!(i64), None),
+        Type::Ints => (quote!(&[i64]), None),
+        Type::Float => (quote!(f64), None),
+        Type::Bool => (quote!(bool), None),
+        Type::Str => (quote!(&str), None),
+        Type::DType => (quote!(DType), None),
+    };
+    let read = slot(read);
+    let value = match owned {
+        None => quote!(glue::get(&frame[#read])?),
+        Some((owned, borrow)) if optional => quote!(glue::get::<Option<#owned>>(&frame[#read])?.#borrow()),
+        Some((owned, _)) => quote!(&glue::get::<#owned>(&frame[#read])?),
+    };
+    Param { name: name.to_owned(), ty: if optional { quote!(Option<#ty>) } else { ty }, value }
+}
+
+fn bindings_of(op: &Op) -> Vec<Binding> {
+    let mut bindings = Vec::new();
+    match &op.body {
+        Body::Kernel { function, infer_meta } => {
+            bindings.push(Binding::kernel(op, function));
+            bindings.extend(infer_meta.iter().map(|function| Binding::infer_meta(op, function)));
+        }
+        Body::InvokeFunction(function) => bindings.push(Binding::invoke(op, function)),
+        Body::Formula(_) | Body::Invoke(_) => {}
+    }
+    if let Backward::Written(gradient) = &op.backward {
+        if let Some(Fused::Kernel(function)) = &gradient.fused {
+            bindings.push(Binding::gradient(op, gradient, function));
+        }
+        if let Composite::Function(function) = &gradient.composite {
+            bindings.push(Binding::gradient(op, gradient, function));
+        }
+    }
+    bindings
+}
+
+/// The traits, and the macro through which `#[kernel]` learns what the YAML expects of a function.
+pub(super) fn module(library: &Library) -> TokenStream {
+    let bindings: BTreeMap<String, Binding> =
+        library.ops.iter().rev().flat_map(bindings_of).map(|binding| (binding.function.clone(), binding)).collect();
+    let traits = bindings.values().map(|binding| {
+        let (name, signature) = (ident(&binding.function), binding.signature());
+        let message = format!("{} needs a function `{}` marked `#[opforge::kernel]`", binding.entry, binding.function);
+        let message = message.replace('{', "{{").replace('}', "}}");
+        quote! {
+            #[diagnostic::on_unimplemented(message = #message, label = "no such kernel in this crate")]
+            pub trait #name { fn run #signature; }
+        }
+    });
+    let arms = bindings.values().map(|binding| {
+        let (name, entry, signature) = (&binding.function, &binding.entry, binding.signature());
+        quote!((#name $($item:tt)*) => { ::opforge::__private::bind_kernel! { #entry fn run #signature; $($item)* } };)
+    });
+    let names = bindings.keys();
+    quote! {
+        pub mod __kernels {
+            use ::opforge::__private::types::*;
+            pub struct Function;
+            #(#traits)*
+            macro_rules! __bind {
+                #(#arms)*
+                ($name:literal $($item:tt)*) => { ::opforge::__private::bind_kernel! { [#(#names),*] $($item)* } };
+            }
+            pub(crate) use __bind;
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! One op's hidden module: its `OpDef`, and the code that this points to.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::bindings::Binding;
+use super::tokens::{dtype, ident, index, int, literal, option, slot, variant};
+use super::{pass, rule};
+use crate::derive::plan::Plan;
+use crate::model::{Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type};
+use crate::retention::Analysis;
+
+pub(super) fn module(analysis: &Analysis) -> TokenStream {
+    let op = analysis.op;
+    let mut items = TokenStream::new();
+    let (body, gradient) = (body(analysis, &mut items), option(gradient(analysis, &mut items)));
+    let (args, outputs) = (op.signature.args.iter().map(arg), outputs(analysis));
+    let requirements = op.requirements.iter().map(|requirement| {
+        let (holds, message) = (rule::closure(&requirement.condition), &requirement.message);
+        quote!(Requirement { holds: #holds, message: #message })
+    });
+    let cost = match &op.cost {
+        Cost::Memory => quote!(Cost::Memory),
+        Cost::View => quote!(Cost::View),
+        Cost::Flops(flops) => {
+            let flops = rule::closure(flops);
+            quote!(Cost::Flops(#flops))
+        }
+    };
+    let (module, name, random, private) = (ident(&op.name), &op.name, op.random, op.private);
+    let (float, int, bool, origin) = (op.dtypes.float, op.dtypes.int, op.dtypes.bool, format!(" From {}.", op.position));
+    quote! {
+        #[doc = #origin]
+        pub mod #module {
+            use ::opforge::__private::*;
+
+            pub static OP: OpDef = OpDef {
+                name: #name,
+                args: &[#(#args),*],
+                outputs: &[#(#outputs),*],
+                dtypes: DTypes { float: #float, int: #int, bool: #bool },
+                requirements: &[#(#requirements),*],
+                body: #body,
+                gradient: #gradient,
+                random: #random,
+                cost: #cost,
+                private: #private,
+            };
+
+            #items
+        }
+    }
+}
+
+fn arg(arg: &Arg) -> TokenStream {
+    let (kind, role, placement, choices) = (variant(arg.ty), variant(arg.role), variant(arg.placement), &arg.choices);
+    let details = match arg.ty {
+        Type::Tensor => quote!((Role::#role, Placement::#placement)),
+        Type::Tensors => quote!((Role::#role)),
+        Type::Str => quote!((&[#(#choices),*])),
+        _ => TokenStream::new(),
+    };
+    let (name, optional, default) = (&arg.name, arg.optional, option(arg.default.as_ref().map(literal)));
+    quote!(Arg { name: #name, ty: Type::#kind #details, optional: #optional, default: #default })
+}
+
+fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
+    let describe = |(position, output): (usize, &crate::model::Output)| {
+        let placement = analysis.formula.as_ref().map_or_else(|| ident("Element"), |derived| variant(derived.levels[position]));
+        let rule = match output.dtype {
+            OutputDType::Fixed(fixed) => {
+                let fixed = dtype(fixed);
+                quote!(Fixed(#fixed))
+            }
+            OutputDType::Arg(arg) => {
+                let arg = index(arg);
+                quote!(Arg(#arg))
+            }
+            OutputDType::Shared => quote!(Shared),
+            OutputDType::Compute => quote!(Compute),
+        };
+        let (name, list, intermediate) = (&output.name, output.list, output.intermediate);
+        quote!(Output { name: #name, list: #list, intermediate: #intermediate, dtype: OutputDType::#rule, placement: Placement::#placement })
+    };
+    analysis.op.signature.outputs.iter().enumerate().map(describe).collect()
+}
+
+fn body(analysis: &Analysis, items: &mut TokenStream) -> TokenStream {
+    let op = analysis.op;
+    let invoke = |rule| quote!(Body::Invoke(#rule));
+    match (&op.body, &analysis.formula) {
+        (Body::Formula(formula), Some(derived)) => {
+            let plan = Plan::forward(op, derived, formula.reduce.is_some());
+            let pass = pass::pass(&op.signature, &plan, "Forward", op.dtypes.int, items);
+            let reduce = option(formula.reduce.as_ref().map(reduce));
+            quote!(Body::Formula { reduce: #reduce, pass: #pass })
+        }
+        (Body::Formula(_), None) => unreachable!("the analysis derives every formula"),
+        (Body::Kernel { function, infer_meta }, _) => {
+            let run = Binding::kernel(op, function).closure();
+            let infer_meta = option(infer_meta.as_ref().map(|function| Binding::infer_meta(op, function).closure()));
+            quote!(Body::Kernel { run: #run, infer_meta: #infer_meta })
+        }
+        (Body::Invoke(expr), _) => invoke(rule::closure(expr)),
+        (Body::InvokeFunction(function), _) => invoke(Binding::invoke(op, function).closure()),
+    }
+}
+
+fn reduce(reduce: &Reduce) -> TokenStream {
+    let (dims, source) = match &reduce.dims {
+        ReduceDims::Over(source) => (quote!(Over), source),
+        ReduceDims::Except(source) => (quote!(Except), source),
+        ReduceDims::Last(source) => (quote!(Last), source),
+    };
+    let from_arg = |arg| {
+        let arg = index(arg);
+        quote!(Arg(#arg))
+    };
+    let source = match source {
+        DimSource::Arg(arg) => from_arg(*arg),
+        DimSource::Literal(dims) => {
+            let dims = dims.iter().map(|&dim| int(dim));
+            quote!(Literal(&[#(#dims),*]))
+        }
+    };
+    let keepdim = match reduce.keepdim {
+        Keepdim::Fixed(keepdim) => quote!(Fixed(#keepdim)),
+        Keepdim::Arg(arg) => from_arg(arg),
+    };
+    let nonempty = reduce.nonempty;
+    quote!(Reduce { dims: ReduceDims::#dims, source: DimSource::#source, keepdim: Keepdim::#keepdim, nonempty: #nonempty })
+}
+
+fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream> {
+    let op = analysis.op;
+    let written = match &op.backward {
+        Backward::None | Backward::Through => return None,
+        Backward::Auto => None,
+        Backward::Written(gradient) => Some(gradient),
+    };
+    let name = written.map_or_else(|| format!("{}_grad", op.name), |gradient| gradient.name.clone());
+    let inputs = op.signature.differentiable_args().enumerate().map(|(position, arg)| {
+        let (arg, reads) = (index(arg), analysis.retained(position).into_iter().map(slot));
+        quote!(Retention { arg: #arg, reads: &[#(#reads),*] })
+    });
+
+    let (mut fused, mut composite) = (None, None);
+    if let Some(derived) = &analysis.formula {
+        fused = derived.gradients.as_ref().map(|gradients| {
+            let pass = pass::pass(&op.signature, &Plan::backward(op, derived, gradients), "Backward", false, items);
+            quote!(Fused::Formula(#pass))
+        });
+        composite = analysis.composite.as_ref().map(|(graph, gradients)| pass::steps(op, derived, graph, gradients));
+    }
+    if let Some(gradient) = written {
+        if let Some(Fused::Kernel(function)) = &gradient.fused {
+            let kernel = Binding::gradient(op, gradient, function).closure();
+            fused = Some(quote!(Fused::Kernel(#kernel)));
+        }
+        match &gradient.composite {
+            Composite::Rules { gradients, .. } => {
+                let rules = gradients.iter().map(rule::closure);
+                composite = Some(quote!(Composite::Rules(&[#(#rules),*])));
+            }
+            Composite::Function(function) => {
+                let function = Binding::gradient(op, gradient, function).closure();
+                composite = Some(quote!(Composite::Function(#function)));
+            }
+            Composite::Default | Composite::OptedOut => {}
+        }
+    }
+    let (fused, composite) = (option(fused), option(composite));
+    Some(quote!(Gradient { name: #name, inputs: &[#(#inputs),*], fused: #fused, composite: #composite }))
+}

@@ -1,0 +1,75 @@
+//! The rustdoc of generated items.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use crate::model::{Arg, Backward, Body, Literal, Op, Slot};
+use crate::retention::Analysis;
+
+pub(super) fn lines(text: &str) -> TokenStream {
+    let lines = text.lines().map(|line| format!(" {line}").trim_end().to_owned());
+    quote!(#(#[doc = #lines])*)
+}
+
+pub(super) fn function(analysis: &Analysis) -> TokenStream {
+    let op = analysis.op;
+    let mut paragraphs = vec![summary(op, op.doc.trim())];
+    if let Body::Formula(formula) = &op.body {
+        paragraphs.push(fenced(formula.text.trim_end()));
+    }
+    paragraphs.extend(op.signature.args.iter().filter(|arg| !arg.is_required()).map(|arg| format!("`{}` {}.", arg.name, default(arg))));
+    paragraphs.extend(retention(analysis));
+    paragraphs.push(format!("Defined at `{}`.", op.position));
+    lines(&paragraphs.join("\n\n"))
+}
+
+pub(super) fn method(op: &Op, function: &Ident) -> TokenStream {
+    let first_paragraph = op.doc.trim().split("\n\n").next().unwrap_or_default();
+    lines(&format!("{}\n\nSee [`{function}()`].", summary(op, first_paragraph)))
+}
+
+pub(super) fn setter(arg: &Arg) -> TokenStream {
+    lines(&format!("Sets `{}`, which {}.", arg.name, default(arg)))
+}
+
+fn summary(op: &Op, doc: &str) -> String {
+    if doc.is_empty() { format!("The op `{}`.", op.name) } else { doc.to_owned() }
+}
+
+fn default(arg: &Arg) -> String {
+    let value = match &arg.default {
+        None => return "is absent by default".to_owned(),
+        Some(Literal::Int(value)) => value.to_string(),
+        Some(Literal::Ints(values)) => format!("{values:?}"),
+        Some(Literal::Float(value)) => format!("{value:?}"),
+        Some(Literal::Bool(value)) => value.to_string(),
+        Some(Literal::Str(text)) => format!("{text:?}"),
+        Some(Literal::DType(dtype)) => format!("{dtype:?}").to_lowercase(),
+    };
+    format!("defaults to `{value}`")
+}
+
+fn retention(analysis: &Analysis) -> Option<String> {
+    let signature = &analysis.op.signature;
+    match analysis.op.backward {
+        Backward::None => return Some("It has no gradient.".to_owned()),
+        Backward::Through => return None,
+        Backward::Auto | Backward::Written(_) => {}
+    }
+    let name = |slot| match slot {
+        Slot::Arg(arg) => format!("`{}`", signature.args[arg].name),
+        Slot::Output(output) | Slot::OutputGrad(output) => format!("`{}`", signature.outputs[output].name),
+    };
+    let sentences = signature.differentiable_args().enumerate().map(|(index, arg)| {
+        let kept: Vec<_> = analysis.retained(index).into_iter().map(name).collect();
+        format!("The gradient of {} keeps {}.", name(Slot::Arg(arg)), if kept.is_empty() { "nothing".to_owned() } else { kept.join(", ") })
+    });
+    Some(sentences.collect::<Vec<_>>().join(" "))
+}
+
+/// A block that no backticks in the text can end.
+fn fenced(text: &str) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}text\n{text}\n{fence}")
+}

@@ -1,0 +1,82 @@
+//! Names, numbers and small enums as tokens.
+
+use proc_macro2::{Ident, Literal as Token, Span, TokenStream};
+use quote::quote;
+
+use crate::model::{DType, Literal, Slot};
+
+/// A name from YAML, which may be a Rust keyword.
+pub(super) fn ident(name: &str) -> Ident {
+    const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final \
+        fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct trait true try \
+        type typeof unsafe unsized use virtual where while yield";
+    if KEYWORDS.split(' ').any(|keyword| keyword == name) { Ident::new_raw(name, Span::call_site()) } else { Ident::new(name, Span::call_site()) }
+}
+
+/// The variant of a runtime enum that has the same name as this one of the model's.
+pub(super) fn variant(value: impl std::fmt::Debug) -> Ident {
+    ident(&format!("{value:?}"))
+}
+
+pub(super) fn index(value: usize) -> Token {
+    Token::usize_unsuffixed(value)
+}
+
+pub(super) fn int(value: i64) -> TokenStream {
+    if value == i64::MIN {
+        return quote!(i64::MIN);
+    }
+    let (sign, magnitude) = ((value < 0).then(|| quote!(-)), Token::u64_unsuffixed(value.unsigned_abs()));
+    quote!(#sign #magnitude)
+}
+
+pub(super) fn float(value: f64) -> TokenStream {
+    let sign = value.is_sign_negative().then(|| quote!(-));
+    match value.abs() {
+        magnitude if magnitude.is_nan() => quote!(f64::NAN),
+        f64::INFINITY => quote!(#sign f64::INFINITY),
+        // `Debug` has an exponent where `Display` would write three hundred zeros.
+        magnitude => {
+            let digits: Token = format!("{magnitude:?}").parse().unwrap_or_else(|_| Token::f64_unsuffixed(magnitude));
+            quote!(#sign #digits)
+        }
+    }
+}
+
+pub(super) fn dtype(dtype: DType) -> TokenStream {
+    let name = variant(dtype);
+    quote!(DType::#name)
+}
+
+pub(super) fn slot(slot: Slot) -> TokenStream {
+    let (name, position) = match slot {
+        Slot::Arg(position) => (quote!(Arg), index(position)),
+        Slot::Output(position) => (quote!(Output), index(position)),
+        Slot::OutputGrad(position) => (quote!(OutputGrad), index(position)),
+    };
+    quote!(Slot::#name(#position))
+}
+
+pub(super) fn literal(literal: &Literal) -> TokenStream {
+    let (name, value) = match literal {
+        Literal::Int(value) => (quote!(Int), int(*value)),
+        Literal::Ints(values) => {
+            let values = values.iter().map(|&value| int(value));
+            (quote!(Ints), quote!(&[#(#values),*]))
+        }
+        Literal::Float(value) => (quote!(Float), float(*value)),
+        Literal::Bool(value) => (quote!(Bool), quote!(#value)),
+        Literal::Str(text) => (quote!(Str), quote!(#text)),
+        Literal::DType(value) => (quote!(DType), dtype(*value)),
+    };
+    quote!(Literal::#name(#value))
+}
+
+pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
+    value.map_or_else(|| quote!(None), |value| quote!(Some(#value)))
+}
+
+/// One item as it is, or several as a tuple.
+pub(super) fn tuple(items: &[TokenStream]) -> TokenStream {
+    if let [only] = items { only.clone() } else { quote!((#(#items),*)) }
+}

@@ -1,0 +1,158 @@
+//! Carries gradients through a graph, newest node first, so that sums always happen in one order.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::node::Gradients;
+use super::{Edge, Leaf, Node};
+use crate::{Result, Tensor, ops};
+
+/// The nodes for which a gradient has arrived, by their order.
+#[derive(Default)]
+pub(super) struct Frontier {
+    nodes: BTreeMap<u64, (Arc<Node>, Gradients)>,
+    leaves: Vec<(Arc<Leaf>, Tensor)>,
+}
+
+impl Frontier {
+    pub(super) fn add(&mut self, edge: &Edge, gradient: Tensor) -> Result<()> {
+        match edge {
+            Edge::Leaf(leaf) => self.leaves.push((leaf.clone(), gradient)),
+            Edge::Node(node, output) => {
+                let entry = self.nodes.entry(node.order).or_insert_with(|| (node.clone(), smallvec![None; node.output_count()]));
+                add_to(&mut entry.1[*output], gradient)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add_to(sum: &mut Option<Tensor>, gradient: Tensor) -> Result<()> {
+    *sum = Some(match sum.take() {
+        Some(earlier) => ops::add(earlier, gradient)?,
+        None => gradient,
+    });
+    Ok(())
+}
+
+/// Tells edges apart. A leaf's address cannot be reused while the graph that leads to it lives.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum EdgeId {
+    Leaf(usize),
+    Node(u64, usize),
+}
+
+impl Edge {
+    fn id(&self) -> EdgeId {
+        match self {
+            Self::Leaf(leaf) => EdgeId::Leaf(Arc::as_ptr(leaf).addr()),
+            Self::Node(node, output) => EdgeId::Node(node.order, *output),
+        }
+    }
+}
+
+/// The tensors whose gradients were asked for, and the part of the graph that lies on the way to them.
+pub(super) struct Targets {
+    edges: Vec<Edge>,
+    found: HashMap<EdgeId, Option<Tensor>>,
+    on_the_way: HashMap<u64, bool>,
+}
+
+impl Targets {
+    pub(super) fn new(edges: Vec<Edge>, from: &Frontier) -> Self {
+        let mut targets = Self { found: edges.iter().map(|edge| (edge.id(), None)).collect(), edges, on_the_way: HashMap::new() };
+        for node in reachable(from.nodes.values().map(|(node, _)| node)) {
+            let leads = node.inputs.iter().any(|input| targets.are_beyond(&input.edge));
+            targets.on_the_way.insert(node.order, leads);
+        }
+        targets
+    }
+
+    fn are_beyond(&self, edge: &Edge) -> bool {
+        self.found.contains_key(&edge.id()) || matches!(edge, Edge::Node(node, _) if self.on_the_way.get(&node.order) == Some(&true))
+    }
+
+    /// Hands over the gradients, in the order in which they were asked for.
+    pub(super) fn take(&mut self) -> Vec<Option<Tensor>> {
+        let gradients = self.edges.iter().map(|edge| self.found[&edge.id()].clone()).collect();
+        self.found.values_mut().for_each(|found| *found = None);
+        gradients
+    }
+}
+
+/// The nodes that the roots lead to, oldest first.
+pub(crate) fn reachable<'a>(roots: impl Iterator<Item = &'a Arc<Node>>) -> Vec<&'a Node> {
+    let mut pending: BTreeMap<u64, &Node> = roots.map(|node| (node.order, &**node)).collect();
+    let mut found = Vec::new();
+    while let Some((_, node)) = pending.pop_last() {
+        found.push(node);
+        for input in &node.inputs {
+            if let Edge::Node(next, _) = &input.edge {
+                pending.insert(next.order, next);
+            }
+        }
+    }
+    found.reverse();
+    found
+}
+
+/// Runs up to the targets. With `rest`, it parks there whatever would have gone elsewhere.
+pub(super) fn run_to(mut frontier: Frontier, targets: &mut Targets, keep: bool, mut rest: Option<&mut Frontier>) -> Result<()> {
+    loop {
+        for (leaf, gradient) in frontier.leaves.drain(..) {
+            match targets.found.get_mut(&Edge::Leaf(leaf.clone()).id()) {
+                Some(sum) => add_to(sum, gradient)?,
+                None => rest.iter_mut().for_each(|rest| rest.leaves.push((leaf.clone(), gradient.clone()))),
+            }
+        }
+        let Some((order, (node, incoming))) = frontier.nodes.pop_last() else { return Ok(()) };
+        for (output, gradient) in incoming.iter().enumerate() {
+            if let Some(found) = targets.found.get_mut(&EdgeId::Node(order, output)) {
+                found.clone_from(gradient);
+            }
+        }
+        let selected: SmallVec<[bool; 8]> = node.inputs.iter().map(|input| targets.are_beyond(&input.edge)).collect();
+        if let Some(rest) = rest.as_mut().filter(|_| selected.contains(&false)) {
+            rest.nodes.insert(order, (node.clone(), incoming.clone()));
+        }
+        if selected.contains(&true) {
+            step(&mut frontier, &node, incoming, &selected, keep)?;
+        }
+    }
+}
+
+/// Runs to the leaves and adds to their sums, leaving out the edges that an earlier run to `done` has taken.
+pub(super) fn accumulate(mut frontier: Frontier, done: Option<&Targets>, keep: bool) -> Result<()> {
+    let mut touched = Touched(Vec::new());
+    loop {
+        for (leaf, gradient) in frontier.leaves.drain(..) {
+            touched.0.push(leaf.clone());
+            leaf.add(gradient)?;
+        }
+        let Some((_, (node, incoming))) = frontier.nodes.pop_last() else { break };
+        let selected = node.inputs.iter().map(|input| done.is_none_or(|done| !done.are_beyond(&input.edge)));
+        step(&mut frontier, &node, incoming, &selected.collect::<SmallVec<[bool; 8]>>(), keep)?;
+    }
+    touched.0.clear();
+    Ok(())
+}
+
+fn step(frontier: &mut Frontier, node: &Arc<Node>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<()> {
+    for (input, gradient) in node.inputs.iter().zip(node.backward(incoming, selected, keep)?) {
+        if let Some(gradient) = gradient {
+            frontier.add(&input.edge, gradient)?;
+        }
+    }
+    Ok(())
+}
+
+/// The leaves that hold part of a pass. If it ends early, by an error or a panic, no optimizer may use them.
+struct Touched(Vec<Arc<Leaf>>);
+
+impl Drop for Touched {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|leaf| leaf.mark_incomplete());
+    }
+}

@@ -1,0 +1,86 @@
+//! Where gradients end up.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use opforge_kernels::memory::Account;
+
+use super::Edge;
+use crate::{Result, Tensor, ensure};
+
+/// The running sum of the gradients of a parameter, or of a tensor that asked for them.
+#[derive(Default)]
+pub(crate) struct Leaf(Mutex<Sum>);
+
+#[derive(Default)]
+struct Sum {
+    /// Contiguous, and in at least f32.
+    total: Option<Tensor>,
+    incomplete: bool,
+}
+
+impl Leaf {
+    pub(crate) fn gradient(&self) -> Result<Option<Tensor>> {
+        self.update(|total| Ok(total.clone()))
+    }
+
+    /// Lends out the sum, to be scaled or replaced.
+    pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Option<Tensor>) -> Result<R>) -> Result<R> {
+        let mut sum = self.lock();
+        ensure!(!sum.incomplete, Autograd, "the gradient is incomplete because a backward pass failed; call zero_grad");
+        change(&mut sum.total)
+    }
+
+    pub(crate) fn add(&self, mut gradient: Tensor) -> Result<()> {
+        let dtype = gradient.dtype().compute();
+        let total = &mut self.lock().total;
+        if let Some(total) = total {
+            return total.add_in_place(&gradient);
+        }
+        match gradient.dtype() == dtype && gradient.unshared_buffer().is_some() {
+            true => gradient.buffer().recharge(None, Account::State),
+            false => gradient = gradient.copied(dtype, Account::State)?,
+        }
+        *total = Some(gradient.with_edge(None));
+        Ok(())
+    }
+
+    pub(crate) fn mark_incomplete(&self) {
+        self.lock().incomplete = true;
+    }
+
+    pub(crate) fn clear(&self) {
+        *self.lock() = Sum::default();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Sum> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Tensor {
+    /// The same values as a new starting point of the graph, whose gradient [`Tensor::grad`] gives after backward.
+    pub fn requiring_grad(self) -> Result<Self> {
+        ensure!(self.dtype().is_float(), DType, "only a float can have a gradient, not {:?}", self.meta());
+        let dtype = self.dtype();
+        Ok(self.converted(dtype)?.with_edge(Some(Edge::Leaf(Arc::default()))))
+    }
+
+    /// Whether a gradient would flow through it.
+    pub fn requires_grad(&self) -> bool {
+        self.edge().is_some()
+    }
+
+    /// The sum of the gradients that have reached a tensor made by [`Tensor::requiring_grad`], if any has.
+    ///
+    /// # Errors
+    /// For the result of an op, whose gradient is not kept: ask [`Backward::gradients`](super::Backward::gradients).
+    pub fn grad(&self) -> Result<Option<Self>> {
+        match self.edge() {
+            None => Ok(None),
+            Some(Edge::Leaf(leaf)) => leaf.gradient()?.map(|total| total.converted(self.dtype())).transpose(),
+            Some(Edge::Node(..)) => {
+                crate::bail!(Autograd, "the gradient of an op's result is not kept; ask Backward::gradients for it")
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Gradients.
+//!
+//! An op whose input wants a gradient leaves a node that holds only the tensors which the wanted gradients read.
+//! [`Tensor::backward`](crate::Tensor::backward) covers most needs; [`Backward`] has the options.
+
+mod backward;
+mod engine;
+mod leaf;
+mod mode;
+mod node;
+mod rule;
+mod saved;
+
+pub use backward::{Backward, WeightHalf};
+pub(crate) use leaf::Leaf;
+pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
+pub(crate) use mode::opaque;
+pub(crate) use node::{Draft, Edge, Node};

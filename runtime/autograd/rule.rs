@@ -1,0 +1,64 @@
+//! Chooses between a gradient's fused body and its composite rule, and runs it.
+
+use opforge_kernels::Scalar;
+use opforge_kernels::memory::Account;
+
+use super::mode::{composite_setting, note_rule};
+use super::{RuleKind, is_grad_enabled, opaque};
+use crate::op::def::{Composite, Fused, Gradient, OpDef};
+use crate::op::{Context, Frame, Value, run_formula_backward, run_steps};
+use crate::{Result, Tensor, bail, ensure, ops};
+
+pub(super) fn choose(op: &OpDef, gradient: &Gradient) -> Result<RuleKind> {
+    let setting = composite_setting(op);
+    if is_grad_enabled() {
+        let name = gradient.name;
+        ensure!(gradient.composite.is_some(), Autograd, "`{name}` has no composite rule, so it has no second derivative");
+        ensure!(setting != Some(false), Autograd, "`{name}` is opted out of composite mode, so it has no second derivative");
+        return Ok(RuleKind::Composite);
+    }
+    let composite = gradient.fused.is_none() || gradient.composite.is_some() && setting == Some(true);
+    Ok(if composite { RuleKind::Composite } else { RuleKind::Fused })
+}
+
+/// One value for each of the gradient's inputs.
+pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Vec<Value>> {
+    note_rule(context.op.name, kind);
+    match (kind, &gradient.fused, &gradient.composite) {
+        (RuleKind::Fused, Some(Fused::Formula(pass)), _) => run_formula_backward(context, gradient, pass, frame),
+        (RuleKind::Fused, Some(Fused::Kernel(kernel)), _) => opaque(|| kernel(context, frame)),
+        (_, _, Some(Composite::Steps { steps, results })) => run_steps(context, gradient, steps, results, frame),
+        (_, _, Some(Composite::Function(function))) => function(context, frame),
+        (_, _, Some(Composite::Rules(rules))) => {
+            fill_absent_gradients(frame)?;
+            let run = |(input, rule): (_, &crate::op::def::Rule)| if context.wants_arg(input) { rule(context, frame) } else { Ok(Value::None) };
+            gradient.inputs.iter().map(|input| input.arg).zip(*rules).map(run).collect()
+        }
+        (_, _, None) => unreachable!("a gradient has at least one body"),
+    }
+}
+
+/// A rule in YAML has no way to ask, so the gradient of an unused output reaches it as one zero, broadcast.
+fn fill_absent_gradients(frame: &mut Frame) -> Result<()> {
+    let outputs = frame.outputs.iter().flat_map(Value::items);
+    for (gradient, output) in frame.output_grads.iter_mut().flat_map(Value::items_mut).zip(outputs) {
+        if let Some((shape, dtype)) = output.shape_and_dtype().filter(|(_, dtype)| gradient.is_none() && dtype.is_float()) {
+            let zero = Tensor::filled(&[], dtype, Scalar::Int(0), Account::Activations)?;
+            *gradient = zero.restrided(shape, &vec![0; shape.len()], 0)?.into();
+        }
+    }
+    Ok(())
+}
+
+/// Brings what a rule gave to the shape and dtype of its input. This is where broadcasting is undone.
+pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tensor> {
+    let (Value::Tensor(mut gradient), Some((shape, dtype))) = (gradient, input.shape_and_dtype()) else {
+        bail!(Autograd, "the gradient of {name} is wanted, but none was returned")
+    };
+    if gradient.shape() != shape {
+        let summable = opforge_kernels::layout::broadcast_shapes(shape, gradient.shape()).is_some_and(|both| both[..] == *gradient.shape());
+        ensure!(summable, Autograd, "the gradient of {name} has shape {:?}, which cannot be summed to {shape:?}", gradient.shape());
+        gradient = ops::sum_to_size(gradient, shape)?;
+    }
+    if gradient.dtype() == dtype { Ok(gradient) } else { ops::cast(gradient, dtype) }
+}

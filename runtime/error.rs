@@ -1,0 +1,152 @@
+//! The one error type.
+
+use std::fmt;
+use std::panic::Location;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Where in the user's code an op was called.
+pub(crate) type Site = &'static Location<'static>;
+
+/// What went wrong. An op's error names the op, its arguments with their shapes, and the line that called it.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    /// The calls in which it arose, innermost first.
+    calls: Vec<(&'static str, String)>,
+    site: Option<Site>,
+    needed_bytes: Option<usize>,
+}
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Shapes that do not fit together, or a dimension that does not exist.
+    Shape,
+    /// A dtype that the op does not take.
+    DType,
+    /// An attribute or option with a bad value.
+    Argument,
+    /// An index out of range.
+    Index,
+    /// A size that overflows or cannot be allocated.
+    Memory,
+    /// A memory budget that cannot be met. See [`Error::needed_bytes`].
+    Budget,
+    /// A gradient that cannot be computed or used.
+    Autograd,
+    /// A file that cannot be read or written.
+    Io,
+    /// A file whose contents are damaged, or do not match the model.
+    Format,
+    /// Anything else, such as a kernel that breaks its own declaration.
+    Other,
+}
+
+impl Error {
+    /// An error for a kernel, a shape rule or a model to return. The runtime adds the op and its arguments.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, message: message.to_string(), calls: Vec::new(), site: None, needed_bytes: None }))
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The op or backward entry that failed, as the user called it.
+    pub fn op(&self) -> Option<&str> {
+        self.0.calls.last().map(|(name, _)| *name)
+    }
+
+    /// For [`ErrorKind::Budget`], a lower bound on a budget that would do.
+    pub fn needed_bytes(&self) -> Option<usize> {
+        self.0.needed_bytes
+    }
+
+    /// Puts what was being done, such as a file's name, before the message.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    #[cold]
+    pub(crate) fn in_call(mut self, name: &'static str, arguments: String, site: Site) -> Self {
+        self.0.calls.push((name, arguments));
+        self.0.site = Some(site);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(op) = self.op() {
+            write!(f, "{op}: ")?;
+        }
+        f.write_str(&self.0.message)?;
+        for (name, arguments) in &self.0.calls {
+            write!(f, "\n  in {name}({arguments})")?;
+        }
+        self.0.site.map_or(Ok(()), |site| write!(f, "\n  at {site}"))
+    }
+}
+
+/// Reads as [`Display`](fmt::Display) does, since this is what `unwrap` and `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<opforge_kernels::Error> for Error {
+    fn from(error: opforge_kernels::Error) -> Self {
+        use opforge_kernels::Error as Cause;
+        let kind = match error {
+            Cause::TooLarge(_) | Cause::OutOfMemory(_) => ErrorKind::Memory,
+            Cause::TooManyDims(_) => ErrorKind::Shape,
+            Cause::IndexOutOfRange { .. } => ErrorKind::Index,
+            Cause::DivisionByZero => ErrorKind::Argument,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}
+
+/// Returns an [`Error`] of the named [`ErrorKind`], with a formatted message.
+#[macro_export]
+macro_rules! bail {
+    ($kind:ident, $($message:tt)+) => {
+        return ::core::result::Result::Err($crate::Error::new($crate::ErrorKind::$kind, ::core::format_args!($($message)+)))
+    };
+}
+
+/// Calls [`bail!`] unless a condition holds.
+///
+/// ```
+/// fn half(size: usize) -> opforge::Result<usize> {
+///     opforge::ensure!(size % 2 == 0, Shape, "the size must be even, not {size}");
+///     Ok(size / 2)
+/// }
+/// assert!(half(3).is_err());
+/// ```
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let true = $condition else { $crate::bail!($kind, $($message)+) };
+    };
+}

@@ -1,0 +1,75 @@
+//! The one path that every op call takes.
+
+use std::panic::Location;
+
+use opforge_kernels::random::Key;
+use smallvec::SmallVec;
+
+use super::def::{Body, OpDef};
+use super::{Context, Frame, Value, check, describe, formula};
+use crate::autograd::{self, Draft};
+use crate::error::Site;
+use crate::{Result, Tensor, bail, random};
+
+/// The results of a call, with a `Tensor[]` spread out.
+pub type Outputs = SmallVec<[Tensor; 2]>;
+
+/// Calls an op with one value for each argument, where [`Value::None`] takes the default.
+#[track_caller]
+#[inline]
+pub fn call(op: &'static OpDef, args: &mut [Value]) -> Result<Outputs> {
+    call_at(op, args, Location::caller())
+}
+
+pub(super) fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
+    run(op, args, site).map_err(|error| error.in_call(op.name, describe(op, args), site))
+}
+
+fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
+    let dtype = check::prepare(op, args)?;
+    let mut context = Context { op, site, key: Key::from_bits(0), dtype, wanted: 0, inferred: Vec::new() };
+    check::requirements(&context, &Frame::forward(args))?;
+    if let Body::Invoke(rule) = op.body {
+        return tensors_of(rule(&context, &Frame::forward(args))?);
+    }
+    if op.random {
+        context.key = random::next_key();
+    }
+    let draft = Draft::new(&mut context, args);
+    let mut outputs = execute(&mut context, args)?;
+    if let Some(draft) = draft {
+        draft.finish(&mut outputs);
+    }
+    if !op.returns_list() {
+        outputs.truncate(op.visible_outputs());
+    }
+    Ok(outputs)
+}
+
+/// Runs a formula or a kernel on checked arguments, and records nothing.
+pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
+    match &context.op.body {
+        Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args),
+        Body::Kernel { run, infer_meta } => autograd::opaque(|| {
+            let frame = Frame::forward(args);
+            if let Some(infer_meta) = infer_meta {
+                context.inferred = infer_meta(context, &frame)?;
+            }
+            let outputs: Outputs = run(context, &frame)?.into_iter().map(|tensor| tensor.with_edge(None)).collect();
+            check::results(context, args, &outputs)?;
+            Ok(outputs)
+        }),
+        Body::Invoke(_) => unreachable!("an invoke is only the calls that it makes"),
+    }
+}
+
+fn tensors_of(value: Value) -> Result<Outputs> {
+    let tensor = |item| match item {
+        Value::Tensor(tensor) => Ok(tensor),
+        other => bail!(Other, "the body gave {other:?} where a tensor was expected"),
+    };
+    match value {
+        Value::List(items) => items.into_iter().map(tensor).collect(),
+        single => Ok(smallvec::smallvec![tensor(single)?]),
+    }
+}

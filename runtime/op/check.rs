@@ -1,0 +1,159 @@
+//! Checks a call's arguments against the op's signature, and its results too.
+
+use opforge_kernels::Scalar;
+
+use super::def::{Arg, Body, DTypes, OpDef, OutputDType, Role, Type};
+use super::{Context, Frame, Value};
+use crate::{DType, Result, Tensor, bail, ensure};
+
+/// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have.
+pub(super) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
+    let mut shared: Option<(&str, DType)> = None;
+    let mut numbers = None;
+    for (arg, value) in op.args.iter().zip(args.iter_mut()) {
+        coerce(arg, value)?;
+        let (Type::Tensor(role, _) | Type::Tensors(role)) = arg.ty else { continue };
+        for tensor in value.items().iter().filter_map(Value::tensor) {
+            let (name, dtype) = (arg.name, tensor.dtype());
+            match role {
+                Role::Shared if tensor.view().is_number => numbers = numbers.filter(|_| !dtype.is_float()).or(Some((name, dtype))),
+                Role::Shared => {
+                    let (first, expected) = *shared.get_or_insert((name, dtype));
+                    ensure!(dtype == expected, DType, "{first} is {expected} but {name} is {dtype}; cast one of them");
+                }
+                Role::Index => {
+                    ensure!(dtype == DType::I64, DType, "{name} must be i64, not {dtype}");
+                }
+                Role::Mask => {
+                    ensure!(dtype == DType::Bool, DType, "{name} must be bool, not {dtype}");
+                }
+                Role::Mixed => {
+                    ensure!(dtype.is_float() || tensor.view().is_number, DType, "{name} must be a float, not {dtype}");
+                }
+                Role::Any => {}
+            }
+        }
+    }
+    let (name, dtype) = match (shared, numbers) {
+        (Some((first, dtype)), Some((name, number))) if !dtype.is_float() && (number.is_float() || dtype == DType::Bool) => {
+            bail!(DType, "{first} is {dtype}, which cannot hold the number given for {name}; cast it to a float")
+        }
+        (Some(shared), _) => shared,
+        (None, Some((_, DType::I64))) if op.dtypes.int => return Ok(DType::I64),
+        (None, Some((name, _))) => (name, DType::F32),
+        (None, None) => return Ok(DType::F32),
+    };
+    ensure!(op.dtypes.allows(dtype), DType, "{name} must be {}, not {dtype}", op.dtypes.describe());
+    if numbers.is_some() && matches!(op.body, Body::Kernel { .. }) {
+        give_numbers_a_buffer(op, args, dtype)?;
+    }
+    Ok(dtype)
+}
+
+fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
+    let name = arg.name;
+    *value = match (arg.ty, &*value) {
+        (Type::Tensor(..), Value::Tensor(_))
+        | (Type::Int, Value::Int(_))
+        | (Type::Ints, Value::Ints(_))
+        | (Type::Float, Value::Float(_))
+        | (Type::Bool, Value::Bool(_))
+        | (Type::DType, Value::DType(_)) => return Ok(()),
+        (Type::Tensors(_), Value::List(items)) if items.iter().all(|item| item.tensor().is_some()) => return Ok(()),
+        (_, Value::None) => match arg.default {
+            Some(default) => default.to_value(),
+            None if arg.optional => return Ok(()),
+            None => bail!(Argument, "{name} is missing"),
+        },
+        (Type::Tensor(..), &Value::Int(number)) => Tensor::number(Scalar::Int(number)).into(),
+        (Type::Tensor(..), &Value::Float(number)) => Tensor::number(Scalar::Float(number)).into(),
+        (Type::Tensors(_), Value::Ints(none)) if none.is_empty() => Value::List(Vec::new()),
+        (Type::Ints, Value::List(none)) if none.is_empty() => Value::Ints(Vec::new()),
+        (Type::Ints, &Value::Int(only)) => Value::Ints(vec![only]),
+        (Type::Float, &Value::Int(whole)) => Value::Float(whole as f64),
+        (Type::Str(choices), Value::Str(text)) => match choices.iter().find(|choice| *choice == text) {
+            Some(&choice) => choice.into(),
+            None => bail!(Argument, "{name} must be one of {choices:?}, not {text:?}"),
+        },
+        (Type::DType, Value::Str(text)) if let Some(dtype) = DType::from_name(text) => dtype.into(),
+        (ty, other) => bail!(Argument, "{name} must be {}, not {other:?}", ty.describe()),
+    };
+    Ok(())
+}
+
+/// A formula converts a number as it reads it, but a hand-written kernel expects the dtype that it was promised.
+fn give_numbers_a_buffer(op: &OpDef, args: &mut [Value], dtype: DType) -> Result<()> {
+    let shared = op.args.iter().zip(args).filter(|(arg, _)| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared)));
+    for item in shared.flat_map(|(_, value)| value.items_mut()) {
+        if let Value::Tensor(tensor) = item {
+            *tensor = tensor.clone().converted(dtype)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn requirements(context: &Context, frame: &Frame) -> Result<()> {
+    for requirement in context.op.requirements {
+        ensure!(matches!((requirement.holds)(context, frame)?, Value::Bool(true)), Argument, "{}", requirement.message);
+    }
+    Ok(())
+}
+
+pub(super) fn output_dtype(context: &Context, args: &[Value], output: usize) -> DType {
+    match context.op.outputs[output].dtype {
+        OutputDType::Shared => context.dtype,
+        OutputDType::Compute if context.dtype == DType::F64 => DType::F64,
+        OutputDType::Compute => DType::F32,
+        OutputDType::Fixed(dtype) => dtype,
+        OutputDType::Arg(arg) => match args[arg].items().first() {
+            Some(&Value::DType(dtype)) => dtype,
+            first => first.and_then(Value::shape_and_dtype).map_or(context.dtype, |(_, dtype)| dtype),
+        },
+    }
+}
+
+/// Holds a hand-written kernel to what its shape rule, or else its entry, says of the results.
+pub(super) fn results(context: &Context, args: &[Value], outputs: &[Tensor]) -> Result<()> {
+    let op = context.op;
+    if matches!(op.body, Body::Kernel { infer_meta: Some(_), .. }) {
+        let agrees = outputs.iter().map(Tensor::meta).eq(context.inferred.iter().cloned());
+        ensure!(agrees, Other, "the kernel returned {outputs:?}, but `infer_meta` gave {:?}", context.inferred);
+        return Ok(());
+    }
+    for (index, tensor) in outputs.iter().enumerate() {
+        let output = if op.returns_list() { 0 } else { index };
+        let (name, declared) = (op.outputs[output].name, output_dtype(context, args, output));
+        ensure!(tensor.dtype() == declared, Other, "the kernel returned {:?} for {name}, which is declared {declared}", tensor.meta());
+    }
+    Ok(())
+}
+
+impl DTypes {
+    pub(crate) fn allows(self, dtype: DType) -> bool {
+        match dtype {
+            DType::I64 => self.int,
+            DType::Bool => self.bool,
+            _ => self.float,
+        }
+    }
+
+    fn describe(self) -> String {
+        let names = [(self.float, "a float"), (self.int, "i64"), (self.bool, "bool")];
+        names.iter().filter(|(allowed, _)| *allowed).map(|(_, name)| *name).collect::<Vec<_>>().join(" or ")
+    }
+}
+
+impl Type {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Tensor(..) => "a tensor",
+            Self::Tensors(_) => "a list of tensors",
+            Self::Int => "an int",
+            Self::Ints => "a list of ints",
+            Self::Float => "a float",
+            Self::Bool => "a bool",
+            Self::Str(_) => "a string",
+            Self::DType => "a dtype",
+        }
+    }
+}

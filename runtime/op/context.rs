@@ -1,0 +1,108 @@
+//! What a body is told about the call that it serves.
+
+use opforge_kernels::isa::Float;
+use opforge_kernels::random::{self, Key};
+
+use super::Value;
+use super::def::{OpDef, Slot};
+use crate::error::Site;
+use crate::{DType, Error, ErrorKind, Meta, Result, Tensor};
+
+/// The first argument of a hand-written kernel.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) op: &'static OpDef,
+    pub(crate) site: Site,
+    pub(crate) key: Key,
+    /// That of the shared arguments.
+    pub(crate) dtype: DType,
+    /// A bit for each argument whose gradient is wanted.
+    pub(crate) wanted: u64,
+    pub(crate) inferred: Vec<Meta>,
+}
+
+impl Context {
+    /// Whether the gradient of the named argument is wanted: now in a gradient kernel, or later in a forward one.
+    pub fn wants(&self, argument: &str) -> bool {
+        self.op.args.iter().position(|arg| arg.name == argument).is_some_and(|arg| self.wants_arg(arg))
+    }
+
+    /// The shape and dtype that the op's `infer_meta` gave one of its outputs.
+    pub fn output(&self, index: usize) -> Result<&Meta> {
+        let missing = || Error::new(ErrorKind::Other, format_args!("no `infer_meta` has described output {index}"));
+        self.inferred.get(index).ok_or_else(missing)
+    }
+
+    /// Fills `values` from `[0, 1)`, starting at element `first` of the call's random draw. The op must be declared
+    /// `random`. Its gradient kernel, and a replay, get the same numbers.
+    pub fn fill_uniform<F: Float>(&self, first: usize, values: &mut [F]) -> Result<()> {
+        crate::ensure!(self.op.random, Other, "the kernel draws random numbers, but the op lacks `random: true`");
+        random::fill_uniform(self.key, first as u64, 1, values);
+        Ok(())
+    }
+
+    pub(crate) fn wants_arg(&self, arg: usize) -> bool {
+        self.wanted >> arg & 1 == 1
+    }
+}
+
+/// A tensor in a gradient kernel that was kept only if a gradient that `reads` it is wanted.
+#[derive(Clone, Debug)]
+pub struct Retained {
+    pub(crate) meta: Meta,
+    pub(crate) data: Option<Tensor>,
+}
+
+impl Retained {
+    /// The tensor.
+    ///
+    /// # Errors
+    /// If no wanted gradient declared that it reads it.
+    pub fn data(&self) -> Result<&Tensor> {
+        let message = "the kernel read a tensor that no wanted gradient lists under `reads`";
+        self.data.as_ref().ok_or_else(|| Error::new(ErrorKind::Other, message))
+    }
+}
+
+impl std::ops::Deref for Retained {
+    type Target = Meta;
+
+    fn deref(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+/// The values that a body may name. Forward, there are only arguments.
+pub struct Frame<'a> {
+    pub(crate) args: &'a mut [Value],
+    pub(crate) outputs: &'a mut [Value],
+    pub(crate) output_grads: &'a mut [Value],
+}
+
+impl<'a> Frame<'a> {
+    pub(crate) fn forward(args: &'a mut [Value]) -> Self {
+        Self { args, outputs: &mut [], output_grads: &mut [] }
+    }
+}
+
+impl std::ops::Index<Slot> for Frame<'_> {
+    type Output = Value;
+
+    fn index(&self, slot: Slot) -> &Value {
+        match slot {
+            Slot::Arg(index) => &self.args[index],
+            Slot::Output(index) => &self.outputs[index],
+            Slot::OutputGrad(index) => &self.output_grads[index],
+        }
+    }
+}
+
+impl std::ops::IndexMut<Slot> for Frame<'_> {
+    fn index_mut(&mut self, slot: Slot) -> &mut Value {
+        match slot {
+            Slot::Arg(index) => &mut self.args[index],
+            Slot::Output(index) => &mut self.outputs[index],
+            Slot::OutputGrad(index) => &mut self.output_grads[index],
+        }
+    }
+}

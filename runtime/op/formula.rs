@@ -1,0 +1,159 @@
+//! Hands a formula's tensors to the kernel driver, forward and backward.
+
+use opforge_kernels::formula::{self, Input, Launch, Level, Output, Read, Sink, Write};
+use opforge_kernels::memory::Account;
+use opforge_kernels::{DType, Scalar};
+use smallvec::SmallVec;
+
+use super::def::{Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot};
+use super::space::Space;
+use super::{Context, Frame, Outputs, Value, check};
+use crate::{Meta, Result, Tensor};
+
+type Few<T> = SmallVec<[T; 3]>;
+
+/// A tensor that a pass is to write.
+struct Wanted {
+    meta: Meta,
+    placement: Placement,
+}
+
+pub(super) fn run_forward(context: &Context, reduce: Option<&Reduce>, pass: &Pass, args: &mut [Value]) -> Result<Outputs> {
+    let space = Space::new(context.op, reduce, args)?;
+    let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
+        (!output.intermediate || context.wanted != 0).then(|| Wanted {
+            meta: Meta::new(&space.output_shape(output.placement), check::output_dtype(context, args, index)),
+            placement: output.placement,
+        })
+    });
+    let wanted: Few<_> = wanted.collect();
+    Ok(launch(context, pass, &space, &mut Frame::forward(args), &wanted)?.into_iter().flatten().collect())
+}
+
+/// The gradients, each summed to its input's shape.
+pub(crate) fn run_backward(context: &Context, gradient: &Gradient, pass: &Pass, frame: &mut Frame) -> Result<Vec<Value>> {
+    let space = space_of(context, frame)?;
+    let mut passed = Few::new();
+    let mut wanted = Few::new();
+    for (index, input) in gradient.inputs.iter().enumerate() {
+        let own = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg));
+        let placement = context.op.placement(Slot::Arg(input.arg));
+        let own = own.map(|(shape, dtype)| Wanted { meta: Meta::new(shape, dtype), placement });
+        let view = own.as_ref().and_then(|own| as_view(context, pass, &space, frame, index, own));
+        wanted.push(own.filter(|_| view.is_none()));
+        passed.push(view);
+    }
+    if wanted.iter().all(Option::is_none) {
+        return Ok(passed.into_iter().map(Value::from).collect());
+    }
+    let computed = launch(context, pass, &space, frame, &wanted)?;
+    Ok(passed.into_iter().zip(computed).map(|(passed, computed)| passed.or(computed).into()).collect())
+}
+
+pub(super) fn space_of(context: &Context, frame: &Frame) -> Result<Space> {
+    let Body::Formula { reduce, .. } = &context.op.body else { unreachable!("only a formula has a formula gradient") };
+    Space::new(context.op, reduce.as_ref(), frame.args)
+}
+
+/// A gradient that is only an incoming one, perhaps repeated along the row, needs no kernel and no memory.
+fn as_view(context: &Context, pass: &Pass, space: &Space, frame: &Frame, index: usize, wanted: &Wanted) -> Option<Tensor> {
+    let stage = pass.program.stages.iter().rfind(|stage| stage.level == Level::Element)?;
+    let slot = stage.writes.iter().find_map(|write| match *write {
+        Write::Passed(read, Sink::Output(output)) if output == index => match stage.reads[read] {
+            Read::Input(input) => Some(pass.inputs[input]),
+            _ => None,
+        },
+        _ => None,
+    })?;
+    let source = frame[slot].tensor().filter(|source| source.dtype() == wanted.meta.dtype() && !source.view().is_number)?;
+    if wanted.meta.shape() != &space.shape[..] {
+        return None;
+    }
+    if source.shape() == wanted.meta.shape() {
+        return Some(source.clone());
+    }
+    let strides = space.align(context.op.placement(slot), source.shape(), source.strides(), 0);
+    source.restrided(&space.shape, &strides, 0).ok()
+}
+
+pub(super) fn scalar(source: ScalarSource, space: &Space, frame: &Frame) -> Scalar {
+    match source {
+        ScalarSource::Arg(arg) => match frame.args[arg] {
+            Value::Float(value) => Scalar::Float(value),
+            Value::Int(value) => Scalar::Int(value),
+            Value::Bool(value) => Scalar::Int(value.into()),
+            _ => Scalar::Int(0),
+        },
+        ScalarSource::Present(slot) => Scalar::Int((!frame[slot].is_none()).into()),
+        ScalarSource::Chosen(arg, choice) => Scalar::Int(matches!(&frame.args[arg], Value::Str(text) if text == choice).into()),
+        ScalarSource::Count => Scalar::Int(space.count() as i64),
+    }
+}
+
+/// f64 if any tensor is, and otherwise what the shared dtype computes in.
+pub(super) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
+    let is_f64 = |value: &Value| match value {
+        Value::Tensor(tensor) => tensor.dtype() == DType::F64 && !tensor.view().is_number,
+        Value::Meta(meta) => meta.dtype() == DType::F64,
+        _ => false,
+    };
+    if context.dtype != DType::I64 && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
+}
+
+fn launch(context: &Context, pass: &Pass, space: &Space, frame: &mut Frame, wanted: &[Option<Wanted>]) -> Result<Few<Option<Tensor>>> {
+    let mut compute = compute_dtype(context, frame);
+    // An f32 counts exactly only this far.
+    if compute == DType::F32 && space.count() > 1 << 24 && pass.program.stages.iter().any(|stage| stage.reads.contains(&Read::Index)) {
+        compute = DType::F64;
+    }
+    let scalars: SmallVec<[Scalar; 4]> = pass.scalars.iter().map(|&source| scalar(source, space, frame)).collect();
+
+    let mut reused = Few::<(Slot, usize)>::new();
+    let mut tensors = Few::new();
+    for (index, wanted) in wanted.iter().enumerate() {
+        tensors.push(match wanted {
+            None => None,
+            Some(wanted) => Some(match take_dying_input(context, pass, space, frame, wanted) {
+                Some((slot, tensor)) => {
+                    reused.push((slot, index));
+                    tensor
+                }
+                None => Tensor::allocate(wanted.meta.shape(), wanted.meta.dtype(), Account::Activations)?,
+            }),
+        });
+    }
+
+    let inputs = pass.inputs.iter().map(|&slot| match (frame[slot].tensor(), reused.iter().find(|(taken, _)| *taken == slot)) {
+        (Some(tensor), _) => tensor.as_input(space.align(context.op.placement(slot), tensor.shape(), tensor.strides(), 0)),
+        (None, Some(&(_, output))) => Input::InPlace(output),
+        // Absent, or read only by a gradient that is not wanted.
+        (None, None) => Input::Constant(Scalar::Int(0)),
+    });
+    let inputs: Few<_> = inputs.collect();
+    let outputs = tensors.iter_mut().zip(wanted).map(|(tensor, wanted)| {
+        let (tensor, wanted) = (tensor.as_mut()?, wanted.as_ref()?);
+        let strides = space.align(wanted.placement, tensor.shape(), tensor.strides(), 0);
+        Some(Output { bytes: tensor.unshared_buffer()?.as_mut_slice(), dtype: wanted.meta.dtype(), offset: 0, strides })
+    });
+    let launch = Launch { shape: &space.shape, reduced: space.reduced, compute, scalars: &scalars, inputs: &inputs, key: context.key };
+    formula::run(&pass.program, &launch, &mut outputs.collect::<Few<_>>())?;
+    Ok(tensors)
+}
+
+/// Takes an input that nothing else can see and whose buffer suits an output, leaving its shape in the frame.
+fn take_dying_input(context: &Context, pass: &Pass, space: &Space, frame: &mut Frame, wanted: &Wanted) -> Option<(Slot, Tensor)> {
+    if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] {
+        return None;
+    }
+    let slot = pass.inputs.iter().copied().find(|&slot| match &mut frame[slot] {
+        Value::Tensor(tensor) if context.op.placement(slot) == Placement::Element => {
+            let suits = tensor.dtype() == wanted.meta.dtype() && tensor.shape() == wanted.meta.shape();
+            suits && tensor.unshared_buffer().is_some_and(|buffer| buffer.is_current_activation())
+        }
+        _ => false,
+    })?;
+    match std::mem::replace(&mut frame[slot], Value::Meta(wanted.meta.clone())) {
+        Value::Tensor(tensor) => Some((slot, tensor.with_edge(None))),
+        _ => None,
+    }
+}

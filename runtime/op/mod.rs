@@ -1,0 +1,25 @@
+//! Ops as data: what the generator says of each, and the one path by which all of them are called.
+
+mod arguments;
+pub mod builtin;
+mod call;
+mod check;
+mod context;
+pub mod def;
+mod formula;
+pub mod glue;
+mod space;
+mod steps;
+mod table;
+mod value;
+
+pub use arguments::{Int, Ints, OptionalTensor};
+pub(crate) use arguments::sizes;
+pub use call::{Outputs, call};
+pub(crate) use call::execute;
+pub use context::{Context, Frame, Retained};
+pub(crate) use formula::run_backward as run_formula_backward;
+pub(crate) use steps::run as run_steps;
+pub use table::{Op, OpTable};
+pub use value::Value;
+pub(crate) use value::describe;

@@ -1,0 +1,147 @@
+//! The one mutable thing: a parameter.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use opforge_kernels::memory::Account;
+
+use crate::autograd::{Edge, Leaf};
+use crate::{DType, Meta, Result, Tensor, ensure};
+
+/// A shared cell that holds a weight and its gradient.
+///
+/// A clone is the same parameter, which is how weights are tied. An op reads the value that it has at the time of the
+/// call, and its gradient still sees that value after the parameter has been updated.
+#[derive(Clone)]
+pub struct Param(Arc<Cell>);
+
+struct Cell {
+    /// Leads to `leaf` unless the parameter is frozen.
+    value: RwLock<Tensor>,
+    leaf: Arc<Leaf>,
+}
+
+impl Param {
+    /// A trainable parameter, which must be a float.
+    pub fn new(value: Tensor) -> Result<Self> {
+        let param = Self::frozen(value)?;
+        param.set_trainable(true)?;
+        Ok(param)
+    }
+
+    /// A parameter that is not trained, such as a running statistic.
+    pub fn frozen(value: Tensor) -> Result<Self> {
+        Ok(Self(Arc::new(Cell { value: RwLock::new(as_state(value)?), leaf: Arc::default() })))
+    }
+
+    /// The current value, through which a gradient reaches the parameter unless it is frozen.
+    pub fn tensor(&self) -> Tensor {
+        self.read().clone()
+    }
+
+    /// The shape and dtype.
+    pub fn meta(&self) -> Meta {
+        self.read().meta()
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.read().dtype()
+    }
+
+    /// Replaces the value with another of the same shape and dtype.
+    pub fn set(&self, value: Tensor) -> Result<()> {
+        let (own, new) = (self.meta(), value.meta());
+        ensure!(own.shape() == new.shape(), Shape, "cannot set a parameter that is {own:?} to a tensor that is {new:?}");
+        ensure!(own.dtype() == new.dtype(), DType, "cannot set a parameter that is {own:?} to a tensor that is {new:?}");
+        self.replace(value)
+    }
+
+    /// Whether gradients reach it.
+    pub fn is_trainable(&self) -> bool {
+        self.read().requires_grad()
+    }
+
+    /// Freezes or thaws it. Freezing drops its gradient.
+    pub fn set_trainable(&self, trainable: bool) -> Result<()> {
+        let mut value = self.write();
+        ensure!(!trainable || value.dtype().is_float(), DType, "only a float can be trained, not {:?}", value.meta());
+        *value = value.clone().with_edge(trainable.then(|| Edge::Leaf(self.0.leaf.clone())));
+        if !trainable {
+            self.zero_grad();
+        }
+        Ok(())
+    }
+
+    /// The sum of the gradients since [`Param::zero_grad`], in f32 for a half. It is absent if none has arrived.
+    ///
+    /// # Errors
+    /// If a backward pass failed after adding to it, so that it is incomplete.
+    pub fn grad(&self) -> Result<Option<Tensor>> {
+        self.0.leaf.gradient()
+    }
+
+    /// Drops the gradient.
+    pub fn zero_grad(&self) {
+        self.0.leaf.clear();
+    }
+
+    /// As [`Param::set`], but of any shape and float dtype.
+    pub(crate) fn replace(&self, value: Tensor) -> Result<()> {
+        let new = as_state(value)?;
+        self.update(|value| *value = new.with_edge(value.edge().cloned()));
+        Ok(())
+    }
+
+    /// Lends out the value, so that [`Tensor::make_mut`] can write it in place where no graph still reads it.
+    pub(crate) fn update<R>(&self, change: impl FnOnce(&mut Tensor) -> R) -> R {
+        change(&mut self.write())
+    }
+
+    pub(crate) fn leaf(&self) -> &Arc<Leaf> {
+        &self.0.leaf
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Tensor> {
+        self.0.value.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Tensor> {
+        self.0.value.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A tensor with no history, alone in its buffer, whose bytes count as state.
+fn as_state(value: Tensor) -> Result<Tensor> {
+    if !value.fills_buffer() {
+        return value.copied(value.dtype(), Account::State);
+    }
+    value.buffer().recharge(None, Account::State);
+    Ok(value.with_edge(None))
+}
+
+/// Two are equal when they are the same parameter.
+impl PartialEq for Param {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Param {}
+
+impl std::hash::Hash for Param {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl std::fmt::Debug for Param {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Param({:?}{})", self.meta(), if self.is_trainable() { "" } else { ", frozen" })
+    }
+}
+
+impl From<&Param> for Tensor {
+    fn from(param: &Param) -> Self {
+        param.tensor()
+    }
+}

@@ -1,0 +1,74 @@
+//! The random stream from which dropout and random tensors draw.
+//!
+//! A draw depends only on the seed, the step, the microbatch, the number of random calls made before it and the
+//! element's index. It is therefore the same on any number of threads, under recompute, and in any pipeline schedule.
+//! Each thread has a stream of its own, which starts with seed 0.
+
+use std::cell::RefCell;
+
+use opforge_kernels::random::Key;
+
+/// A place in the random stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stream {
+    seed: u64,
+    step: u64,
+    microbatch: u64,
+    position: u64,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Stream> = const { RefCell::new(Stream::new(0)) };
+}
+
+/// Restarts this thread's stream from a seed.
+pub fn seed(seed: u64) {
+    Stream::new(seed).install();
+}
+
+impl Stream {
+    /// The start of the stream with this seed.
+    pub const fn new(seed: u64) -> Self {
+        Self { seed, step: 0, microbatch: 0, position: 0 }
+    }
+
+    /// Where this thread's stream is now.
+    pub fn current() -> Self {
+        CURRENT.with_borrow(|stream| *stream)
+    }
+
+    /// The start of the same seed's draws for one microbatch of one training step.
+    #[must_use]
+    pub const fn at(self, step: u64, microbatch: u64) -> Self {
+        Self { step, microbatch, ..Self::new(self.seed) }
+    }
+
+    /// Makes this the thread's stream.
+    pub fn install(self) {
+        CURRENT.set(self);
+    }
+
+    /// Runs `body` on this stream, and leaves the thread's own where it was.
+    pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+        crate::scoped::with(&CURRENT, self, body)
+    }
+
+    /// The seed, step, microbatch and position, for storing.
+    pub const fn to_words(self) -> [u64; 4] {
+        [self.seed, self.step, self.microbatch, self.position]
+    }
+
+    /// The reverse of [`Stream::to_words`].
+    pub const fn from_words([seed, step, microbatch, position]: [u64; 4]) -> Self {
+        Self { seed, step, microbatch, position }
+    }
+}
+
+/// The key for one random call.
+pub(crate) fn next_key() -> Key {
+    CURRENT.with_borrow_mut(|stream| {
+        let key = Key::new(stream.seed, stream.step, stream.microbatch, stream.position);
+        stream.position = stream.position.wrapping_add(1);
+        key
+    })
+}

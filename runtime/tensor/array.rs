@@ -1,0 +1,95 @@
+//! A tensor's elements as slices, for hand-written kernels.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use opforge_kernels::layout::Layout;
+use opforge_kernels::memory::{Account, Buffer};
+use opforge_kernels::{DType, Stored};
+
+use super::Tensor;
+use crate::{Result, ensure};
+
+/// Counted, row-major memory that a kernel may write: a result in the making, or scratch.
+pub struct Array<T> {
+    buffer: Buffer,
+    layout: Layout,
+    element: PhantomData<T>,
+}
+
+impl<T: Stored> Array<T> {
+    /// An array whose values are unspecified until they are written.
+    pub fn new(shape: &[usize]) -> Result<Self> {
+        Self::allocate(shape, Buffer::new)
+    }
+
+    /// An array of zeros.
+    pub fn zeros(shape: &[usize]) -> Result<Self> {
+        Self::allocate(shape, Buffer::zeroed)
+    }
+
+    fn allocate(shape: &[usize], new: fn(usize, Account) -> opforge_kernels::Result<Buffer>) -> Result<Self> {
+        let layout = Layout::contiguous(shape)?;
+        Ok(Self { buffer: new(layout.numel() * size_of::<T>(), Account::Activations)?, layout, element: PhantomData })
+    }
+
+    /// An array that starts as the elements of a tensor, converted if need be.
+    pub fn copy_of(tensor: &Tensor) -> Result<Self> {
+        let mut array = Self::new(tensor.shape())?;
+        tensor.copy_into(&mut array.buffer, T::DTYPE, &array.layout)?;
+        Ok(array)
+    }
+
+    /// The finished tensor.
+    pub fn into_tensor(self) -> Tensor {
+        Tensor::from_buffer(self.buffer, self.layout, T::DTYPE)
+    }
+
+    /// The finished tensor, converted to `dtype`: for a kernel that computes halves in f32.
+    pub fn into_tensor_as(self, dtype: DType) -> Result<Tensor> {
+        self.into_tensor().converted(dtype)
+    }
+}
+
+impl<T: Stored> Deref for Array<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.buffer.as_slice()
+    }
+}
+
+impl<T: Stored> DerefMut for Array<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.buffer.as_mut_slice()
+    }
+}
+
+/// A tensor's elements as one row-major slice. See [`Tensor::values`].
+pub struct Values<T> {
+    tensor: Tensor,
+    element: PhantomData<T>,
+}
+
+impl<T: Stored> Deref for Values<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.tensor.buffer().as_slice()[self.tensor.layout().offset()..][..self.tensor.numel()]
+    }
+}
+
+impl Tensor {
+    /// The elements as a row-major slice of `T`, copied only if they are strided or of another type.
+    pub fn values<T: Stored>(&self) -> Result<Values<T>> {
+        let as_is = self.dtype() == T::DTYPE && self.is_contiguous();
+        let tensor = if as_is { self.clone() } else { self.copied(T::DTYPE, Account::Activations)? };
+        Ok(Values { tensor, element: PhantomData })
+    }
+
+    /// The buffer from the first element on, to be indexed by [`Tensor::strides`].
+    pub fn strided_values<T: Stored>(&self) -> Result<&[T]> {
+        ensure!(self.dtype() == T::DTYPE, DType, "expected {} elements, not {}", T::DTYPE, self.dtype());
+        Ok(&self.buffer().as_slice()[self.layout().offset()..])
+    }
+}

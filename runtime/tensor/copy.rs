@@ -1,0 +1,93 @@
+//! Copies, casts and sums that no graph records: what kernels and the runtime itself are made of.
+
+use opforge_kernels::formula::{self, Input, Launch, Output, Program};
+use opforge_kernels::layout::{Dims, Layout};
+use opforge_kernels::memory::{Account, Buffer};
+use opforge_kernels::random::Key;
+use opforge_kernels::{DType, Scalar};
+
+use super::Tensor;
+use crate::{Error, ErrorKind, Result};
+
+impl Tensor {
+    /// A contiguous copy in a buffer of its own.
+    pub(crate) fn copied(&self, dtype: DType, account: Account) -> Result<Self> {
+        let mut copy = Self::allocate(self.shape(), dtype, account)?;
+        copy.write(self.shape(), self.compute_with(dtype), &formula::COPY, &[self.as_input(self.strides().into())], no_key())?;
+        Ok(copy)
+    }
+
+    /// Itself if it has this dtype, and otherwise a copy that has.
+    pub(crate) fn converted(self, dtype: DType) -> Result<Self> {
+        if self.dtype() == dtype && !self.view().is_number { Ok(self) } else { self.copied(dtype, Account::Activations) }
+    }
+
+    /// The sum over the dimensions along which `shape` broadcasts to this tensor's.
+    pub(crate) fn summed_to(&self, shape: &[usize], dtype: DType) -> Result<Self> {
+        let mut sum = Self::allocate(shape, dtype, Account::Activations)?;
+        sum.write(self.shape(), self.compute_with(dtype), &formula::COPY, &[self.as_input(self.strides().into())], no_key())?;
+        Ok(sum)
+    }
+
+    /// A tensor with one value throughout.
+    pub(crate) fn filled(shape: &[usize], dtype: DType, value: Scalar, account: Account) -> Result<Self> {
+        let mut tensor = Self::allocate(shape, dtype, account)?;
+        tensor.write(shape, dtype.compute(), &formula::COPY, &[Input::Constant(value)], no_key())?;
+        Ok(tensor)
+    }
+
+    /// What a program without inputs writes.
+    pub(crate) fn generated(shape: &[usize], dtype: DType, program: &Program, key: Key) -> Result<Self> {
+        let mut tensor = Self::allocate(shape, dtype, Account::Activations)?;
+        tensor.write(shape, dtype.compute(), program, &[], key)?;
+        Ok(tensor)
+    }
+
+    /// Adds a tensor of the same shape and any float dtype, in place if this one is unshared.
+    pub(crate) fn add_in_place(&mut self, other: &Self) -> Result<()> {
+        if self.unshared_buffer().is_none() {
+            *self = self.copied(self.dtype(), Account::State)?;
+        }
+        let inputs = [Input::InPlace(0), other.as_input(other.strides().into())];
+        self.write(other.shape(), self.dtype().compute(), &formula::ADD, &inputs, no_key())
+    }
+
+    /// Writes the elements to the places in `buffer` that `layout`, which has this tensor's shape, gives them.
+    pub(crate) fn copy_into(&self, buffer: &mut Buffer, dtype: DType, layout: &Layout) -> Result<()> {
+        let inputs = [self.as_input(self.strides().into())];
+        run(&formula::COPY, self.compute_with(dtype), &inputs, no_key(), buffer, dtype, layout)
+    }
+
+    /// This tensor as a formula's operand, with one stride for each dimension of the launch.
+    pub(crate) fn as_input(&self, strides: Dims) -> Input<'_> {
+        self.as_number().map_or_else(
+            || Input::Strided { bytes: self.buffer().as_slice(), dtype: self.dtype(), offset: self.layout().offset(), strides },
+            Input::Constant,
+        )
+    }
+
+    /// A type that holds this tensor's values exactly, and in which sums for `target` are precise enough.
+    fn compute_with(&self, target: DType) -> DType {
+        match (self.dtype(), target) {
+            (DType::Bool, _) | (DType::F32 | DType::BF16 | DType::F16, DType::F64) => target.compute(),
+            (own, _) => own.compute(),
+        }
+    }
+
+    /// Runs a program over `space` with this unshared tensor, broadcast to it, as the output.
+    fn write(&mut self, space: &[usize], compute: DType, program: &Program, inputs: &[Input], key: Key) -> Result<()> {
+        let mismatch = || Error::new(ErrorKind::Shape, format_args!("shape {space:?} cannot be summed to {:?}", self.shape()));
+        let (layout, dtype) = (self.layout().broadcast_to(space).ok_or_else(mismatch)?, self.dtype());
+        run(program, compute, inputs, key, self.unshared_buffer().expect("the caller made it so"), dtype, &layout)
+    }
+}
+
+fn no_key() -> Key {
+    Key::from_bits(0)
+}
+
+fn run(program: &Program, compute: DType, inputs: &[Input], key: Key, buffer: &mut Buffer, dtype: DType, layout: &Layout) -> Result<()> {
+    let launch = Launch { shape: layout.shape(), reduced: None, compute, scalars: &[], inputs, key };
+    let output = Output { bytes: buffer.as_mut_slice(), dtype, offset: layout.offset(), strides: layout.strides().into() };
+    Ok(formula::run(program, &launch, &mut [Some(output)])?)
+}
