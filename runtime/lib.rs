@@ -1,1 +1,118 @@
 //! Tensor ops and their gradients, written once in YAML.
+//!
+//! ```
+//! use opforge::Tensor;
+//!
+//! opforge::define_ops!("
+//! - op: reglu
+//!   args: (Tensor gate, Tensor up)
+//!   formula: maximum(gate, 0) * up
+//!   backward: auto
+//! ");
+//!
+//! # fn main() -> opforge::Result<()> {
+//! let gate = Tensor::from_slice(&[-1.0_f32, 2.0], [2])?.requiring_grad()?;
+//! reglu(&gate, 3.0)?.sum()?.backward()?;
+//! assert_eq!(gate.grad()?.unwrap().to_vec::<f32>()?, [0.0, 3.0]);
+//! # Ok(())
+//! # }
+//! ```
+
+// Generated code names this crate as a user's would.
+extern crate self as opforge;
+
+pub mod autograd;
+mod error;
+pub mod memory;
+mod op;
+pub mod ops;
+mod param;
+pub mod random;
+mod scoped;
+mod tensor;
+
+pub use autograd::no_grad;
+pub use error::{Error, ErrorKind, Result};
+pub use op::{Int, Ints, OptionalTensor};
+pub use opforge_kernels::parallel::{threads, with_threads};
+pub use opforge_kernels::{DType, bf16, f16};
+/// ```
+/// use opforge::kernel::{Array, Context};
+/// use opforge::{Result, Tensor};
+///
+/// opforge::define_ops!("
+/// - op: reverse
+///   args: (Tensor x)
+///   kernel: reverse_kernel
+///   backward: none
+/// ");
+///
+/// #[opforge::kernel]
+/// fn reverse_kernel(_: &Context, x: &Tensor) -> Result<Tensor> {
+///     let mut out = Array::<f64>::copy_of(x)?;
+///     out.reverse();
+///     out.into_tensor_as(x.dtype())
+/// }
+/// # fn main() {}
+/// ```
+///
+/// In a module that does not have the ops in scope, name the one that does: `#[kernel(in crate::ops)]`.
+pub use opforge_macros::kernel;
+pub use param::Param;
+pub use tensor::{Element, Meta, Slice, Slices, Tensor};
+
+/// Calling ops by name.
+pub mod dynamic {
+    pub use crate::op::{Op, OpTable, Value};
+}
+
+/// What hand-written kernels work with. See the [`macro@kernel`] attribute.
+pub mod kernel {
+    pub use opforge_kernels::Stored;
+    pub use opforge_kernels::isa::Float;
+
+    pub use crate::op::{Context, Retained};
+    pub use crate::tensor::{Array, Values};
+}
+
+/// Brings in the ops that `opforge_codegen::build` generated in the crate's build script.
+#[macro_export]
+macro_rules! include_ops {
+    () => {
+        ::core::include!(::core::concat!(
+            ::core::env!("OUT_DIR", "include_ops! needs a build.rs that calls opforge_codegen::build"),
+            "/opforge_ops.rs"
+        ));
+    };
+}
+
+/// Defines ops with no build script, from a string of YAML or from paths relative to the calling file.
+///
+/// `define_ops!("ops.yaml", "backward.yaml")` reads two files, of which the second may be absent. Inline YAML may hold
+/// both `op` and `backward_op` entries; the [crate's first page](crate) has an example.
+#[macro_export]
+macro_rules! define_ops {
+    ($($input:literal),+ $(,)?) => {
+        $crate::__define_ops! { $($input),+ }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
+
+/// What generated code calls. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use opforge_kernels::formula::{Code, Fault, IntegerLoop, Level, Loop, Read, Reduction, Sink, Stage, Tile, Write};
+    pub use opforge_kernels::math::{Number, Real};
+    pub use opforge_macros::{bind_kernel, define_ops_with};
+    pub use types::*;
+
+    pub use crate::op::def::*;
+    pub use crate::op::{Frame, Outputs, Value, builtin, glue};
+    pub use crate::ops::__opforge as standard;
+
+    pub mod types {
+        pub use crate::kernel::{Context, Retained};
+        pub use crate::{DType, Meta, Result, Tensor};
+    }
+}

@@ -77,7 +77,17 @@ impl Builder {
         write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
-            write_if_changed(&path, &Standard::describe(&library))?;
+            let signatures = Standard::describe(&library);
+            write_if_changed(&path, &signatures)?;
+            // A procedural macro cannot see cargo's metadata, so `define_ops!` carries the text along.
+            let carrier = quote::quote! {
+                #[doc(hidden)]
+                #[macro_export]
+                macro_rules! __define_ops {
+                    ($($input:tt)*) => { $crate::__private::define_ops_with! { #signatures, $($input)* } };
+                }
+            };
+            write_if_changed(&out_dir.join("define_ops.rs"), &carrier.to_string())?;
             println!("cargo::metadata=SIGNATURES={}", path.display());
         }
         Ok(())

@@ -7,17 +7,23 @@
 //! | `load` | bytes | YAML trees with positions |
 //! | `parse` | trees | entries, signatures and expressions |
 //! | `check` | entries | the typed `model`, or diagnostics |
-//! | `emit` | the model | Rust |
+//! | `derive` | formulas | their gradients, composite rules and passes |
+//! | `retention` | gradients | the tensors that each one reads |
+//! | `emit` | all of that | Rust |
 
 mod builder;
 mod check;
+mod derive;
 mod diagnostic;
 mod emit;
 mod formula;
 mod limits;
 mod load;
+#[doc(hidden)]
+pub mod macros;
 mod model;
 mod parse;
+mod retention;
 mod source;
 mod standard;
 

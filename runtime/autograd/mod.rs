@@ -12,6 +12,7 @@ mod rule;
 mod saved;
 
 pub use backward::{Backward, WeightHalf};
+pub(crate) use engine::reachable;
 pub(crate) use leaf::Leaf;
 pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
 pub(crate) use mode::opaque;

@@ -188,8 +188,9 @@ pub enum Composite {
 pub enum Step {
     Number(f64),
     Bool(bool),
-    Tensor { slot: Slot, as_bool: bool },
-    Scalar { source: ScalarSource, as_bool: bool },
+    /// The flag says to read it as a bool.
+    Tensor(Slot, bool),
+    Scalar(ScalarSource, bool),
     Index,
     Uniform(u32),
     Detach(usize),

@@ -14,21 +14,35 @@ pub fn tensors(tensors: impl IntoIterator<Item: Into<Tensor>>) -> Value {
     Value::List(tensors.into_iter().map(|tensor| Value::Tensor(tensor.into())).collect())
 }
 
-/// The results of an op that has a fixed number of them.
-pub fn unpack<const N: usize>(outputs: Outputs) -> Result<[Tensor; N]> {
-    crate::ensure!(outputs.len() == N, Other, "the op gave {} results, but declares {N}", outputs.len());
+#[track_caller]
+pub fn call_for_one(op: &'static OpDef, args: &mut [Value]) -> Result<Tensor> {
+    counted(op, super::call(op, args)?).map(|[only]| only)
+}
+
+#[track_caller]
+pub fn call_for_tuple<const N: usize, T: From<[Tensor; N]>>(op: &'static OpDef, args: &mut [Value]) -> Result<T> {
+    counted(op, super::call(op, args)?).map(T::from)
+}
+
+#[track_caller]
+pub fn call_for_list(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Tensor>> {
+    Ok(super::call(op, args)?.into_vec())
+}
+
+fn counted<const N: usize>(op: &OpDef, outputs: Outputs) -> Result<[Tensor; N]> {
+    crate::ensure!(outputs.len() == N, Other, "{} gave {} results, but declares {N}", op.name, outputs.len());
     let mut outputs = outputs.into_iter();
     Ok(std::array::from_fn(|_| outputs.next().expect("counted above")))
 }
 
-pub fn single(outputs: Outputs) -> Result<Tensor> {
-    unpack(outputs).map(|[only]| only)
+/// A call from within a rule. Several results make a list.
+pub fn call<const N: usize>(context: &Context, op: &'static OpDef, mut args: [Value; N]) -> Result<Value> {
+    call_in_rule(context, op, &mut args)
 }
 
-/// A call from within a rule. Several results make a list.
-pub fn call(context: &Context, op: &'static OpDef, args: &mut [Value]) -> Result<Value> {
-    let outputs = call_at(op, args, context.site)?;
-    if op.returns_list() || outputs.len() != 1 { Ok(outputs.into_vec().into()) } else { single(outputs).map(Value::Tensor) }
+fn call_in_rule(context: &Context, op: &'static OpDef, args: &mut [Value]) -> Result<Value> {
+    let mut outputs = call_at(op, args, context.site)?;
+    Ok(if op.returns_list() || outputs.len() != 1 { outputs.into_vec().into() } else { outputs.swap_remove(0).into() })
 }
 
 /// A list of ints or of tensors, with any lists among the items spliced in.

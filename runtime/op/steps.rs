@@ -64,8 +64,8 @@ impl Machine<'_> {
         match *step {
             Step::Number(value) => constant(Scalar::Float(value), false),
             Step::Bool(value) => constant(Scalar::Int(value.into()), true),
-            Step::Scalar { source, as_bool } => constant(scalar(source, space, self.frame), as_bool),
-            Step::Tensor { slot, as_bool } => match self.frame[slot].tensor() {
+            Step::Scalar (source, as_bool) => constant(scalar(source, space, self.frame), as_bool),
+            Step::Tensor (slot, as_bool) => match self.frame[slot].tensor() {
                 None => constant(Scalar::Int(0), as_bool),
                 Some(tensor) if let Some(number) = tensor.as_number() => constant(number, as_bool),
                 Some(tensor) => ops::cast(tensor, dtype(as_bool))?.reshape(&self.aligned_shape(slot, tensor.shape())[..]),

@@ -142,7 +142,8 @@ impl<T: Into<Self>> From<Option<T>> for Value {
 }
 
 impl Literal {
-    pub(crate) fn to_value(self) -> Value {
+    #[doc(hidden)]
+    pub fn to_value(self) -> Value {
         match self {
             Self::Int(value) => value.into(),
             Self::Ints(values) => values.to_vec().into(),

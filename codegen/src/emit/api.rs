@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use super::tokens::{ident, index, tuple};
 use super::{Target, docs};
 use crate::model::{Arg, Library, Op, Type};
-use crate::names::camel_case;
+use crate::check::names::camel_case;
 use crate::retention::Analysis;
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use crate::model::{Arg, Backward, Body, Literal, Op, Slot};
+use crate::model::{Arg, Backward, Body, Op, Slot};
 use crate::retention::Analysis;
 
 pub(super) fn lines(text: &str) -> TokenStream {
@@ -37,16 +37,7 @@ fn summary(op: &Op, doc: &str) -> String {
 }
 
 fn default(arg: &Arg) -> String {
-    let value = match &arg.default {
-        None => return "is absent by default".to_owned(),
-        Some(Literal::Int(value)) => value.to_string(),
-        Some(Literal::Ints(values)) => format!("{values:?}"),
-        Some(Literal::Float(value)) => format!("{value:?}"),
-        Some(Literal::Bool(value)) => value.to_string(),
-        Some(Literal::Str(text)) => format!("{text:?}"),
-        Some(Literal::DType(dtype)) => format!("{dtype:?}").to_lowercase(),
-    };
-    format!("defaults to `{value}`")
+    arg.default.as_ref().map_or_else(|| "is absent by default".to_owned(), |value| format!("defaults to `{value}`"))
 }
 
 fn retention(analysis: &Analysis) -> Option<String> {

@@ -50,6 +50,8 @@ pub enum Node {
     },
     /// Whether this optional argument was given.
     Present(usize),
+    /// Whether a gradient arrived for this output.
+    GradPresent(usize),
     /// Whether this `str` argument has this one of its choices.
     Chosen {
         arg: usize,
@@ -112,7 +114,7 @@ impl Graph {
         }
         let (level, ty) = match &node {
             Node::Number(_) | Node::Count => (Level::Scalar, Ty::Number),
-            Node::Bool(_) | Node::Present(_) | Node::Chosen { .. } => (Level::Scalar, Ty::Bool),
+            Node::Bool(_) | Node::Present(_) | Node::GradPresent(_) | Node::Chosen { .. } => (Level::Scalar, Ty::Bool),
             Node::Read { level, ty, .. } => (*level, *ty),
             Node::Index | Node::Uniform(_) => (Level::Element, Ty::Number),
             Node::Reduce(..) | Node::InRow(_) => (Level::Row, Ty::Number),

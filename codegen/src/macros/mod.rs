@@ -1,0 +1,7 @@
+//! What the procedural macros expand to.
+
+mod define_ops;
+mod kernel;
+
+pub use define_ops::define_ops;
+pub use kernel::{bind_kernel, kernel};

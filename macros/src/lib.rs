@@ -1,0 +1,22 @@
+//! opforge's procedural macros: thin entry points over `opforge-codegen`. Use them through `opforge`.
+
+use opforge_codegen::macros;
+use proc_macro::TokenStream;
+
+/// Binds a hand-written function to the YAML entry that names it, and checks its signature against that entry.
+#[proc_macro_attribute]
+pub fn kernel(arguments: TokenStream, function: TokenStream) -> TokenStream {
+    macros::kernel(arguments.into(), function.into()).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn bind_kernel(input: TokenStream) -> TokenStream {
+    macros::bind_kernel(input.into()).into()
+}
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn define_ops_with(input: TokenStream) -> TokenStream {
+    macros::define_ops(input.into()).into()
+}

@@ -1,0 +1,1127 @@
+# The standard ops. Names and meanings are PyTorch's. docs/definitions.md describes the keys.
+
+# ---- Pointwise maths -------------------------------------------------------------------------------------------------
+
+- op: abs
+  doc: The absolute value. Its gradient at 0 is 0.
+  args: (Tensor x)
+  dtypes: float, int
+  formula: abs(x)
+  backward: auto
+
+- op: neg
+  doc: The negation.
+  args: (Tensor x)
+  dtypes: float, int
+  formula: -x
+  backward: auto
+
+- op: sign
+  doc: -1, 0 or 1, by the sign of `x`.
+  args: (Tensor x)
+  dtypes: float, int
+  formula: sign(x)
+  backward: auto
+
+- op: square
+  doc: The square.
+  args: (Tensor x)
+  dtypes: float, int
+  formula: x * x
+  backward: auto
+
+- op: reciprocal
+  doc: One over `x`.
+  args: (Tensor x)
+  formula: 1 / x
+  backward: auto
+
+- op: sqrt
+  doc: The square root.
+  args: (Tensor x)
+  formula: sqrt(x)
+  backward: auto
+
+- op: rsqrt
+  doc: One over the square root.
+  args: (Tensor x)
+  formula: rsqrt(x)
+  backward: auto
+
+- op: exp
+  doc: e to the power `x`.
+  args: (Tensor x)
+  formula: exp(x)
+  backward: auto
+
+- op: exp2
+  doc: 2 to the power `x`.
+  args: (Tensor x)
+  formula: exp2(x)
+  backward: auto
+
+- op: expm1
+  doc: `exp(x) - 1`, accurate near 0.
+  args: (Tensor x)
+  formula: expm1(x)
+  backward: auto
+
+- op: log
+  doc: The natural logarithm.
+  args: (Tensor x)
+  formula: log(x)
+  backward: auto
+
+- op: log2
+  doc: The logarithm to base 2.
+  args: (Tensor x)
+  formula: log2(x)
+  backward: auto
+
+- op: log10
+  doc: The logarithm to base 10.
+  args: (Tensor x)
+  formula: log10(x)
+  backward: auto
+
+- op: log1p
+  doc: `log(1 + x)`, accurate near 0.
+  args: (Tensor x)
+  formula: log1p(x)
+  backward: auto
+
+- op: sin
+  doc: The sine.
+  args: (Tensor x)
+  formula: sin(x)
+  backward: auto
+
+- op: cos
+  doc: The cosine.
+  args: (Tensor x)
+  formula: cos(x)
+  backward: auto
+
+- op: tan
+  doc: The tangent.
+  args: (Tensor x)
+  formula: tan(x)
+  backward: auto
+
+- op: asin
+  doc: The inverse sine.
+  args: (Tensor x)
+  formula: asin(x)
+  backward: auto
+
+- op: acos
+  doc: The inverse cosine.
+  args: (Tensor x)
+  formula: acos(x)
+  backward: auto
+
+- op: atan
+  doc: The inverse tangent.
+  args: (Tensor x)
+  formula: atan(x)
+  backward: auto
+
+- op: sinh
+  doc: The hyperbolic sine.
+  args: (Tensor x)
+  formula: sinh(x)
+  backward: auto
+
+- op: cosh
+  doc: The hyperbolic cosine.
+  args: (Tensor x)
+  formula: cosh(x)
+  backward: auto
+
+- op: tanh
+  doc: The hyperbolic tangent.
+  args: (Tensor x)
+  formula: tanh(x)
+  backward: auto
+
+- op: asinh
+  doc: The inverse hyperbolic sine.
+  args: (Tensor x)
+  formula: asinh(x)
+  backward: auto
+
+- op: acosh
+  doc: The inverse hyperbolic cosine.
+  args: (Tensor x)
+  formula: acosh(x)
+  backward: auto
+
+- op: atanh
+  doc: The inverse hyperbolic tangent.
+  args: (Tensor x)
+  formula: atanh(x)
+  backward: auto
+
+- op: erf
+  doc: The error function.
+  args: (Tensor x)
+  formula: erf(x)
+  backward: auto
+
+- op: erfc
+  doc: `1 - erf(x)`, accurate for large `x`.
+  args: (Tensor x)
+  formula: erfc(x)
+  backward: auto
+
+- op: floor
+  doc: Rounds down.
+  args: (Tensor x)
+  formula: floor(x)
+  backward: auto
+
+- op: ceil
+  doc: Rounds up.
+  args: (Tensor x)
+  formula: ceil(x)
+  backward: auto
+
+- op: round
+  doc: Rounds to the nearest integer, and halves to the even one.
+  args: (Tensor x)
+  formula: round(x)
+  backward: auto
+
+- op: trunc
+  doc: Rounds towards zero.
+  args: (Tensor x)
+  formula: trunc(x)
+  backward: auto
+
+# ---- Arithmetic ------------------------------------------------------------------------------------------------------
+
+- op: add
+  doc: The sum. Integers wrap on overflow.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: x + y
+  backward: auto
+
+- op: sub
+  doc: The difference.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: x - y
+  backward: auto
+
+- op: mul
+  doc: The product.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: x * y
+  backward: auto
+
+- op: div
+  doc: The quotient. For integers it is rounded towards zero, and a zero divisor is an error.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: x / y
+  backward: auto
+
+- op: remainder
+  doc: The remainder, with the sign of `y`. For integers a zero divisor is an error.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: remainder(x, y)
+  backward: auto
+
+- op: pow
+  doc: `x` to the power `y`. The gradient of `x` is 0 where `y` is 0, and that of `y` where `x` is 0 and `y >= 0`.
+  args: (Tensor x, Tensor y)
+  formula: pow(x, y)
+  backward: auto
+
+- op: maximum
+  doc: The larger, or NaN if either is. A tie splits the gradient evenly.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: maximum(x, y)
+  backward: auto
+
+- op: minimum
+  doc: The smaller, or NaN if either is. A tie splits the gradient evenly.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: minimum(x, y)
+  backward: auto
+
+- op: atan2
+  doc: The angle whose tangent is `x / y`, in the quadrant of their signs. Its gradient at (0, 0) is 0.
+  args: (Tensor x, Tensor y)
+  formula: atan2(x, y)
+  backward: auto
+
+- op: hypot
+  doc: `sqrt(x * x + y * y)`, without overflow.
+  args: (Tensor x, Tensor y)
+  formula: hypot(x, y)
+  backward: auto
+
+- op: logaddexp
+  doc: `log(exp(x) + exp(y))`, without overflow.
+  args: (Tensor x, Tensor y)
+  formula: |
+    let high = if x > y { x } else { y };
+    let low = if x > y { y } else { x };
+    if x == y && isinf(x) { x } else { high + log1p(exp(low - high)) }
+  backward: auto
+
+- op: xlogy
+  doc: `x * log(y)`, but 0 where `x` is 0. The gradient of `x` is 0 where `x` is 0 and `y <= 0`.
+  args: (Tensor x, Tensor y)
+  formula: if x == 0 && !isnan(y) { 0 } else { x * log(y) }
+  backward: xlogy_grad
+
+- op: lerp
+  doc: The point that lies `weight` of the way from `x` to `end`.
+  args: (Tensor x, Tensor end, Tensor weight)
+  formula: if abs(weight) < 0.5 { x + weight * (end - x) } else { end - (1 - weight) * (end - x) }
+  backward: auto
+
+- op: clamp
+  doc: Limits `x` to a range. With `min > max` it gives `max`. The gradient passes at the bounds.
+  args: (Tensor x, float? min, float? max)
+  dtypes: float, int
+  require:
+    - that: min.is_some() || max.is_some()
+      else: at least one of min and max must be given
+  formula: |
+    let low = min.unwrap_or(-INFINITY);
+    let high = max.unwrap_or(INFINITY);
+    let raised = if x < low || isnan(low) { low } else { x };
+    if raised > high || isnan(high) { high } else { raised }
+  backward: auto
+
+# ---- Comparisons and masks -------------------------------------------------------------------------------------------
+
+- op: eq
+  doc: Whether `x` equals `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x == y
+
+- op: ne
+  doc: Whether `x` differs from `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x != y
+
+- op: lt
+  doc: Whether `x` is less than `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x < y
+
+- op: le
+  doc: Whether `x` is at most `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x <= y
+
+- op: gt
+  doc: Whether `x` is greater than `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x > y
+
+- op: ge
+  doc: Whether `x` is at least `y`.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x >= y
+
+- op: isnan
+  doc: Whether `x` is NaN.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  formula: isnan(x)
+
+- op: isinf
+  doc: Whether `x` is infinite.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  formula: isinf(x)
+
+- op: isfinite
+  doc: Whether `x` is neither infinite nor NaN.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  formula: isfinite(x)
+
+- op: logical_not
+  doc: Whether `x` is false or zero.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  formula: x == 0
+
+- op: logical_and
+  doc: Whether both are true or nonzero.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x != 0 && y != 0
+
+- op: logical_or
+  doc: Whether either is true or nonzero.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int, bool
+  formula: x != 0 || y != 0
+
+- op: where
+  doc: `x` where `condition` holds, and `y` elsewhere.
+  args: (Tensor condition, Tensor x, Tensor y)
+  dtypes: float, int, bool
+  mask: condition
+  formula: if condition { x } else { y }
+  backward: auto
+
+- op: masked_fill
+  doc: `x`, with `value` where `mask` holds.
+  args: (Tensor x, Tensor mask, float value)
+  dtypes: float, int, bool
+  mask: mask
+  formula: if mask { value } else { x }
+  backward: auto
+
+# ---- Activations -----------------------------------------------------------------------------------------------------
+
+- op: sigmoid
+  doc: The logistic function.
+  args: (Tensor x)
+  formula: sigmoid(x)
+  backward: auto
+
+- op: relu
+  doc: `x` where it is positive, and 0 elsewhere. Its gradient at 0 is 0.
+  args: (Tensor x)
+  dtypes: float, int
+  formula: maximum(x, 0)
+  backward: relu_grad
+
+- op: relu6
+  doc: `x` limited to the range from 0 to 6. Its gradient at both bounds is 0.
+  args: (Tensor x)
+  formula: if x <= 0 { 0 } else if x >= 6 { 6 } else { x }
+  backward: auto
+
+- op: leaky_relu
+  doc: `x` where it is positive, and a multiple of it elsewhere, 0 included.
+  args: (Tensor x, float negative_slope = 0.01)
+  formula: if x > 0 { x } else { negative_slope * x }
+  backward: auto
+
+- op: elu
+  doc: The exponential linear unit.
+  args: (Tensor x, float alpha = 1.0)
+  formula: if x > 0 { x } else { alpha * expm1(x) }
+  backward: auto
+
+- op: celu
+  doc: The exponential linear unit that is smooth for any `alpha`.
+  args: (Tensor x, float alpha = 1.0)
+  require:
+    - that: alpha != 0.0
+      else: alpha must not be 0
+  formula: if x > 0 { x } else { alpha * expm1(x / alpha) }
+  backward: auto
+
+- op: selu
+  doc: The self-normalising exponential linear unit. At 0 it takes the negative branch.
+  args: (Tensor x)
+  formula: 1.0507009873554805 * if x > 0 { x } else { 1.6732632423543772 * expm1(x) }
+  backward: auto
+
+- op: gelu
+  doc: The Gaussian error linear unit, exact or by its tanh approximation.
+  args: (Tensor x, str approximate = "none")
+  choices: {approximate: [none, tanh]}
+  formula: |
+    if approximate == "tanh" {
+        // (1 + tanh(u)) / 2 is sigmoid(2u).
+        x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x)))
+    } else {
+        0.5 * x * (1 + erf(0.7071067811865476 * x))
+    }
+  backward: auto
+
+- op: silu
+  doc: `x * sigmoid(x)`, also called swish.
+  args: (Tensor x)
+  formula: x * sigmoid(x)
+  backward: auto
+
+- op: mish
+  doc: `x * tanh(softplus(x))`.
+  args: (Tensor x)
+  formula: |
+    // The same with a single exponential. Past 20 the fraction is 1 even in f64.
+    let e = exp(if x > 20 { 20 } else { x });
+    let n = e * (e + 2);
+    x * (n / (n + 2))
+  backward: auto
+
+- op: softplus
+  doc: A smooth `relu`. It is linear where `x * beta` is strictly above `threshold`.
+  args: (Tensor x, float beta = 1.0, float threshold = 20.0)
+  formula: |
+    let z = x * beta;
+    let smooth = (if z > 0 { z } else { 0 }) + log1p(exp(if z > 0 { -z } else { z }));
+    if z > threshold { x } else { smooth / beta }
+  backward: auto
+
+- op: logsigmoid
+  doc: `log(sigmoid(x))`, without overflow.
+  args: (Tensor x)
+  formula: (if x < 0 { x } else { 0 }) - log1p(exp(if x < 0 { x } else { -x }))
+  backward: auto
+
+- op: softsign
+  doc: `x / (1 + abs(x))`.
+  args: (Tensor x)
+  formula: x / (1 + abs(x))
+  backward: auto
+
+- op: hardtanh
+  doc: `x` limited to a range. Its gradient at both bounds is 0.
+  args: (Tensor x, float min_val = -1.0, float max_val = 1.0)
+  require:
+    - that: min_val <= max_val
+      else: min_val must not be greater than max_val
+  formula: if x <= min_val { min_val } else if x >= max_val { max_val } else { x }
+  backward: auto
+
+- op: hardsigmoid
+  doc: A piecewise linear `sigmoid`. Its gradient at both bounds is 0.
+  args: (Tensor x)
+  formula: if x <= -3 { 0 } else if x >= 3 { 1 } else { (x + 3) / 6 }
+  backward: auto
+
+- op: hardswish
+  doc: `x * hardsigmoid(x)`. Its gradient is 0 at -3, and 1 at 3.
+  args: (Tensor x)
+  formula: x * if x <= -3 { 0 } else if x >= 3 { 1 } else { (x + 3) / 6 }
+  backward: auto
+
+- op: swiglu
+  doc: `silu(gate) * up`.
+  args: (Tensor gate, Tensor up)
+  formula: gate * sigmoid(gate) * up
+  backward: auto
+
+- op: glu
+  doc: The first half of `dim` times the sigmoid of the second.
+  args: (Tensor x, int dim = -1)
+  require:
+    - that: x.ndim > 0 && x.size(dim) % 2 == 0
+      else: the size of dim must be even
+  invoke: |
+    let half = x.size(dim) / 2;
+    sigmoid_gate(narrow(x, dim, 0, half), narrow(x, dim, half, half))
+
+- op: sigmoid_gate
+  doc: The pointwise part of `glu`.
+  args: (Tensor x, Tensor gate)
+  private: true
+  formula: x * sigmoid(gate)
+  backward: auto
+
+- op: dropout
+  doc: Zeroes each element with probability `p`, and scales up the rest. Backward draws the mask again.
+  args: (Tensor x, float p)
+  require:
+    - that: 0.0 <= p && p <= 1.0
+      else: p must be between 0 and 1
+  formula: if uniform() >= p { x * (1 / (1 - p)) } else { 0 }
+  backward: auto
+
+# ---- Reductions ------------------------------------------------------------------------------------------------------
+
+- op: sum
+  doc: The sum over `dim`, or over everything if it is empty.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  dtypes: float, int
+  reduce: {over: dim, keepdim: keepdim}
+  formula: sum(x)
+  backward: auto
+
+- op: mean
+  doc: The mean over `dim`, or over everything if it is empty.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  reduce: {over: dim, keepdim: keepdim}
+  formula: mean(x)
+  backward: auto
+
+- op: amax
+  doc: The largest element over `dim`, or over everything if it is empty. Ties share the gradient evenly.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  dtypes: float, int
+  reduce: {over: dim, keepdim: keepdim, nonempty: true}
+  formula: max(x)
+  backward: auto
+
+- op: amin
+  doc: The smallest element over `dim`, or over everything if it is empty. Ties share the gradient evenly.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  dtypes: float, int
+  reduce: {over: dim, keepdim: keepdim, nonempty: true}
+  formula: min(x)
+  backward: auto
+
+- op: logsumexp
+  doc: `log(sum(exp(x)))` over `dim`, or over everything if it is empty.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  reduce: {over: dim, keepdim: keepdim}
+  formula: |
+    let shift = detach(if isinf(max(x)) { 0 } else { max(x) });
+    shift + log(sum(exp(x - shift)))
+  backward: auto
+
+- op: any
+  doc: Whether any element is true or nonzero over `dim`, or over everything if it is empty.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  dtypes: float, int, bool
+  reduce: {over: dim, keepdim: keepdim}
+  formula: any(x != 0)
+
+- op: all
+  doc: Whether every element is true or nonzero over `dim`, or over everything if it is empty.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false)
+  dtypes: float, int, bool
+  reduce: {over: dim, keepdim: keepdim}
+  formula: all(x != 0)
+
+- op: var
+  doc: The variance over `dim`, or over everything if it is empty. The divisor is the count less `correction`.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false, int correction = 1)
+  reduce: {over: dim, keepdim: keepdim}
+  formula: sum(square(x - mean(x))) / maximum(count() - correction, 0)
+  backward: auto
+
+- op: std
+  doc: The square root of `var`. Its gradient at zero variance is 0.
+  args: (Tensor x, int[] dim = {}, bool keepdim = false, int correction = 1)
+  reduce: {over: dim, keepdim: keepdim}
+  formula: |
+    // Shifting by an element makes the variance of equal values exactly 0.
+    let shifted = x - detach(max(x));
+    let variance = sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0);
+    if variance == 0 { 0 } else { sqrt(variance) }
+  backward: auto
+
+- op: argmax
+  doc: The position of the first largest element or NaN along `dim`, or in the flattened tensor.
+  args: (Tensor x, int? dim, bool keepdim = false)
+  dtypes: float, int
+  output_dtype: {out: i64}
+  reduce: {over: dim, keepdim: keepdim, nonempty: true}
+  formula: min(if x == max(x) || isnan(x) { index() } else { count() })
+
+- op: argmin
+  doc: The position of the first smallest element or NaN along `dim`, or in the flattened tensor.
+  args: (Tensor x, int? dim, bool keepdim = false)
+  dtypes: float, int
+  output_dtype: {out: i64}
+  reduce: {over: dim, keepdim: keepdim, nonempty: true}
+  formula: min(if x == min(x) || isnan(x) { index() } else { count() })
+
+- op: sum_to_size
+  doc: Sums over the dimensions along which `shape` broadcasts to that of `x`.
+  args: (Tensor x, int[] shape)
+  dtypes: float, int
+  kernel: sum_to_size
+  backward: sum_to_size_grad
+
+# ---- Softmax and norms -----------------------------------------------------------------------------------------------
+
+- op: softmax
+  doc: `exp(x)`, scaled to sum to 1 along `dim`.
+  args: (Tensor x, int dim)
+  reduce: dim
+  formula: |
+    let e = exp(x - max(x));
+    e * (1 / sum(e))
+  backward: softmax_grad
+
+- op: log_softmax
+  doc: The logarithm of `softmax`, without overflow.
+  args: (Tensor x, int dim)
+  reduce: dim
+  formula: |
+    let shifted = x - max(x);
+    shifted - log(sum(exp(shifted)))
+  backward: log_softmax_grad
+
+- op: layer_norm
+  doc: Brings the last dimensions to mean 0 and variance 1, then scales and shifts them.
+  args: (Tensor x, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps = 1e-5)
+  output: Tensor(out), Tensor(center), Tensor(scale)
+  intermediate: center, scale
+  mixed: weight, bias
+  per_column: weight, bias
+  reduce: {last: normalized_shape}
+  formula: &normalize |
+    let center = mean(x);
+    let scale = rsqrt(mean(square(x - center)) + eps);
+    (x - center) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
+  backward: layer_norm_grad
+
+- op: rms_norm
+  doc: Brings the last dimensions to a root mean square of 1, then scales them.
+  args: (Tensor x, int[] normalized_shape, Tensor? weight, float eps = 1e-6)
+  output: Tensor(out), Tensor(scale)
+  intermediate: scale
+  mixed: weight
+  per_column: weight
+  reduce: {last: normalized_shape}
+  formula: |
+    let scale = rsqrt(mean(x * x) + eps);
+    x * scale * weight.unwrap_or(1)
+  backward: rms_norm_grad
+
+- op: group_norm
+  doc: Normalises each group of channels of `[batch, channels, ..]`, then scales and shifts each channel.
+  args: (Tensor x, int num_groups, Tensor? weight, Tensor? bias, float eps = 1e-5)
+  mixed: weight, bias
+  require:
+    - that: x.ndim >= 2
+      else: x needs a batch and a channel dimension
+    - that: num_groups > 0 && x.size(1) % num_groups == 0
+      else: num_groups must divide the number of channels
+    - that: weight.is_none() || weight.shape == [x.size(1)]
+      else: weight must have one element for each channel
+    - that: bias.is_none() || bias.shape == [x.size(1)]
+      else: bias must have one element for each channel
+  invoke: |
+    let groups = [num_groups, x.size(1) / num_groups];
+    let grouped = reshape(x, [x.size(0), groups, x.shape[2..].product()]);
+    let scale = if weight.is_some() { reshape(weight, [groups, 1]) } else { None };
+    let shift = if bias.is_some() { reshape(bias, [groups, 1]) } else { None };
+    reshape(normalize_groups(grouped, scale, shift, eps), x.shape)
+
+- op: normalize_groups
+  doc: The part of `group_norm` between the reshapes.
+  args: (Tensor x, Tensor? weight, Tensor? bias, float eps)
+  private: true
+  output: Tensor(out), Tensor(center), Tensor(scale)
+  intermediate: center, scale
+  mixed: weight, bias
+  reduce: {last: 2}
+  formula: *normalize
+  backward: normalize_groups_grad
+
+# ---- Losses ----------------------------------------------------------------------------------------------------------
+
+- op: reduce_loss
+  doc: Applies a loss's `reduction`. The terms come in compute precision, and are rounded only once.
+  args: (Tensor terms, str reduction, DataType dtype)
+  private: true
+  choices: {reduction: [none, mean, sum]}
+  invoke: cast(match reduction { "none" => terms, "mean" => mean(terms), "sum" => sum(terms) }, dtype)
+
+- op: mse_loss
+  doc: The squared error.
+  args: (Tensor x, Tensor target, str reduction = "mean")
+  choices: {reduction: [none, mean, sum]}
+  invoke: reduce_loss(squared_error(x, target), reduction, x.dtype)
+
+- op: squared_error
+  doc: The terms of `mse_loss`.
+  args: (Tensor x, Tensor target)
+  private: true
+  output_dtype: {out: compute}
+  formula: square(x - target)
+  backward: auto
+
+- op: l1_loss
+  doc: The absolute error.
+  args: (Tensor x, Tensor target, str reduction = "mean")
+  choices: {reduction: [none, mean, sum]}
+  invoke: reduce_loss(absolute_error(x, target), reduction, x.dtype)
+
+- op: absolute_error
+  doc: The terms of `l1_loss`.
+  args: (Tensor x, Tensor target)
+  private: true
+  output_dtype: {out: compute}
+  formula: abs(x - target)
+  backward: auto
+
+- op: huber_loss
+  doc: Half the squared error up to `delta`, and linear beyond it.
+  args: (Tensor x, Tensor target, str reduction = "mean", float delta = 1.0)
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: delta > 0.0
+      else: delta must be positive
+  invoke: reduce_loss(huber_error(x, target, delta), reduction, x.dtype)
+
+- op: huber_error
+  doc: The terms of `huber_loss`.
+  args: (Tensor x, Tensor target, float delta)
+  private: true
+  output_dtype: {out: compute}
+  formula: |
+    let error = x - target;
+    if abs(error) <= delta { 0.5 * error * error } else { delta * (abs(error) - 0.5 * delta) }
+  backward: auto
+
+- op: binary_cross_entropy_with_logits
+  doc: The cross entropy between probabilities `target` and `sigmoid(x)`.
+  args: (Tensor x, Tensor target, str reduction = "mean")
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: x.shape == target.shape
+      else: x and target must have the same shape
+  invoke: reduce_loss(logistic_error(x, target), reduction, x.dtype)
+
+- op: logistic_error
+  doc: The terms of `binary_cross_entropy_with_logits`.
+  args: (Tensor x, Tensor target)
+  private: true
+  output_dtype: {out: compute}
+  formula: (if x < 0 { -target * x } else { (1 - target) * x }) + log1p(exp(if x < 0 { x } else { -x }))
+  backward: auto
+
+- op: nll_loss
+  doc: |
+    Minus the log-probability that `x` gives each row's `target` class. The classes are dimension 1, or the only one.
+    
+    A row whose target is `ignore_index` counts for nothing. `weight` has a value for each class, and takes no gradient.
+  args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean")
+  index: target
+  mixed: weight
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: x.ndim > 0 && target.shape == x.shape.without((x.ndim - 1).min(1))
+      else: target must have the shape of x without its class dimension
+  invoke: |
+    let terms = nll_rows(x, target, weight, (x.ndim - 1).min(1), ignore_index);
+    reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
+
+- op: cross_entropy
+  doc: `nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.
+  args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
+  index: target
+  mixed: weight
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: x.ndim > 0 && target.shape == x.shape.without((x.ndim - 1).min(1))
+      else: target must have the shape of x without its class dimension
+    - that: 0.0 <= label_smoothing && label_smoothing <= 1.0
+      else: label_smoothing must be between 0 and 1
+  invoke: |
+    let dim = (x.ndim - 1).min(1);
+    let terms = if weight.is_none() && label_smoothing == 0.0 {
+        cross_entropy_rows(x, target, dim, ignore_index)
+    } else {
+        smoothed_cross_entropy_rows(x, target, weight, dim, ignore_index, label_smoothing)
+    };
+    reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
+
+- op: reduce_rows
+  doc: As `reduce_loss`, but a mean is over the weights of the rows that are not ignored.
+  args: (Tensor terms, Tensor target, Tensor? weight, int ignore_index, str reduction, DataType dtype)
+  private: true
+  index: target
+  mixed: weight
+  choices: {reduction: [none, mean, sum]}
+  invoke: |
+    if reduction == "mean" {
+        let shares = if weight.is_some() {
+            class_weights(expand(weight, [target.shape, weight.shape]), target, ignore_index)
+        } else {
+            target != ignore_index
+        };
+        cast(sum(terms) / sum(cast(shares, terms.dtype)), dtype)
+    } else {
+        reduce_loss(terms, reduction, dtype)
+    }
+
+- op: class_weights
+  doc: The weight of each row's class.
+  args: (Tensor weight, Tensor target, int ignore_index)
+  private: true
+  index: target
+  per_row: target
+  reduce: -1
+  formula: if target == ignore_index { 0 } else { pick(weight, target) }
+  backward: none
+
+- op: nll_rows
+  doc: The terms of `nll_loss`.
+  args: (Tensor x, Tensor target, Tensor? weight, int dim, int ignore_index)
+  private: true
+  output_dtype: {out: compute}
+  index: target
+  per_row: target
+  mixed: weight
+  per_column: weight
+  non_differentiable: weight
+  reduce: dim
+  formula: if target == ignore_index { 0 } else { -pick(weight.unwrap_or(1) * x, target) }
+  backward: auto
+
+- op: cross_entropy_rows
+  doc: The terms of `cross_entropy` in the common case, which needs half the reductions.
+  args: (Tensor x, Tensor target, int dim, int ignore_index)
+  output: Tensor(out), Tensor(log_sum)
+  intermediate: log_sum
+  private: true
+  output_dtype: {out: compute}
+  index: target
+  per_row: target
+  reduce: dim
+  formula: |
+    let shift = detach(max(x));
+    let log_sum = log(sum(exp(x - shift)));
+    if target == ignore_index { 0 } else { log_sum + (shift - pick(x, target)) }
+  backward: cross_entropy_rows_grad
+
+- op: smoothed_cross_entropy_rows
+  doc: The terms of `cross_entropy` with class weights or label smoothing.
+  args: (Tensor x, Tensor target, Tensor? weight, int dim, int ignore_index, float label_smoothing)
+  private: true
+  output_dtype: {out: compute}
+  index: target
+  per_row: target
+  mixed: weight
+  per_column: weight
+  non_differentiable: weight
+  reduce: dim
+  formula: |
+    let shifted = x - detach(max(x));
+    let terms = weight.unwrap_or(1) * (log(sum(exp(shifted))) - shifted);
+    let smoothing = if label_smoothing == 0 { 0 } else { label_smoothing * mean(terms) };
+    if target == ignore_index { 0 } else { (1 - label_smoothing) * pick(terms, target) + smoothing }
+  backward: auto
+
+# ---- Creation and conversion -----------------------------------------------------------------------------------------
+
+- op: full
+  doc: A tensor with `value` throughout.
+  args: (int[] shape, float value, DataType dtype)
+  output_dtype: {out: dtype}
+  kernel: full
+
+- op: zeros
+  doc: A tensor of zeros.
+  args: (int[] shape, DataType dtype)
+  output_dtype: {out: dtype}
+  invoke: full(shape, 0.0, dtype)
+
+- op: ones
+  doc: A tensor of ones.
+  args: (int[] shape, DataType dtype)
+  output_dtype: {out: dtype}
+  invoke: full(shape, 1.0, dtype)
+
+- op: full_like
+  doc: A tensor like `x`, with `value` throughout.
+  args: (Tensor x, float value)
+  dtypes: float, int, bool
+  invoke: full(x.shape, value, x.dtype)
+
+- op: zeros_like
+  doc: A tensor of zeros like `x`.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  invoke: zeros(x.shape, x.dtype)
+
+- op: ones_like
+  doc: A tensor of ones like `x`.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  invoke: ones(x.shape, x.dtype)
+
+- op: arange
+  doc: The integers from `start` up to but not including `end`.
+  args: (int start, int end, int step = 1, DataType dtype = i64)
+  output_dtype: {out: dtype}
+  require:
+    - that: step != 0
+      else: step must not be 0
+  invoke: |
+    let count = if step > 0 { (end - start + step - 1) / step } else { (start - end - step - 1) / -step };
+    cast(positions(count.max(0)) * step + start, dtype)
+
+- op: positions
+  doc: 0, 1, 2 and so on.
+  args: (int count)
+  private: true
+  output_dtype: {out: i64}
+  kernel: positions
+
+- op: linspace
+  doc: `steps` evenly spaced values from `start` to `end`, both included.
+  args: (float start, float end, int steps, DataType dtype)
+  output_dtype: {out: dtype}
+  require:
+    - that: steps >= 0
+      else: steps must not be negative
+  invoke: cast(lerp(start, end, cast(positions(steps), f64) / (steps - 1).max(1)), dtype)
+
+- op: eye
+  doc: The identity matrix.
+  args: (int n, DataType dtype)
+  output_dtype: {out: dtype}
+  invoke: cast(unsqueeze(positions(n), 1) == positions(n), dtype)
+
+- op: rand
+  doc: Uniform random numbers from 0 up to but not including 1.
+  args: (int[] shape, DataType dtype)
+  output_dtype: {out: dtype}
+  require:
+    - that: dtype.is_float()
+      else: dtype must be a float
+  random: true
+  kernel: rand
+
+- op: randn
+  doc: Normal random numbers with mean 0 and variance 1.
+  args: (int[] shape, DataType dtype)
+  output_dtype: {out: dtype}
+  require:
+    - that: dtype.is_float()
+      else: dtype must be a float
+  random: true
+  kernel: randn
+
+- op: randint
+  doc: Uniform random integers from `low` up to but not including `high`.
+  args: (int low, int high, int[] shape)
+  output_dtype: {out: i64}
+  require:
+    - that: low < high
+      else: low must be less than high
+  random: true
+  kernel: randint
+
+- op: cast
+  doc: `x` in another dtype. A float is rounded towards zero to make an integer, and anything but zero is true.
+  args: (Tensor x, DataType dtype)
+  dtypes: float, int, bool
+  output_dtype: {out: dtype}
+  invoke: if x.dtype == dtype { x } else { convert(x, dtype) }
+
+- op: convert
+  doc: The copy that `cast` makes.
+  args: (Tensor x, DataType dtype)
+  private: true
+  dtypes: float, int, bool
+  output_dtype: {out: dtype}
+  formula: x
+  backward: auto
+
+# ---- Views -----------------------------------------------------------------------------------------------------------
+
+- op: contiguous
+  doc: `x` in row-major order without gaps, which is a copy only if it was not.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  view: true
+  kernel: contiguous
+  backward: contiguous_grad
+
+- op: reshape
+  doc: The same elements in another shape, of which one size may be -1. It copies only where strides cannot express it.
+  args: (Tensor x, int[] shape)
+  dtypes: float, int, bool
+  view: true
+  kernel: reshape
+  backward: reshape_grad
+
+- op: flatten
+  doc: Merges the dimensions from `start_dim` to `end_dim`, both included.
+  args: (Tensor x, int start_dim = 0, int end_dim = -1)
+  dtypes: float, int, bool
+  require:
+    - that: x.axis(start_dim) <= x.axis(end_dim)
+      else: start_dim must not come after end_dim
+  invoke: |
+    let start = x.axis(start_dim);
+    let end = x.axis(end_dim) + 1;
+    reshape(x, [x.shape[..start], x.shape[start..end].product(), x.shape[end..]])
+
+- op: squeeze
+  doc: Removes `dim` if its size is 1, and otherwise does nothing.
+  args: (Tensor x, int dim)
+  dtypes: float, int, bool
+  invoke: if x.size(dim) == 1 && x.ndim > 0 { reshape(x, x.shape.without(dim)) } else { x }
+
+- op: unsqueeze
+  doc: Inserts a dimension of size 1, which becomes `dim`.
+  args: (Tensor x, int dim)
+  dtypes: float, int, bool
+  require:
+    - that: -x.ndim - 1 <= dim && dim <= x.ndim
+      else: dim is out of range
+  invoke: |
+    let at = if dim < 0 { dim + x.ndim + 1 } else { dim };
+    reshape(x, [x.shape[..at], 1, x.shape[at..]])
+
+- op: transpose
+  doc: Swaps two dimensions.
+  args: (Tensor x, int dim0, int dim1)
+  dtypes: float, int, bool
+  view: true
+  kernel: transpose
+  backward: transpose_grad
+
+- op: permute
+  doc: Puts the dimensions in the order of `dims`.
+  args: (Tensor x, int[] dims)
+  dtypes: float, int, bool
+  view: true
+  kernel: permute
+  backward: permute_grad
+
+- op: expand
+  doc: Broadcasts to `shape`, in which -1 keeps a size.
+  args: (Tensor x, int[] shape)
+  dtypes: float, int, bool
+  view: true
+  kernel: expand
+  backward: expand_grad
+
+- op: narrow
+  doc: `length` items of `dim` from `start` on, which counts from the end if negative.
+  args: (Tensor x, int dim, int start, int length)
+  dtypes: float, int, bool
+  view: true
+  kernel: narrow
+  backward: narrow_grad
+
+- op: unnarrow
+  doc: The reverse of `narrow`: `x` among zeros, in a dimension of `size` items.
+  args: (Tensor x, int dim, int start, int size)
+  private: true
+  kernel: unnarrow
+  backward: unnarrow_grad
+
+- op: select
+  doc: Item `index` of `dim`, without that dimension.
+  args: (Tensor x, int dim, int index)
+  dtypes: float, int, bool
+  require:
+    - that: x.ndim > 0 && -x.size(dim) <= index && index < x.size(dim)
+      else: index is out of range
+  invoke: reshape(narrow(x, dim, index, 1), x.shape.without(dim))
+
+# ---- Joining and rearranging -----------------------------------------------------------------------------------------
+
+# ---- Indexing --------------------------------------------------------------------------------------------------------
+
+# ---- Scans and sorting -----------------------------------------------------------------------------------------------
+
+# ---- Linear algebra and attention ------------------------------------------------------------------------------------
+
+# ---- Convolution and pooling -----------------------------------------------------------------------------------------
