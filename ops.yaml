@@ -17,7 +17,7 @@
   backward: auto
 
 - op: sign
-  doc: -1, 0 or 1, by the sign of `x`.
+  doc: '-1, 0 or 1, by the sign of `x`.'
   args: (Tensor x)
   dtypes: float, int
   formula: sign(x)
@@ -61,7 +61,7 @@
   backward: auto
 
 - op: expm1
-  doc: `exp(x) - 1`, accurate near 0.
+  doc: '`exp(x) - 1`, accurate near 0.'
   args: (Tensor x)
   formula: expm1(x)
   backward: auto
@@ -85,7 +85,7 @@
   backward: auto
 
 - op: log1p
-  doc: `log(1 + x)`, accurate near 0.
+  doc: '`log(1 + x)`, accurate near 0.'
   args: (Tensor x)
   formula: log1p(x)
   backward: auto
@@ -169,7 +169,7 @@
   backward: auto
 
 - op: erfc
-  doc: `1 - erf(x)`, accurate for large `x`.
+  doc: '`1 - erf(x)`, accurate for large `x`.'
   args: (Tensor x)
   formula: erfc(x)
   backward: auto
@@ -236,7 +236,7 @@
   backward: auto
 
 - op: pow
-  doc: `x` to the power `y`. The gradient of `x` is 0 where `y` is 0, and that of `y` where `x` is 0 and `y >= 0`.
+  doc: '`x` to the power `y`. The gradient of `x` is 0 where `y` is 0, and that of `y` where `x` is 0 and `y >= 0`.'
   args: (Tensor x, Tensor y)
   formula: pow(x, y)
   backward: auto
@@ -262,13 +262,13 @@
   backward: auto
 
 - op: hypot
-  doc: `sqrt(x * x + y * y)`, without overflow.
+  doc: '`sqrt(x * x + y * y)`, without overflow.'
   args: (Tensor x, Tensor y)
   formula: hypot(x, y)
   backward: auto
 
 - op: logaddexp
-  doc: `log(exp(x) + exp(y))`, without overflow.
+  doc: '`log(exp(x) + exp(y))`, without overflow.'
   args: (Tensor x, Tensor y)
   formula: |
     let high = if x > y { x } else { y };
@@ -277,7 +277,7 @@
   backward: auto
 
 - op: xlogy
-  doc: `x * log(y)`, but 0 where `x` is 0. The gradient of `x` is 0 where `x` is 0 and `y <= 0`.
+  doc: '`x * log(y)`, but 0 where `x` is 0. The gradient of `x` is 0 where `x` is 0 and `y <= 0`.'
   args: (Tensor x, Tensor y)
   formula: if x == 0 && !isnan(y) { 0 } else { x * log(y) }
   backward: xlogy_grad
@@ -377,7 +377,7 @@
   formula: x != 0 || y != 0
 
 - op: where
-  doc: `x` where `condition` holds, and `y` elsewhere.
+  doc: '`x` where `condition` holds, and `y` elsewhere.'
   args: (Tensor condition, Tensor x, Tensor y)
   dtypes: float, int, bool
   mask: condition
@@ -385,7 +385,7 @@
   backward: auto
 
 - op: masked_fill
-  doc: `x`, with `value` where `mask` holds.
+  doc: '`x`, with `value` where `mask` holds.'
   args: (Tensor x, Tensor mask, float value)
   dtypes: float, int, bool
   mask: mask
@@ -401,20 +401,20 @@
   backward: auto
 
 - op: relu
-  doc: `x` where it is positive, and 0 elsewhere. Its gradient at 0 is 0.
+  doc: '`x` where it is positive, and 0 elsewhere. Its gradient at 0 is 0.'
   args: (Tensor x)
   dtypes: float, int
   formula: maximum(x, 0)
   backward: relu_grad
 
 - op: relu6
-  doc: `x` limited to the range from 0 to 6. Its gradient at both bounds is 0.
+  doc: '`x` limited to the range from 0 to 6. Its gradient at both bounds is 0.'
   args: (Tensor x)
   formula: if x <= 0 { 0 } else if x >= 6 { 6 } else { x }
   backward: auto
 
 - op: leaky_relu
-  doc: `x` where it is positive, and a multiple of it elsewhere, 0 included.
+  doc: '`x` where it is positive, and a multiple of it elsewhere, 0 included.'
   args: (Tensor x, float negative_slope = 0.01)
   formula: if x > 0 { x } else { negative_slope * x }
   backward: auto
@@ -454,13 +454,13 @@
   backward: auto
 
 - op: silu
-  doc: `x * sigmoid(x)`, also called swish.
+  doc: '`x * sigmoid(x)`, also called swish.'
   args: (Tensor x)
   formula: x * sigmoid(x)
   backward: auto
 
 - op: mish
-  doc: `x * tanh(softplus(x))`.
+  doc: '`x * tanh(softplus(x))`.'
   args: (Tensor x)
   formula: |
     // The same with a single exponential. Past 20 the fraction is 1 even in f64.
@@ -479,19 +479,19 @@
   backward: auto
 
 - op: logsigmoid
-  doc: `log(sigmoid(x))`, without overflow.
+  doc: '`log(sigmoid(x))`, without overflow.'
   args: (Tensor x)
   formula: (if x < 0 { x } else { 0 }) - log1p(exp(if x < 0 { x } else { -x }))
   backward: auto
 
 - op: softsign
-  doc: `x / (1 + abs(x))`.
+  doc: '`x / (1 + abs(x))`.'
   args: (Tensor x)
   formula: x / (1 + abs(x))
   backward: auto
 
 - op: hardtanh
-  doc: `x` limited to a range. Its gradient at both bounds is 0.
+  doc: '`x` limited to a range. Its gradient at both bounds is 0.'
   args: (Tensor x, float min_val = -1.0, float max_val = 1.0)
   require:
     - that: min_val <= max_val
@@ -506,13 +506,13 @@
   backward: auto
 
 - op: hardswish
-  doc: `x * hardsigmoid(x)`. Its gradient is 0 at -3, and 1 at 3.
+  doc: '`x * hardsigmoid(x)`. Its gradient is 0 at -3, and 1 at 3.'
   args: (Tensor x)
   formula: x * if x <= -3 { 0 } else if x >= 3 { 1 } else { (x + 3) / 6 }
   backward: auto
 
 - op: swiglu
-  doc: `silu(gate) * up`.
+  doc: '`silu(gate) * up`.'
   args: (Tensor gate, Tensor up)
   formula: gate * sigmoid(gate) * up
   backward: auto
@@ -577,7 +577,7 @@
   backward: auto
 
 - op: logsumexp
-  doc: `log(sum(exp(x)))` over `dim`, or over everything if it is empty.
+  doc: '`log(sum(exp(x)))` over `dim`, or over everything if it is empty.'
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
   reduce: {over: dim, keepdim: keepdim}
   formula: |
@@ -643,7 +643,7 @@
 # ---- Softmax and norms -----------------------------------------------------------------------------------------------
 
 - op: softmax
-  doc: `exp(x)`, scaled to sum to 1 along `dim`.
+  doc: '`exp(x)`, scaled to sum to 1 along `dim`.'
   args: (Tensor x, int dim)
   reduce: dim
   formula: |
@@ -808,7 +808,7 @@
     reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
 
 - op: cross_entropy
-  doc: `nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.
+  doc: '`nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.'
   args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
   index: target
   mixed: weight
@@ -961,7 +961,7 @@
   kernel: positions
 
 - op: linspace
-  doc: `steps` evenly spaced values from `start` to `end`, both included.
+  doc: '`steps` evenly spaced values from `start` to `end`, both included.'
   args: (float start, float end, int steps, DataType dtype)
   output_dtype: {out: dtype}
   require:
@@ -1006,7 +1006,7 @@
   kernel: randint
 
 - op: cast
-  doc: `x` in another dtype. A float is rounded towards zero to make an integer, and anything but zero is true.
+  doc: '`x` in another dtype. A float is rounded towards zero to make an integer, and anything but zero is true.'
   args: (Tensor x, DataType dtype)
   dtypes: float, int, bool
   output_dtype: {out: dtype}
@@ -1024,7 +1024,7 @@
 # ---- Views -----------------------------------------------------------------------------------------------------------
 
 - op: contiguous
-  doc: `x` in row-major order without gaps, which is a copy only if it was not.
+  doc: '`x` in row-major order without gaps, which is a copy only if it was not.'
   args: (Tensor x)
   dtypes: float, int, bool
   view: true
@@ -1093,7 +1093,7 @@
   backward: expand_grad
 
 - op: narrow
-  doc: `length` items of `dim` from `start` on, which counts from the end if negative.
+  doc: '`length` items of `dim` from `start` on, which counts from the end if negative.'
   args: (Tensor x, int dim, int start, int length)
   dtypes: float, int, bool
   view: true
@@ -1101,7 +1101,7 @@
   backward: narrow_grad
 
 - op: unnarrow
-  doc: The reverse of `narrow`: `x` among zeros, in a dimension of `size` items.
+  doc: 'The reverse of `narrow`: `x` among zeros, in a dimension of `size` items.'
   args: (Tensor x, int dim, int start, int size)
   private: true
   kernel: unnarrow

@@ -53,7 +53,13 @@ impl Error {
     /// An error for a kernel, a shape rule or a model to return. The runtime adds the op and its arguments.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), calls: Vec::new(), site: None, needed_bytes: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            calls: Vec::new(),
+            site: None,
+            needed_bytes: None,
+        }))
     }
 
     /// The class of the error.
@@ -147,6 +153,9 @@ macro_rules! bail {
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $kind:ident, $($message:tt)+) => {
-        let true = $condition else { $crate::bail!($kind, $($message)+) };
+        match $condition {
+            true => {}
+            false => $crate::bail!($kind, $($message)+),
+        }
     };
 }

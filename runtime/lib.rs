@@ -102,7 +102,9 @@ include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
 /// What generated code calls. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
-    pub use opforge_kernels::formula::{Code, Fault, IntegerLoop, Level, Loop, Read, Reduction, Sink, Stage, Tile, Write};
+    pub use opforge_kernels::formula::{
+        Code, Fault, IntegerLoop, Level, Loop, Read, Reduction, Sink, Stage, Tile, Write,
+    };
     pub use opforge_kernels::math::{Number, Real};
     pub use opforge_macros::{bind_kernel, define_ops_with};
     pub use types::*;

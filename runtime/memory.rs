@@ -79,7 +79,12 @@ pub fn retained_bytes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> usiz
     let (mut seen, mut bytes) = (HashSet::new(), 0);
     for node in reachable(roots) {
         let state = node.state();
-        bytes += state.saved.iter().filter(|saved| seen.insert(Arc::as_ptr(&saved.buffer))).map(|saved| saved.buffer.len()).sum::<usize>();
+        bytes += state
+            .saved
+            .iter()
+            .filter(|saved| seen.insert(Arc::as_ptr(&saved.buffer)))
+            .map(|saved| saved.buffer.len())
+            .sum::<usize>();
     }
     bytes
 }

@@ -51,8 +51,16 @@ impl Param {
     /// Replaces the value with another of the same shape and dtype.
     pub fn set(&self, value: Tensor) -> Result<()> {
         let (own, new) = (self.meta(), value.meta());
-        ensure!(own.shape() == new.shape(), Shape, "cannot set a parameter that is {own:?} to a tensor that is {new:?}");
-        ensure!(own.dtype() == new.dtype(), DType, "cannot set a parameter that is {own:?} to a tensor that is {new:?}");
+        ensure!(
+            own.shape() == new.shape(),
+            Shape,
+            "cannot set a parameter that is {own:?} to a tensor that is {new:?}"
+        );
+        ensure!(
+            own.dtype() == new.dtype(),
+            DType,
+            "cannot set a parameter that is {own:?} to a tensor that is {new:?}"
+        );
         self.replace(value)
     }
 

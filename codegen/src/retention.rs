@@ -18,8 +18,12 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     pub fn new(op: &'a Op) -> Self {
         let formula = if let Body::Formula(formula) = &op.body { Some(Derived::new(op, formula)) } else { None };
-        let supplies = !matches!(&op.backward, Backward::Written(gradient) if !matches!(gradient.composite, Composite::Default));
-        let composite = formula.as_ref().filter(|_| supplies).and_then(|derived| Some(composite_rule(op, derived, derived.gradients.as_ref()?)));
+        let supplies =
+            !matches!(&op.backward, Backward::Written(gradient) if !matches!(gradient.composite, Composite::Default));
+        let composite = formula
+            .as_ref()
+            .filter(|_| supplies)
+            .and_then(|derived| Some(composite_rule(op, derived, derived.gradients.as_ref()?)));
         Self { op, formula, composite }
     }
 

@@ -94,7 +94,9 @@ impl Layout {
         if self.numel() == 0 {
             return Some(0);
         }
-        self.dims().try_fold(self.offset.checked_add(1)?, |end, (size, stride)| end.checked_add((size - 1).checked_mul(stride)?))
+        self.dims().try_fold(self.offset.checked_add(1)?, |end, (size, stride)| {
+            end.checked_add((size - 1).checked_mul(stride)?)
+        })
     }
 
     /// Whether the elements lie in row-major order without gaps.

@@ -3,16 +3,16 @@
 //! This crate is an implementation detail of `opforge`, and makes no promise of a stable API.
 
 pub mod cpu;
-pub mod gemm;
-pub mod isa;
-pub mod math;
-pub mod parallel;
-pub mod random;
 pub mod dtype;
 mod error;
 pub mod formula;
+pub mod gemm;
+pub mod isa;
 pub mod layout;
+pub mod math;
 pub mod memory;
+pub mod parallel;
+pub mod random;
 
 pub use dtype::{DType, Scalar, Stored};
 pub use error::{Error, Result};

@@ -100,7 +100,10 @@ impl Backward {
     }
 
     /// Returns the gradients of `inputs` now, and leaves all others to the [`WeightHalf`]. Nothing is computed twice.
-    pub fn input_half(self, inputs: impl IntoIterator<Item: Into<Tensor>>) -> Result<(Vec<Option<Tensor>>, WeightHalf)> {
+    pub fn input_half(
+        self,
+        inputs: impl IntoIterator<Item: Into<Tensor>>,
+    ) -> Result<(Vec<Option<Tensor>>, WeightHalf)> {
         ensure!(!self.create_graph, Autograd, "a backward pass in two halves cannot create a graph");
         let edges = edges_of(inputs)?;
         self.run(|frontier, keep| {
@@ -116,11 +119,20 @@ impl Backward {
             for Root { meta, edge, seed } in self.roots {
                 let seed = match seed {
                     Some(seed) => {
-                        ensure!(seed.meta() == meta, Shape, "backward from {meta:?} was given a gradient that is {:?}", seed.meta());
+                        ensure!(
+                            seed.meta() == meta,
+                            Shape,
+                            "backward from {meta:?} was given a gradient that is {:?}",
+                            seed.meta()
+                        );
                         seed
                     }
                     None => {
-                        ensure!(meta.numel() == 1, Shape, "backward needs one element, not {meta:?}; sum it, or use Backward::seeded");
+                        ensure!(
+                            meta.numel() == 1,
+                            Shape,
+                            "backward needs one element, not {meta:?}; sum it, or use Backward::seeded"
+                        );
                         Tensor::filled(meta.shape(), meta.dtype(), Scalar::Int(1), Account::Activations)?
                     }
                 };
@@ -133,7 +145,11 @@ impl Backward {
 
 fn edges_of(inputs: impl IntoIterator<Item: Into<Tensor>>) -> Result<Vec<super::Edge>> {
     let untracked = |index| Error::new(ErrorKind::Autograd, format_args!("input {index} does not require a gradient"));
-    inputs.into_iter().enumerate().map(|(index, input)| input.into().edge().cloned().ok_or_else(|| untracked(index))).collect()
+    inputs
+        .into_iter()
+        .enumerate()
+        .map(|(index, input)| input.into().edge().cloned().ok_or_else(|| untracked(index)))
+        .collect()
 }
 
 /// What is left of a backward pass after [`Backward::input_half`].

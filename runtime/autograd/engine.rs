@@ -21,7 +21,10 @@ impl Frontier {
         match edge {
             Edge::Leaf(leaf) => self.leaves.push((leaf.clone(), gradient)),
             Edge::Node(node, output) => {
-                let entry = self.nodes.entry(node.order).or_insert_with(|| (node.clone(), smallvec![None; node.output_count()]));
+                let entry = self
+                    .nodes
+                    .entry(node.order)
+                    .or_insert_with(|| (node.clone(), smallvec![None; node.output_count()]));
                 add_to(&mut entry.1[*output], gradient)?;
             }
         }
@@ -62,7 +65,8 @@ pub(super) struct Targets {
 
 impl Targets {
     pub(super) fn new(edges: Vec<Edge>, from: &Frontier) -> Self {
-        let mut targets = Self { found: edges.iter().map(|edge| (edge.id(), None)).collect(), edges, on_the_way: HashMap::new() };
+        let mut targets =
+            Self { found: edges.iter().map(|edge| (edge.id(), None)).collect(), edges, on_the_way: HashMap::new() };
         for node in reachable(from.nodes.values().map(|(node, _)| node)) {
             let leads = node.inputs.iter().any(|input| targets.are_beyond(&input.edge));
             targets.on_the_way.insert(node.order, leads);
@@ -71,7 +75,8 @@ impl Targets {
     }
 
     fn are_beyond(&self, edge: &Edge) -> bool {
-        self.found.contains_key(&edge.id()) || matches!(edge, Edge::Node(node, _) if self.on_the_way.get(&node.order) == Some(&true))
+        self.found.contains_key(&edge.id())
+            || matches!(edge, Edge::Node(node, _) if self.on_the_way.get(&node.order) == Some(&true))
     }
 
     /// Hands over the gradients, in the order in which they were asked for.
@@ -99,7 +104,12 @@ pub(crate) fn reachable<'a>(roots: impl Iterator<Item = &'a Arc<Node>>) -> Vec<&
 }
 
 /// Runs up to the targets. With `rest`, it parks there whatever would have gone elsewhere.
-pub(super) fn run_to(mut frontier: Frontier, targets: &mut Targets, keep: bool, mut rest: Option<&mut Frontier>) -> Result<()> {
+pub(super) fn run_to(
+    mut frontier: Frontier,
+    targets: &mut Targets,
+    keep: bool,
+    mut rest: Option<&mut Frontier>,
+) -> Result<()> {
     loop {
         for (leaf, gradient) in frontier.leaves.drain(..) {
             match targets.found.get_mut(&Edge::Leaf(leaf.clone()).id()) {

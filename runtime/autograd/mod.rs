@@ -14,6 +14,6 @@ mod saved;
 pub use backward::{Backward, WeightHalf};
 pub(crate) use engine::reachable;
 pub(crate) use leaf::Leaf;
-pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
 pub(crate) use mode::opaque;
+pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
 pub(crate) use node::{Draft, Edge, Node};

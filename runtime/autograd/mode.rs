@@ -71,11 +71,18 @@ impl CompositeMode {
     pub fn except<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         for name in names {
             let mut ops = self.tables.iter().chain([&ops::OPS]).flat_map(|table| table.0);
-            let named = |op: &&&OpDef| op.name == name || op.gradient.as_ref().is_some_and(|gradient| gradient.name == name);
+            let named =
+                |op: &&&OpDef| op.name == name || op.gradient.as_ref().is_some_and(|gradient| gradient.name == name);
             match ops.find(named) {
-                Some(op @ OpDef { gradient: Some(Gradient { fused: Some(_), .. }), .. }) => Arc::make_mut(&mut self.opted_out).push(op),
-                Some(_) => bail!(Argument, "`{name}` cannot opt out of composite mode: it has no fused gradient of its own"),
-                None => bail!(Argument, "`{name}` cannot opt out of composite mode: there is no such op or backward entry"),
+                Some(op @ OpDef { gradient: Some(Gradient { fused: Some(_), .. }), .. }) => {
+                    Arc::make_mut(&mut self.opted_out).push(op)
+                }
+                Some(_) => {
+                    bail!(Argument, "`{name}` cannot opt out of composite mode: it has no fused gradient of its own")
+                }
+                None => {
+                    bail!(Argument, "`{name}` cannot opt out of composite mode: there is no such op or backward entry")
+                }
             }
         }
         Ok(self)
@@ -89,7 +96,9 @@ impl CompositeMode {
 
 impl std::fmt::Debug for CompositeMode {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("CompositeMode").field("except", &self.opted_out.iter().map(|op| op.name).collect::<Vec<_>>()).finish()
+        f.debug_struct("CompositeMode")
+            .field("except", &self.opted_out.iter().map(|op| op.name).collect::<Vec<_>>())
+            .finish()
     }
 }
 

@@ -105,7 +105,12 @@ impl State {
         let reading = gradient.inputs.iter().filter(|input| input.reads.contains(&slot));
         let readers = wanted & reading.fold(0, |readers, input| readers | 1 << input.arg);
         if readers != 0 {
-            self.saved.extend(tensors.enumerate().filter(|(_, tensor)| !tensor.view().is_number).map(|(item, tensor)| Saved::new(slot, item, readers, tensor)));
+            self.saved.extend(
+                tensors
+                    .enumerate()
+                    .filter(|(_, tensor)| !tensor.view().is_number)
+                    .map(|(item, tensor)| Saved::new(slot, item, readers, tensor)),
+            );
         }
     }
 }

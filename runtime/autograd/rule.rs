@@ -13,8 +13,16 @@ pub(super) fn choose(op: &OpDef, gradient: &Gradient) -> Result<RuleKind> {
     let setting = composite_setting(op);
     if is_grad_enabled() {
         let name = gradient.name;
-        ensure!(gradient.composite.is_some(), Autograd, "`{name}` has no composite rule, so it has no second derivative");
-        ensure!(setting != Some(false), Autograd, "`{name}` is opted out of composite mode, so it has no second derivative");
+        ensure!(
+            gradient.composite.is_some(),
+            Autograd,
+            "`{name}` has no composite rule, so it has no second derivative"
+        );
+        ensure!(
+            setting != Some(false),
+            Autograd,
+            "`{name}` is opted out of composite mode, so it has no second derivative"
+        );
         return Ok(RuleKind::Composite);
     }
     let composite = gradient.fused.is_none() || gradient.composite.is_some() && setting == Some(true);
@@ -31,7 +39,9 @@ pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame:
         (_, _, Some(Composite::Function(function))) => function(context, frame),
         (_, _, Some(Composite::Rules(rules))) => {
             fill_absent_gradients(frame)?;
-            let run = |(input, rule): (_, &crate::op::def::Rule)| if context.wants_arg(input) { rule(context, frame) } else { Ok(Value::None) };
+            let run = |(input, rule): (_, &crate::op::def::Rule)| {
+                if context.wants_arg(input) { rule(context, frame) } else { Ok(Value::None) }
+            };
             gradient.inputs.iter().map(|input| input.arg).zip(*rules).map(run).collect()
         }
         (_, _, None) => unreachable!("a gradient has at least one body"),
@@ -42,7 +52,9 @@ pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame:
 fn fill_absent_gradients(frame: &mut Frame) -> Result<()> {
     let outputs = frame.outputs.iter().flat_map(Value::items);
     for (gradient, output) in frame.output_grads.iter_mut().flat_map(Value::items_mut).zip(outputs) {
-        if let Some((shape, dtype)) = output.shape_and_dtype().filter(|(_, dtype)| gradient.is_none() && dtype.is_float()) {
+        if let Some((shape, dtype)) =
+            output.shape_and_dtype().filter(|(_, dtype)| gradient.is_none() && dtype.is_float())
+        {
             let zero = Tensor::filled(&[], dtype, Scalar::Int(0), Account::Activations)?;
             *gradient = zero.restrided(shape, &vec![0; shape.len()], 0)?.into();
         }
@@ -56,8 +68,14 @@ pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tens
         bail!(Autograd, "the gradient of {name} is wanted, but none was returned")
     };
     if gradient.shape() != shape {
-        let summable = opforge_kernels::layout::broadcast_shapes(shape, gradient.shape()).is_some_and(|both| both[..] == *gradient.shape());
-        ensure!(summable, Autograd, "the gradient of {name} has shape {:?}, which cannot be summed to {shape:?}", gradient.shape());
+        let summable = opforge_kernels::layout::broadcast_shapes(shape, gradient.shape())
+            .is_some_and(|both| both[..] == *gradient.shape());
+        ensure!(
+            summable,
+            Autograd,
+            "the gradient of {name} has shape {:?}, which cannot be summed to {shape:?}",
+            gradient.shape()
+        );
         gradient = ops::sum_to_size(gradient, shape)?;
     }
     if gradient.dtype() == dtype { Ok(gradient) } else { ops::cast(gradient, dtype) }

@@ -16,7 +16,9 @@ pub(super) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
         for tensor in value.items().iter().filter_map(Value::tensor) {
             let (name, dtype) = (arg.name, tensor.dtype());
             match role {
-                Role::Shared if tensor.view().is_number => numbers = numbers.filter(|_| !dtype.is_float()).or(Some((name, dtype))),
+                Role::Shared if tensor.view().is_number => {
+                    numbers = numbers.filter(|_| !dtype.is_float()).or(Some((name, dtype)))
+                }
                 Role::Shared => {
                     let (first, expected) = *shared.get_or_insert((name, dtype));
                     ensure!(dtype == expected, DType, "{first} is {expected} but {name} is {dtype}; cast one of them");
@@ -35,7 +37,9 @@ pub(super) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
         }
     }
     let (name, dtype) = match (shared, numbers) {
-        (Some((first, dtype)), Some((name, number))) if !dtype.is_float() && (number.is_float() || dtype == DType::Bool) => {
+        (Some((first, dtype)), Some((name, number)))
+            if !dtype.is_float() && (number.is_float() || dtype == DType::Bool) =>
+        {
             bail!(DType, "{first} is {dtype}, which cannot hold the number given for {name}; cast it to a float")
         }
         (Some(shared), _) => shared,
@@ -83,7 +87,11 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
 
 /// A formula converts a number as it reads it, but a hand-written kernel expects the dtype that it was promised.
 fn give_numbers_a_buffer(op: &OpDef, args: &mut [Value], dtype: DType) -> Result<()> {
-    let shared = op.args.iter().zip(args).filter(|(arg, _)| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared)));
+    let shared = op
+        .args
+        .iter()
+        .zip(args)
+        .filter(|(arg, _)| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared)));
     for item in shared.flat_map(|(_, value)| value.items_mut()) {
         if let Value::Tensor(tensor) = item {
             *tensor = tensor.clone().converted(dtype)?;
@@ -123,7 +131,12 @@ pub(super) fn results(context: &Context, args: &[Value], outputs: &[Tensor]) -> 
     for (index, tensor) in outputs.iter().enumerate() {
         let output = if op.returns_list() { 0 } else { index };
         let (name, declared) = (op.outputs[output].name, output_dtype(context, args, output));
-        ensure!(tensor.dtype() == declared, Other, "the kernel returned {:?} for {name}, which is declared {declared}", tensor.meta());
+        ensure!(
+            tensor.dtype() == declared,
+            Other,
+            "the kernel returned {:?} for {name}, which is declared {declared}",
+            tensor.meta()
+        );
     }
     Ok(())
 }

@@ -106,8 +106,14 @@ pub enum Cost {
 }
 
 pub enum Body {
-    Formula { reduce: Option<Reduce>, pass: Pass },
-    Kernel { run: fn(&Context, &Frame) -> Result<Outputs>, infer_meta: Option<fn(&Context, &Frame) -> Result<Vec<Meta>>> },
+    Formula {
+        reduce: Option<Reduce>,
+        pass: Pass,
+    },
+    Kernel {
+        run: fn(&Context, &Frame) -> Result<Outputs>,
+        infer_meta: Option<fn(&Context, &Frame) -> Result<Vec<Meta>>>,
+    },
     Invoke(Rule),
 }
 
@@ -180,7 +186,10 @@ pub enum Fused {
 
 pub enum Composite {
     /// A formula's gradients as calls of standard ops, and the step that gives each.
-    Steps { steps: &'static [Step], results: &'static [StepResult] },
+    Steps {
+        steps: &'static [Step],
+        results: &'static [StepResult],
+    },
     Rules(&'static [Rule]),
     Function(GradientFn),
 }
@@ -222,13 +231,6 @@ impl OpDef {
                 _ => Placement::Element,
             },
             Slot::Output(output) | Slot::OutputGrad(output) => self.outputs[output].placement,
-        }
-    }
-
-    pub(crate) fn slot_name(&self, slot: Slot) -> &'static str {
-        match slot {
-            Slot::Arg(arg) => self.args[arg].name,
-            Slot::Output(output) | Slot::OutputGrad(output) => self.outputs[output].name,
         }
     }
 }

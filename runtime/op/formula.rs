@@ -18,7 +18,12 @@ struct Wanted {
     placement: Placement,
 }
 
-pub(super) fn run_forward(context: &Context, reduce: Option<&Reduce>, pass: &Pass, args: &mut [Value]) -> Result<Outputs> {
+pub(super) fn run_forward(
+    context: &Context,
+    reduce: Option<&Reduce>,
+    pass: &Pass,
+    args: &mut [Value],
+) -> Result<Outputs> {
     let space = Space::new(context.op, reduce, args)?;
     let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
         (!output.intermediate || context.wanted != 0).then(|| Wanted {
@@ -31,7 +36,12 @@ pub(super) fn run_forward(context: &Context, reduce: Option<&Reduce>, pass: &Pas
 }
 
 /// The gradients, each summed to its input's shape.
-pub(crate) fn run_backward(context: &Context, gradient: &Gradient, pass: &Pass, frame: &mut Frame) -> Result<Vec<Value>> {
+pub(crate) fn run_backward(
+    context: &Context,
+    gradient: &Gradient,
+    pass: &Pass,
+    frame: &mut Frame,
+) -> Result<Vec<Value>> {
     let space = space_of(context, frame)?;
     let mut passed = Few::new();
     let mut wanted = Few::new();
@@ -56,7 +66,14 @@ pub(super) fn space_of(context: &Context, frame: &Frame) -> Result<Space> {
 }
 
 /// A gradient that is only an incoming one, perhaps repeated along the row, needs no kernel and no memory.
-fn as_view(context: &Context, pass: &Pass, space: &Space, frame: &Frame, index: usize, wanted: &Wanted) -> Option<Tensor> {
+fn as_view(
+    context: &Context,
+    pass: &Pass,
+    space: &Space,
+    frame: &Frame,
+    index: usize,
+    wanted: &Wanted,
+) -> Option<Tensor> {
     let stage = pass.program.stages.iter().rfind(|stage| stage.level == Level::Element)?;
     let slot = stage.writes.iter().find_map(|write| match *write {
         Write::Passed(read, Sink::Output(output)) if output == index => match stage.reads[read] {
@@ -65,7 +82,8 @@ fn as_view(context: &Context, pass: &Pass, space: &Space, frame: &Frame, index: 
         },
         _ => None,
     })?;
-    let source = frame[slot].tensor().filter(|source| source.dtype() == wanted.meta.dtype() && !source.view().is_number)?;
+    let source =
+        frame[slot].tensor().filter(|source| source.dtype() == wanted.meta.dtype() && !source.view().is_number)?;
     if wanted.meta.shape() != &space.shape[..] {
         return None;
     }
@@ -85,7 +103,9 @@ pub(super) fn scalar(source: ScalarSource, space: &Space, frame: &Frame) -> Scal
             _ => Scalar::Int(0),
         },
         ScalarSource::Present(slot) => Scalar::Int((!frame[slot].is_none()).into()),
-        ScalarSource::Chosen(arg, choice) => Scalar::Int(matches!(&frame.args[arg], Value::Str(text) if text == choice).into()),
+        ScalarSource::Chosen(arg, choice) => {
+            Scalar::Int(matches!(&frame.args[arg], Value::Str(text) if text == choice).into())
+        }
         ScalarSource::Count => Scalar::Int(space.count() as i64),
     }
 }
@@ -100,10 +120,19 @@ pub(super) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
     if context.dtype != DType::I64 && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
 }
 
-fn launch(context: &Context, pass: &Pass, space: &Space, frame: &mut Frame, wanted: &[Option<Wanted>]) -> Result<Few<Option<Tensor>>> {
+fn launch(
+    context: &Context,
+    pass: &Pass,
+    space: &Space,
+    frame: &mut Frame,
+    wanted: &[Option<Wanted>],
+) -> Result<Few<Option<Tensor>>> {
     let mut compute = compute_dtype(context, frame);
     // An f32 counts exactly only this far.
-    if compute == DType::F32 && space.count() > 1 << 24 && pass.program.stages.iter().any(|stage| stage.reads.contains(&Read::Index)) {
+    if compute == DType::F32
+        && space.count() > 1 << 24
+        && pass.program.stages.iter().any(|stage| stage.reads.contains(&Read::Index))
+    {
         compute = DType::F64;
     }
     let scalars: SmallVec<[Scalar; 4]> = pass.scalars.iter().map(|&source| scalar(source, space, frame)).collect();
@@ -123,25 +152,41 @@ fn launch(context: &Context, pass: &Pass, space: &Space, frame: &mut Frame, want
         });
     }
 
-    let inputs = pass.inputs.iter().map(|&slot| match (frame[slot].tensor(), reused.iter().find(|(taken, _)| *taken == slot)) {
-        (Some(tensor), _) => tensor.as_input(space.align(context.op.placement(slot), tensor.shape(), tensor.strides(), 0)),
-        (None, Some(&(_, output))) => Input::InPlace(output),
-        // Absent, or read only by a gradient that is not wanted.
-        (None, None) => Input::Constant(Scalar::Int(0)),
-    });
+    let inputs =
+        pass.inputs.iter().map(|&slot| match (frame[slot].tensor(), reused.iter().find(|(taken, _)| *taken == slot)) {
+            (Some(tensor), _) => {
+                tensor.as_input(space.align(context.op.placement(slot), tensor.shape(), tensor.strides(), 0))
+            }
+            (None, Some(&(_, output))) => Input::InPlace(output),
+            // Absent, or read only by a gradient that is not wanted.
+            (None, None) => Input::Constant(Scalar::Int(0)),
+        });
     let inputs: Few<_> = inputs.collect();
     let outputs = tensors.iter_mut().zip(wanted).map(|(tensor, wanted)| {
         let (tensor, wanted) = (tensor.as_mut()?, wanted.as_ref()?);
         let strides = space.align(wanted.placement, tensor.shape(), tensor.strides(), 0);
         Some(Output { bytes: tensor.unshared_buffer()?.as_mut_slice(), dtype: wanted.meta.dtype(), offset: 0, strides })
     });
-    let launch = Launch { shape: &space.shape, reduced: space.reduced, compute, scalars: &scalars, inputs: &inputs, key: context.key };
+    let launch = Launch {
+        shape: &space.shape,
+        reduced: space.reduced,
+        compute,
+        scalars: &scalars,
+        inputs: &inputs,
+        key: context.key,
+    };
     formula::run(&pass.program, &launch, &mut outputs.collect::<Few<_>>())?;
     Ok(tensors)
 }
 
 /// Takes an input that nothing else can see and whose buffer suits an output, leaving its shape in the frame.
-fn take_dying_input(context: &Context, pass: &Pass, space: &Space, frame: &mut Frame, wanted: &Wanted) -> Option<(Slot, Tensor)> {
+fn take_dying_input(
+    context: &Context,
+    pass: &Pass,
+    space: &Space,
+    frame: &mut Frame,
+    wanted: &Wanted,
+) -> Option<(Slot, Tensor)> {
     if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] {
         return None;
     }

@@ -13,10 +13,9 @@ mod steps;
 mod table;
 mod value;
 
-pub use arguments::{Int, Ints, OptionalTensor};
 pub(crate) use arguments::sizes;
+pub use arguments::{Int, Ints, OptionalTensor};
 pub use call::{Outputs, call};
-pub(crate) use call::execute;
 pub use context::{Context, Frame, Retained};
 pub(crate) use formula::run_backward as run_formula_backward;
 pub(crate) use steps::run as run_steps;

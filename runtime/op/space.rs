@@ -18,7 +18,11 @@ pub(super) struct Space {
 impl Space {
     /// Needs only the shapes of `args`.
     pub(super) fn new(op: &OpDef, reduce: Option<&Reduce>, args: &[Value]) -> Result<Self> {
-        let tensors = || args.iter().enumerate().filter_map(|(arg, value)| Some((op.args[arg].name, op.placement(Slot::Arg(arg)), value.shape()?)));
+        let tensors = || {
+            args.iter()
+                .enumerate()
+                .filter_map(|(arg, value)| Some((op.args[arg].name, op.placement(Slot::Arg(arg)), value.shape()?)))
+        };
         let mut shape = Dims::new();
         for (name, _, own) in tensors().filter(|(_, placement, _)| *placement == Placement::Element) {
             if shape.is_empty() {
@@ -37,11 +41,23 @@ impl Space {
             Keepdim::Arg(arg) => matches!(args[arg], Value::Bool(true)),
         };
         let space = Self { reduced: Some(reduced_dims(op, reduce, args, &shape)?), shape, keepdim };
-        ensure!(!reduce.nonempty || space.count() > 0, Shape, "cannot reduce an empty dimension of shape {:?}", space.shape);
+        ensure!(
+            !reduce.nonempty || space.count() > 0,
+            Shape,
+            "cannot reduce an empty dimension of shape {:?}",
+            space.shape
+        );
         // A 0-d tensor cannot be meant for the wrong axis, so it may stand for every row or column.
-        for (name, placement, own) in tensors().filter(|(_, placement, own)| *placement != Placement::Element && !own.is_empty()) {
+        for (name, placement, own) in
+            tensors().filter(|(_, placement, own)| *placement != Placement::Element && !own.is_empty())
+        {
             let expected: Dims = space.dims_of(placement).map(|dim| space.shape[dim]).collect();
-            ensure!(expected[..] == *own, Shape, "{name} must have shape {expected:?} to go with {:?}, not {own:?}", space.shape);
+            ensure!(
+                expected[..] == *own,
+                Shape,
+                "{name} must have shape {expected:?} to go with {:?}, not {own:?}",
+                space.shape
+            );
         }
         Ok(space)
     }
@@ -101,8 +117,11 @@ fn reduced_dims(op: &OpDef, reduce: &Reduce, args: &[Value], shape: &[usize]) ->
     };
     if let ReduceDims::Last = reduce.dims {
         let count = if are_sizes { listed.len() as i64 } else { listed[0] };
-        let first = usize::try_from(count).ok().filter(|&count| count > 0).and_then(|count| shape.len().checked_sub(count));
-        let matches = |&first: &usize| !are_sizes || shape[first..].iter().zip(listed).all(|(&size, &given)| size as i64 == given);
+        let first =
+            usize::try_from(count).ok().filter(|&count| count > 0).and_then(|count| shape.len().checked_sub(count));
+        let matches = |&first: &usize| {
+            !are_sizes || shape[first..].iter().zip(listed).all(|(&size, &given)| size as i64 == given)
+        };
         let Some(first) = first.filter(matches) else {
             bail!(Shape, "{name} is {listed:?}, which does not describe the last dimensions of shape {shape:?}")
         };

@@ -12,9 +12,21 @@ use super::space::Space;
 use super::{Context, Frame, Value};
 use crate::{Result, Tensor, ops};
 
-pub(crate) fn run(context: &Context, gradient: &Gradient, steps: &[Step], results: &[StepResult], frame: &Frame) -> Result<Vec<Value>> {
+pub(crate) fn run(
+    context: &Context,
+    gradient: &Gradient,
+    steps: &[Step],
+    results: &[StepResult],
+    frame: &Frame,
+) -> Result<Vec<Value>> {
     let machine = Machine { context, frame, space: space_of(context, frame)?, dtype: compute_dtype(context, frame) };
-    let wanted = || gradient.inputs.iter().zip(results).map(|(input, result)| context.wants_arg(input.arg).then_some((input.arg, result)));
+    let wanted = || {
+        gradient
+            .inputs
+            .iter()
+            .zip(results)
+            .map(|(input, result)| context.wants_arg(input.arg).then_some((input.arg, result)))
+    };
 
     // Counting uses skips what no wanted gradient needs, and frees each value as early as it can be.
     let mut uses = vec![0_usize; steps.len()];
@@ -34,7 +46,9 @@ pub(crate) fn run(context: &Context, gradient: &Gradient, steps: &[Step], result
             values[index] = Some(machine.evaluate(step, operands.collect())?);
         }
     }
-    let gradient = |(arg, result): (usize, &StepResult)| values[result.step].as_ref().map(|value| machine.shape_gradient(arg, result, value));
+    let gradient = |(arg, result): (usize, &StepResult)| {
+        values[result.step].as_ref().map(|value| machine.shape_gradient(arg, result, value))
+    };
     wanted().map(|wanted| Ok(wanted.and_then(gradient).transpose()?.into())).collect()
 }
 
@@ -64,14 +78,19 @@ impl Machine<'_> {
         match *step {
             Step::Number(value) => constant(Scalar::Float(value), false),
             Step::Bool(value) => constant(Scalar::Int(value.into()), true),
-            Step::Scalar (source, as_bool) => constant(scalar(source, space, self.frame), as_bool),
-            Step::Tensor (slot, as_bool) => match self.frame[slot].tensor() {
+            Step::Scalar(source, as_bool) => constant(scalar(source, space, self.frame), as_bool),
+            Step::Tensor(slot, as_bool) => match self.frame[slot].tensor() {
                 None => constant(Scalar::Int(0), as_bool),
                 Some(tensor) if let Some(number) = tensor.as_number() => constant(number, as_bool),
-                Some(tensor) => ops::cast(tensor, dtype(as_bool))?.reshape(&self.aligned_shape(slot, tensor.shape())[..]),
+                Some(tensor) => {
+                    ops::cast(tensor, dtype(as_bool))?.reshape(&self.aligned_shape(slot, tensor.shape())[..])
+                }
             },
-            Step::Index => Tensor::generated(&[space.count()], self.dtype, &INDEX, key)?.reshape(&space.extent(Placement::Column)[..]),
-            Step::Uniform(draw) => Tensor::generated(&space.shape, self.dtype, &UNIFORM, if draw == 0 { key } else { key.fork(draw) }),
+            Step::Index => Tensor::generated(&[space.count()], self.dtype, &INDEX, key)?
+                .reshape(&space.extent(Placement::Column)[..]),
+            Step::Uniform(draw) => {
+                Tensor::generated(&space.shape, self.dtype, &UNIFORM, if draw == 0 { key } else { key.fork(draw) })
+            }
             Step::Detach(_) => Ok(operands[0].detach()),
             Step::Apply(op, _) => self.call(op, operands.into_iter().map(Value::Tensor).collect()),
             Step::Reduce(_, _, empty) if space.count() == 0 => constant(Scalar::Float(empty), false),

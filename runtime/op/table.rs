@@ -51,9 +51,16 @@ impl Op {
             let fault = match op.args.iter().position(|arg| arg.name == name) {
                 Some(arg) if args[arg].replace(value).is_none() => continue,
                 Some(_) => format!("`{name}` is given twice"),
-                None => format!("there is no argument `{name}`, only {:?}", op.args.iter().map(|arg| arg.name).collect::<Vec<_>>()),
+                None => format!(
+                    "there is no argument `{name}`, only {:?}",
+                    op.args.iter().map(|arg| arg.name).collect::<Vec<_>>()
+                ),
             };
-            return Err(Error::new(ErrorKind::Argument, fault).in_call(op.name, "..".into(), std::panic::Location::caller()));
+            return Err(Error::new(ErrorKind::Argument, fault).in_call(
+                op.name,
+                "..".into(),
+                std::panic::Location::caller(),
+            ));
         }
         Ok(call(op, &mut args.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())?.into_vec())
     }

@@ -53,6 +53,8 @@ fn randint(context: &Context, low: i64, high: i64, shape: &[i64]) -> Result<Tens
 
 fn fill<T: Stored>(shape: &[usize], fill_from: impl Fn(u64, &mut [T]) + Sync) -> Result<Tensor> {
     let mut array = Array::new(shape)?;
-    parallel::for_each(array.len(), array.chunks_mut(TASK).enumerate(), |(task, chunk)| fill_from((task * TASK) as u64, chunk));
+    parallel::for_each(array.len(), array.chunks_mut(TASK).enumerate(), |(task, chunk)| {
+        fill_from((task * TASK) as u64, chunk)
+    });
     Ok(array.into_tensor())
 }

@@ -15,10 +15,15 @@ fn contiguous(_: &Context, x: &Tensor) -> Result<Tensor> {
 #[kernel(in super)]
 fn reshape(_: &Context, x: &Tensor, shape: &[i64]) -> Result<Tensor> {
     let open = shape.iter().position(|&size| size == -1);
-    let known = shape.iter().enumerate().map(|(dim, &size)| if Some(dim) == open { Ok(1) } else { usize::try_from(size) });
-    let Ok(mut new) = known.collect::<Result<Dims, _>>() else { bail!(Shape, "no size in shape may be negative, but for one -1") };
+    let known =
+        shape.iter().enumerate().map(|(dim, &size)| if Some(dim) == open { Ok(1) } else { usize::try_from(size) });
+    let Ok(mut new) = known.collect::<Result<Dims, _>>() else {
+        bail!(Shape, "no size in shape may be negative, but for one -1")
+    };
     if let Some(open) = open {
-        let Some(size) = x.numel().checked_div(checked_numel(&new)?) else { bail!(Shape, "-1 could stand for any size here") };
+        let Some(size) = x.numel().checked_div(checked_numel(&new)?) else {
+            bail!(Shape, "-1 could stand for any size here")
+        };
         new[open] = size;
     }
     ensure!(checked_numel(&new)? == x.numel(), Shape, "shape {shape:?} does not hold the {} elements of x", x.numel());
@@ -53,7 +58,8 @@ fn permute_grad(_: &Context, out_grad: &Tensor, dims: &[i64]) -> Result<Tensor> 
 }
 
 fn reordered(x: &Tensor, order: &[usize]) -> Result<Tensor> {
-    let [shape, strides] = [x.shape(), x.strides()].map(|values| order.iter().map(|&dim| values[dim]).collect::<Dims>());
+    let [shape, strides] =
+        [x.shape(), x.strides()].map(|values| order.iter().map(|&dim| values[dim]).collect::<Dims>());
     x.restrided(&shape, &strides, 0)
 }
 
@@ -65,7 +71,8 @@ fn expand(_: &Context, x: &Tensor, shape: &[i64]) -> Result<Tensor> {
     }
     let full = sizes(&full)?;
     checked_numel(&full)?;
-    let layout = x.layout().broadcast_to(&full).ok_or_else(|| Error::new(ErrorKind::Shape, "x does not broadcast to shape"))?;
+    let layout =
+        x.layout().broadcast_to(&full).ok_or_else(|| Error::new(ErrorKind::Shape, "x does not broadcast to shape"))?;
     Ok(x.with_layout(layout))
 }
 

@@ -13,19 +13,35 @@ impl Tensor {
     /// A contiguous copy in a buffer of its own.
     pub(crate) fn copied(&self, dtype: DType, account: Account) -> Result<Self> {
         let mut copy = Self::allocate(self.shape(), dtype, account)?;
-        copy.write(self.shape(), self.compute_with(dtype), &formula::COPY, &[self.as_input(self.strides().into())], no_key())?;
+        copy.write(
+            self.shape(),
+            self.compute_with(dtype),
+            &formula::COPY,
+            &[self.as_input(self.strides().into())],
+            no_key(),
+        )?;
         Ok(copy)
     }
 
     /// Itself if it has this dtype, and otherwise a copy that has.
     pub(crate) fn converted(self, dtype: DType) -> Result<Self> {
-        if self.dtype() == dtype && !self.view().is_number { Ok(self) } else { self.copied(dtype, Account::Activations) }
+        if self.dtype() == dtype && !self.view().is_number {
+            Ok(self)
+        } else {
+            self.copied(dtype, Account::Activations)
+        }
     }
 
     /// The sum over the dimensions along which `shape` broadcasts to this tensor's.
     pub(crate) fn summed_to(&self, shape: &[usize], dtype: DType) -> Result<Self> {
         let mut sum = Self::allocate(shape, dtype, Account::Activations)?;
-        sum.write(self.shape(), self.compute_with(dtype), &formula::COPY, &[self.as_input(self.strides().into())], no_key())?;
+        sum.write(
+            self.shape(),
+            self.compute_with(dtype),
+            &formula::COPY,
+            &[self.as_input(self.strides().into())],
+            no_key(),
+        )?;
         Ok(sum)
     }
 
@@ -61,7 +77,12 @@ impl Tensor {
     /// This tensor as a formula's operand, with one stride for each dimension of the launch.
     pub(crate) fn as_input(&self, strides: Dims) -> Input<'_> {
         self.as_number().map_or_else(
-            || Input::Strided { bytes: self.buffer().as_slice(), dtype: self.dtype(), offset: self.layout().offset(), strides },
+            || Input::Strided {
+                bytes: self.buffer().as_slice(),
+                dtype: self.dtype(),
+                offset: self.layout().offset(),
+                strides,
+            },
             Input::Constant,
         )
     }
@@ -76,7 +97,8 @@ impl Tensor {
 
     /// Runs a program over `space` with this unshared tensor, broadcast to it, as the output.
     fn write(&mut self, space: &[usize], compute: DType, program: &Program, inputs: &[Input], key: Key) -> Result<()> {
-        let mismatch = || Error::new(ErrorKind::Shape, format_args!("shape {space:?} cannot be summed to {:?}", self.shape()));
+        let mismatch =
+            || Error::new(ErrorKind::Shape, format_args!("shape {space:?} cannot be summed to {:?}", self.shape()));
         let (layout, dtype) = (self.layout().broadcast_to(space).ok_or_else(mismatch)?, self.dtype());
         run(program, compute, inputs, key, self.unshared_buffer().expect("the caller made it so"), dtype, &layout)
     }
@@ -86,8 +108,17 @@ fn no_key() -> Key {
     Key::from_bits(0)
 }
 
-fn run(program: &Program, compute: DType, inputs: &[Input], key: Key, buffer: &mut Buffer, dtype: DType, layout: &Layout) -> Result<()> {
+fn run(
+    program: &Program,
+    compute: DType,
+    inputs: &[Input],
+    key: Key,
+    buffer: &mut Buffer,
+    dtype: DType,
+    layout: &Layout,
+) -> Result<()> {
     let launch = Launch { shape: layout.shape(), reduced: None, compute, scalars: &[], inputs, key };
-    let output = Output { bytes: buffer.as_mut_slice(), dtype, offset: layout.offset(), strides: layout.strides().into() };
+    let output =
+        Output { bytes: buffer.as_mut_slice(), dtype, offset: layout.offset(), strides: layout.strides().into() };
     Ok(formula::run(program, &launch, &mut [Some(output)])?)
 }

@@ -56,7 +56,12 @@ impl Tensor {
     /// The elements in row-major order. Floats convert to any float type; an i64 or bool tensor must be read as such.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let (own, asked) = (self.dtype(), T::Stored::DTYPE);
-        ensure!(own == asked || own.is_float() && asked.is_float(), DType, "cannot read {:?} as {asked}; cast it first", self.meta());
+        ensure!(
+            own == asked || own.is_float() && asked.is_float(),
+            DType,
+            "cannot read {:?} as {asked}; cast it first",
+            self.meta()
+        );
         let values = self.values::<T::Stored>()?;
         let mut elements = Vec::new();
         elements.try_reserve_exact(values.len()).map_err(|error| Error::new(ErrorKind::Memory, error))?;

@@ -50,7 +50,8 @@ impl Meta {
 
     /// The shape as an array, for destructuring.
     pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
-        let wrong = |_| Error::new(ErrorKind::Shape, format_args!("expected {N} dimensions, not shape {:?}", self.shape()));
+        let wrong =
+            |_| Error::new(ErrorKind::Shape, format_args!("expected {N} dimensions, not shape {:?}", self.shape()));
         self.shape().try_into().map_err(wrong)
     }
 }

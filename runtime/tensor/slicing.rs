@@ -83,7 +83,13 @@ impl Tensor {
     #[track_caller]
     pub fn slice(&self, slices: impl Slices) -> Result<Self> {
         let slices = slices.into_slices();
-        ensure!(slices.len() <= self.ndim(), Shape, "slice: {} slices are too many for shape {:?}", slices.len(), self.shape());
+        ensure!(
+            slices.len() <= self.ndim(),
+            Shape,
+            "slice: {} slices are too many for shape {:?}",
+            slices.len(),
+            self.shape()
+        );
         let mut view = self.clone();
         // From the back, so that removing a dimension renumbers none that is still to come.
         for (dim, Slice(part)) in slices.into_iter().enumerate().rev() {
@@ -96,7 +102,12 @@ impl Tensor {
                     let start = start.map_or(0, from_front);
                     let end = end.map_or(size, |end| from_front(end).saturating_add(inclusive.into()));
                     let fits = 0 <= start && start <= end && end <= size;
-                    ensure!(fits, Index, "slice: {start}..{end} is out of range for dim {dim} of shape {:?}", self.shape());
+                    ensure!(
+                        fits,
+                        Index,
+                        "slice: {start}..{end} is out of range for dim {dim} of shape {:?}",
+                        self.shape()
+                    );
                     ops::narrow(view, dim, start, end - start)?
                 }
             };

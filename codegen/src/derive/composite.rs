@@ -13,7 +13,9 @@ pub fn composite_rule(op: &Op, derived: &Derived, gradients: &[Id]) -> (Graph, V
     let mut graph = derived.graph.clone();
     // An intermediate has no history, so reading it would leave terms out of the second derivative.
     let roots = graph.rewrite(gradients, |graph, id| match graph[id] {
-        Node::Read { slot: Slot::Output(output), .. } if op.signature.outputs[output].intermediate => Some(derived.outputs[output]),
+        Node::Read { slot: Slot::Output(output), .. } if op.signature.outputs[output].intermediate => {
+            Some(derived.outputs[output])
+        }
         _ => None,
     });
     let roots = mask_branches(&mut graph, op, &roots);

@@ -24,7 +24,8 @@ pub(super) fn gradients(graph: &mut Graph, signature: &Signature, outputs: &[Id]
     let active = active_nodes(graph, &nodes, |id| input_of(graph, id).is_some());
 
     let mut arrived = HashMap::<Id, Guarded>::new();
-    let seeded: Vec<usize> = (0..outputs.len()).filter(|&output| signature.outputs[output].is_differentiable()).collect();
+    let seeded: Vec<usize> =
+        (0..outputs.len()).filter(|&output| signature.outputs[output].is_differentiable()).collect();
     for &output in seeded.iter().filter(|&&output| active.contains(&outputs[output])) {
         let value = graph.intern(Node::Read { slot: Slot::OutputGrad(output), level: levels[output], ty: Ty::Number });
         let guard = if seeded.len() == 1 { guard::always(graph) } else { graph.intern(Node::GradPresent(output)) };
@@ -69,11 +70,15 @@ fn send(graph: &mut Graph, arrived: &mut HashMap<Id, Guarded>, to: Id, level: Le
     if level > graph.level(to) {
         let per_element = graph.level(gradient.guard) == Level::Element;
         let terms = if per_element { guard::or_zero(graph, gradient.guard, gradient.value) } else { gradient.value };
-        gradient = Guarded { guard: guard::for_row(graph, gradient.guard), value: graph.intern(Node::Reduce(Reduction::Sum, terms)) };
+        gradient = Guarded {
+            guard: guard::for_row(graph, gradient.guard),
+            value: graph.intern(Node::Reduce(Reduction::Sum, terms)),
+        };
     }
     if let Some(earlier) = arrived.get(&to) {
         let guard = graph.build(P::Or, &[earlier.guard, gradient.guard]);
-        let terms = [*earlier, gradient].map(|term| if term.guard == guard { term.value } else { guard::or_zero(graph, term.guard, term.value) });
+        let terms = [*earlier, gradient]
+            .map(|term| if term.guard == guard { term.value } else { guard::or_zero(graph, term.guard, term.value) });
         gradient = Guarded { guard, value: graph.build(P::Add, &terms) };
     }
     arrived.insert(to, gradient);

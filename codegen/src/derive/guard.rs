@@ -46,7 +46,9 @@ pub(super) fn of_nodes(graph: &mut Graph, roots: &[Id], relevant: impl Fn(Id) ->
     let mut guards: HashMap<Id, Id> = roots.iter().map(|&root| (root, always)).collect();
     for user in graph.reachable(roots.iter().copied()).into_iter().rev() {
         let Some(&guard) = guards.get(&user) else { continue };
-        for (position, operand) in graph[user].operands().to_vec().into_iter().enumerate().filter(|&(_, id)| relevant(id)) {
+        for (position, operand) in
+            graph[user].operands().to_vec().into_iter().enumerate().filter(|&(_, id)| relevant(id))
+        {
             let mut guard = of_operand(graph, user, position, guard);
             if graph.level(operand) == Level::Row {
                 guard = for_row(graph, guard);

@@ -25,7 +25,9 @@ pub struct Derived {
 impl Derived {
     pub fn new(op: &Op, formula: &Formula) -> Self {
         let written = match &op.backward {
-            Backward::Written(gradient) if let Some(Fused::Formula { gradients, .. }) = &gradient.fused => Some(gradients),
+            Backward::Written(gradient) if let Some(Fused::Formula { gradients, .. }) = &gradient.fused => {
+                Some(gradients)
+            }
             _ => None,
         };
         let level_of = |&output: &Id| match formula.graph.level(output) {

@@ -48,7 +48,8 @@ impl Plan {
     pub fn forward(op: &Op, derived: &Derived, has_rows: bool) -> Self {
         let mut graph = derived.graph.clone();
         let outputs = without_markers(&mut graph, &derived.outputs, false);
-        let mut roots: Vec<Root> = (0..outputs.len()).map(|index| (outputs[index], derived.levels[index], Sink::Output(index))).collect();
+        let mut roots: Vec<Root> =
+            (0..outputs.len()).map(|index| (outputs[index], derived.levels[index], Sink::Output(index))).collect();
         roots.extend(faults(&mut graph, &outputs, op.dtypes.int, has_rows));
         Self::new(graph, &roots)
     }
@@ -56,7 +57,8 @@ impl Plan {
     pub fn backward(op: &Op, derived: &Derived, gradients: &[Id]) -> Self {
         let mut graph = derived.graph.clone();
         let values = without_markers(&mut graph, gradients, true);
-        let root = |(index, arg)| (values[index], derived.gradient_level(op, arg, gradients[index]), Sink::Output(index));
+        let root =
+            |(index, arg)| (values[index], derived.gradient_level(op, arg, gradients[index]), Sink::Output(index));
         Self::new(graph, &op.signature.differentiable_args().enumerate().map(root).collect::<Vec<_>>())
     }
 
@@ -76,7 +78,9 @@ impl Plan {
             let value = row_values.len();
             row_values.insert(id, value);
             let (key, write) = match graph[id] {
-                Node::Reduce(reduction, operand) => ((depth[&operand], Level::Element), (operand, Sink::Reduce(reduction, value))),
+                Node::Reduce(reduction, operand) => {
+                    ((depth[&operand], Level::Element), (operand, Sink::Reduce(reduction, value)))
+                }
                 _ => ((depth[&id], Level::Row), (id, Sink::Row(value))),
             };
             writes.entry((key.0, key.1, true)).or_default().push(write);
@@ -91,7 +95,9 @@ impl Plan {
             writes.entry((depth, level, sink != Sink::DivisionFault)).or_default().push((id, sink));
         }
 
-        let is_scalar = |&id: &Id| graph.level(id) == Level::Scalar && !matches!(graph[id], Node::Apply(..) | Node::Number(_) | Node::Bool(_));
+        let is_scalar = |&id: &Id| {
+            graph.level(id) == Level::Scalar && !matches!(graph[id], Node::Apply(..) | Node::Number(_) | Node::Bool(_))
+        };
         let scalars = nodes.iter().copied().filter(is_scalar).collect();
         let mut plan = Self { graph, stages: Vec::new(), inputs: Vec::new(), scalars, row_values: row_values.len() };
         let mut stored = HashSet::new();
@@ -158,7 +164,9 @@ fn without_markers(graph: &mut Graph, roots: &[Id], checked: bool) -> Vec<Id> {
 
 /// The checks that the data must pass wherever the value in question is used.
 fn faults(graph: &mut Graph, outputs: &[Id], integer: bool, has_rows: bool) -> Vec<Root> {
-    let can_fail = |node: &Node| matches!(node, Node::InRow(_)) || integer && matches!(node, Node::Apply(P::Div | P::Remainder, _));
+    let can_fail = |node: &Node| {
+        matches!(node, Node::InRow(_)) || integer && matches!(node, Node::Apply(P::Div | P::Remainder, _))
+    };
     let mut risky = graph.reachable(outputs.iter().copied());
     risky.retain(|&id| can_fail(&graph[id]));
     if risky.is_empty() {
@@ -171,7 +179,11 @@ fn faults(graph: &mut Graph, outputs: &[Id], integer: bool, has_rows: bool) -> V
         let (failed, value, sink) = if let Node::InRow(_) = graph[id] {
             let (count, negative) = (graph.intern(Node::Count), graph.build(P::Lt, &[operand, zero]));
             let (beyond, next) = (graph.build(P::Ge, &[operand, count]), graph.build(P::Add, &[operand, one]));
-            (graph.build(P::Or, &[negative, beyond]), graph.build(P::Select, &[negative, operand, next]), Sink::IndexFault)
+            (
+                graph.build(P::Or, &[negative, beyond]),
+                graph.build(P::Select, &[negative, operand, next]),
+                Sink::IndexFault,
+            )
         } else {
             (graph.build(P::Eq, &[operand, zero]), one, Sink::DivisionFault)
         };

@@ -30,7 +30,8 @@ impl Rewrite for Graph {
     fn rewrite(&mut self, roots: &[Id], mut replace: impl FnMut(&mut Graph, Id) -> Option<Id>) -> Vec<Id> {
         let mut new = HashMap::new();
         for id in self.reachable(roots.iter().copied()) {
-            let rebuilt = replace(self, id).unwrap_or_else(|| self.simplified(self[id].map_operands(|operand| new[&operand])));
+            let rebuilt =
+                replace(self, id).unwrap_or_else(|| self.simplified(self[id].map_operands(|operand| new[&operand])));
             new.insert(id, rebuilt);
         }
         roots.iter().map(|root| new[root]).collect()

@@ -5,8 +5,8 @@ use quote::{format_ident, quote};
 
 use super::tokens::{ident, index, tuple};
 use super::{Target, docs};
-use crate::model::{Arg, Library, Op, Type};
 use crate::check::names::camel_case;
+use crate::model::{Arg, Library, Op, Type};
 use crate::retention::Analysis;
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {
@@ -72,7 +72,10 @@ impl Form<'_> {
 
     /// Calls the free function.
     fn forwarding_body(&self, as_method: bool) -> TokenStream {
-        let names = required(self.op).skip(as_method.into()).map(|arg| ident(&arg.name)).chain(self.options.iter().map(|options| options.0.clone()));
+        let names = required(self.op)
+            .skip(as_method.into())
+            .map(|arg| ident(&arg.name))
+            .chain(self.options.iter().map(|options| options.0.clone()));
         let (name, receiver) = (&self.name, as_method.then(|| quote!(self,)));
         quote!(self::#name(#receiver #(#names),*))
     }
@@ -83,9 +86,13 @@ fn accepted(op: &Op, arg: &Arg) -> (TokenStream, TokenStream) {
     let (name, value) = (ident(&arg.name), quote!(::opforge::dynamic::Value));
     let tensor = quote!(::core::convert::Into<::opforge::Tensor>);
     match arg.ty {
-        Type::Tensor if arg.optional => (quote!(impl ::opforge::OptionalTensor), quote!(#value::from(#name.into_optional()))),
+        Type::Tensor if arg.optional => {
+            (quote!(impl ::opforge::OptionalTensor), quote!(#value::from(#name.into_optional())))
+        }
         Type::Tensor => (quote!(impl #tensor), quote!(#value::Tensor(#name.into()))),
-        Type::Tensors => (quote!(impl ::core::iter::IntoIterator<Item: #tensor>), quote!(::opforge::__private::glue::tensors(#name))),
+        Type::Tensors => {
+            (quote!(impl ::core::iter::IntoIterator<Item: #tensor>), quote!(::opforge::__private::glue::tensors(#name)))
+        }
         Type::Int => (quote!(impl ::opforge::Int), quote!(#value::Int(#name.into_int()))),
         Type::Ints => (quote!(impl ::opforge::Ints), quote!(#value::Ints(#name.into_ints()))),
         Type::Float => (quote!(f64), quote!(#value::Float(#name))),
@@ -113,7 +120,11 @@ fn lints() -> TokenStream {
 pub(super) fn functions(analysis: &Analysis) -> TokenStream {
     let (op, lints) = (analysis.op, lints());
     let functions = forms(op).map(|form| {
-        let doc = if form.options.is_some() { docs::lines(&format!("As [`{}()`], with options.", ident(&op.name))) } else { docs::function(analysis) };
+        let doc = if form.options.is_some() {
+            docs::lines(&format!("As [`{}()`], with options.", ident(&op.name)))
+        } else {
+            docs::function(analysis)
+        };
         let (signature, body) = (form.signature(false), form.body());
         quote!(#doc #lints #[track_caller] pub #signature { #body })
     });
@@ -124,7 +135,8 @@ pub(super) fn functions(analysis: &Analysis) -> TokenStream {
 
 fn options(op: &Op) -> TokenStream {
     let setters = optional(op).enumerate().map(|(position, arg)| {
-        let (name, position, (ty, value), doc) = (ident(&arg.name), index(position), accepted(op, arg), docs::setter(arg));
+        let (name, position, (ty, value), doc) =
+            (ident(&arg.name), index(position), accepted(op, arg), docs::setter(arg));
         quote! {
             #doc
             #[must_use]

@@ -40,9 +40,16 @@ impl Binding {
         Self::forward(op, function, &quote!(Tensor), false, |all| quote!(glue::tensors(#all)))
     }
 
-    fn forward(op: &Op, function: &str, tensor: &TokenStream, with_context: bool, wrap: fn(TokenStream) -> TokenStream) -> Self {
+    fn forward(
+        op: &Op,
+        function: &str,
+        tensor: &TokenStream,
+        with_context: bool,
+        wrap: fn(TokenStream) -> TokenStream,
+    ) -> Self {
         let signature = &op.signature;
-        let args = signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), tensor));
+        let args =
+            signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), tensor));
         let params = with_context.then(context).into_iter().chain(args).collect();
         let names = result_names(signature.outputs.len());
         let (result, pattern, all) = if signature.outputs[0].list {
@@ -57,7 +64,8 @@ impl Binding {
     pub(super) fn gradient(op: &Op, gradient: &Gradient, function: &GradientFunction) -> Self {
         let signature = &op.signature;
         let params = function.params.iter().map(|own| {
-            let always_kept = matches!(own.slot, Slot::OutputGrad(_)) || function.reads.iter().all(|reads| reads.contains(&own.slot));
+            let always_kept =
+                matches!(own.slot, Slot::OutputGrad(_)) || function.reads.iter().all(|reads| reads.contains(&own.slot));
             let tensor = match (own.no_need_buffer, always_kept) {
                 (true, _) => quote!(Meta),
                 (false, true) => quote!(Tensor),
@@ -87,12 +95,14 @@ impl Binding {
 
     /// Calls the function with the values of a frame.
     pub(super) fn closure(&self) -> TokenStream {
-        let (function, values, finish) = (ident(&self.function), self.params.iter().map(|param| &param.value), &self.finish);
+        let (function, values, finish) =
+            (ident(&self.function), self.params.iter().map(|param| &param.value), &self.finish);
         quote!(|context, frame| <super::__kernels::Function as super::__kernels::#function>::run(#(#values),*).map(#finish))
     }
 
     fn signature(&self) -> TokenStream {
-        let (names, types) = (self.params.iter().map(|param| ident(&param.name)), self.params.iter().map(|param| &param.ty));
+        let (names, types) =
+            (self.params.iter().map(|param| ident(&param.name)), self.params.iter().map(|param| &param.ty));
         let result = &self.result;
         quote!((#(#names: #types),*) -> Result<#result>)
     }

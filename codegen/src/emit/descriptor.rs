@@ -7,7 +7,9 @@ use super::bindings::Binding;
 use super::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 use super::{pass, rule};
 use crate::derive::plan::Plan;
-use crate::model::{Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type};
+use crate::model::{
+    Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type,
+};
 use crate::retention::Analysis;
 
 pub(super) fn module(analysis: &Analysis) -> TokenStream {
@@ -28,7 +30,8 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
         }
     };
     let (module, name, random, private) = (ident(&op.name), &op.name, op.random, op.private);
-    let (float, int, bool, origin) = (op.dtypes.float, op.dtypes.int, op.dtypes.bool, format!(" From {}.", op.position));
+    let (float, int, bool, origin) =
+        (op.dtypes.float, op.dtypes.int, op.dtypes.bool, format!(" From {}.", op.position));
     quote! {
         #[doc = #origin]
         pub mod #module {
@@ -66,7 +69,8 @@ fn arg(arg: &Arg) -> TokenStream {
 
 fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
     let describe = |(position, output): (usize, &crate::model::Output)| {
-        let placement = analysis.formula.as_ref().map_or_else(|| ident("Element"), |derived| variant(derived.levels[position]));
+        let placement =
+            analysis.formula.as_ref().map_or_else(|| ident("Element"), |derived| variant(derived.levels[position]));
         let rule = match output.dtype {
             OutputDType::Fixed(fixed) => {
                 let fixed = dtype(fixed);

@@ -17,7 +17,13 @@ pub(super) fn function(analysis: &Analysis) -> TokenStream {
     if let Body::Formula(formula) = &op.body {
         paragraphs.push(fenced(formula.text.trim_end()));
     }
-    paragraphs.extend(op.signature.args.iter().filter(|arg| !arg.is_required()).map(|arg| format!("`{}` {}.", arg.name, default(arg))));
+    paragraphs.extend(
+        op.signature
+            .args
+            .iter()
+            .filter(|arg| !arg.is_required())
+            .map(|arg| format!("`{}` {}.", arg.name, default(arg))),
+    );
     paragraphs.extend(retention(analysis));
     paragraphs.push(format!("Defined at `{}`.", op.position));
     lines(&paragraphs.join("\n\n"))
@@ -53,7 +59,11 @@ fn retention(analysis: &Analysis) -> Option<String> {
     };
     let sentences = signature.differentiable_args().enumerate().map(|(index, arg)| {
         let kept: Vec<_> = analysis.retained(index).into_iter().map(name).collect();
-        format!("The gradient of {} keeps {}.", name(Slot::Arg(arg)), if kept.is_empty() { "nothing".to_owned() } else { kept.join(", ") })
+        format!(
+            "The gradient of {} keeps {}.",
+            name(Slot::Arg(arg)),
+            if kept.is_empty() { "nothing".to_owned() } else { kept.join(", ") }
+        )
     });
     Some(sentences.collect::<Vec<_>>().join(" "))
 }

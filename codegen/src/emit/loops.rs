@@ -29,11 +29,13 @@ impl LoopWriter<'_> {
     pub(super) fn body(&self) -> TokenStream {
         let graph = &self.plan.graph;
         let nodes = self.needed(&Assumed::new());
-        let scalars = nodes.iter().filter(|&&id| graph.level(id) == Level::Scalar).map(|&id| self.statement(id, &Assumed::new()));
-        let reads = self.stage.reads.iter().enumerate().filter(|(_, read)| nodes.contains(&read.0)).map(|(position, read)| {
-            let (name, position) = (self.slice(read.0), index(position));
-            quote!(let #name = tile.read(#position);)
-        });
+        let scalars =
+            nodes.iter().filter(|&&id| graph.level(id) == Level::Scalar).map(|&id| self.statement(id, &Assumed::new()));
+        let reads =
+            self.stage.reads.iter().enumerate().filter(|(_, read)| nodes.contains(&read.0)).map(|(position, read)| {
+                let (name, position) = (self.slice(read.0), index(position));
+                quote!(let #name = tile.read(#position);)
+            });
         let writes = (0..self.results.len()).map(result);
         let loops = self.loops(&Assumed::new());
         quote! {
@@ -51,7 +53,8 @@ impl LoopWriter<'_> {
             let condition = self.value(condition);
             return quote!(if #condition { #then } else { #otherwise });
         }
-        let statements = nodes.iter().filter(|&&id| graph.level(id) > Level::Scalar).map(|&id| self.statement(id, assumed));
+        let statements =
+            nodes.iter().filter(|&&id| graph.level(id) > Level::Scalar).map(|&id| self.statement(id, assumed));
         let stores = self.results.iter().enumerate().map(|(position, &id)| {
             let (target, value) = (result(position), self.value(id));
             match graph.ty(id) {
@@ -74,8 +77,11 @@ impl LoopWriter<'_> {
             Node::Apply(Primitive::Select, operands) if graph.level(operands[0]) == Level::Scalar => Some(operands[0]),
             _ => None,
         });
-        let open: BTreeSet<Id> = conditions.filter(|condition| assumed.len() < MAX_SPLITS && !assumed.contains_key(condition)).collect();
-        let saves = |&condition: &Id| [true, false].iter().any(|&holds| cost(&self.needed(&with(assumed, condition, holds))) < cost(nodes));
+        let open: BTreeSet<Id> =
+            conditions.filter(|condition| assumed.len() < MAX_SPLITS && !assumed.contains_key(condition)).collect();
+        let saves = |&condition: &Id| {
+            [true, false].iter().any(|&holds| cost(&self.needed(&with(assumed, condition, holds))) < cost(nodes))
+        };
         open.into_iter().take(MAX_SPLIT_CANDIDATES).find(saves)
     }
 
@@ -106,9 +112,13 @@ impl LoopWriter<'_> {
                 let slice = self.slice(id);
                 typed(quote!(T::new(#slice[i])))
             }
-            _ if let Ok(position) = self.plan.scalars.binary_search(&id).map(index) => typed(quote!(tile.scalar::<T>(#position))),
+            _ if let Ok(position) = self.plan.scalars.binary_search(&id).map(index) => {
+                typed(quote!(tile.scalar::<T>(#position)))
+            }
             _ if let Some(branch) = self.taken_branch(id, assumed) => self.value(branch),
-            Node::Apply(primitive, operands) => apply(*primitive, &operands.iter().map(|&id| self.value(id)).collect::<Vec<_>>()),
+            Node::Apply(primitive, operands) => {
+                apply(*primitive, &operands.iter().map(|&id| self.value(id)).collect::<Vec<_>>())
+            }
             checked => self.value(checked.operands()[0]),
         };
         let name = self.value(id);
@@ -121,7 +131,9 @@ impl LoopWriter<'_> {
         match self.plan.graph[id] {
             Node::Read { slot: Slot::Arg(arg), .. } => format!("{}_{}", args[arg].name, id.index()),
             Node::Read { slot: Slot::Output(output), .. } => format!("{}_{}", outputs[output].name, id.index()),
-            Node::Read { slot: Slot::OutputGrad(output), .. } => format!("{}_grad_{}", outputs[output].name, id.index()),
+            Node::Read { slot: Slot::OutputGrad(output), .. } => {
+                format!("{}_grad_{}", outputs[output].name, id.index())
+            }
             _ => format!("v{}", id.index()),
         }
     }

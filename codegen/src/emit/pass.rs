@@ -13,14 +13,24 @@ use crate::formula::{Graph, Id, Level, Node, Primitive, Reduction, Ty};
 use crate::model::{Op, Signature, Slot};
 
 /// A `Pass` expression. The loops that it names are added to `items`.
-pub(super) fn pass(signature: &Signature, plan: &Plan, name: &str, integer: bool, items: &mut TokenStream) -> TokenStream {
+pub(super) fn pass(
+    signature: &Signature,
+    plan: &Plan,
+    name: &str,
+    integer: bool,
+    items: &mut TokenStream,
+) -> TokenStream {
     let stages = plan.stages.iter().enumerate().map(|(number, stage)| {
-        let results: Vec<Id> = stage.writes.iter().map(|write| write.0).filter(|&id| stage.read_of(id).is_none()).collect();
+        let results: Vec<Id> =
+            stage.writes.iter().map(|write| write.0).filter(|&id| stage.read_of(id).is_none()).collect();
         let mut code = quote!(None);
         if !results.is_empty() {
             let (name, body) = (format_ident!("{name}{number}"), LoopWriter { signature, plan, stage, results }.body());
-            let (kind, number, constructor) =
-                if integer { (quote!(IntegerLoop), quote!(Number), quote!(integer)) } else { (quote!(Loop), quote!(Real), quote!(float)) };
+            let (kind, number, constructor) = if integer {
+                (quote!(IntegerLoop), quote!(Number), quote!(integer))
+            } else {
+                (quote!(Loop), quote!(Real), quote!(float))
+            };
             items.extend(quote! {
                 struct #name;
                 impl #kind for #name {
@@ -63,7 +73,10 @@ fn describe_stage(stage: &Stage, code: &TokenStream) -> TokenStream {
             Sink::IndexFault => quote!(Sink::Fault(Fault::Index)),
             Sink::DivisionFault => quote!(Sink::Fault(Fault::Division)),
         };
-        stage.read_of(id).map(index).map_or_else(|| quote!(Write::Computed(#sink)), |read| quote!(Write::Passed(#read, #sink)))
+        stage
+            .read_of(id)
+            .map(index)
+            .map_or_else(|| quote!(Write::Computed(#sink)), |read| quote!(Write::Passed(#read, #sink)))
     });
     let level = variant(stage.level);
     quote!(Stage { level: Level::#level, reads: &[#(#reads),*], writes: &[#(#writes),*], code: #code })

@@ -10,7 +10,11 @@ pub(super) fn ident(name: &str) -> Ident {
     const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final \
         fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct trait true try \
         type typeof unsafe unsized use virtual where while yield";
-    if KEYWORDS.split(' ').any(|keyword| keyword == name) { Ident::new_raw(name, Span::call_site()) } else { Ident::new(name, Span::call_site()) }
+    if KEYWORDS.split(' ').any(|keyword| keyword == name) {
+        Ident::new_raw(name, Span::call_site())
+    } else {
+        Ident::new(name, Span::call_site())
+    }
 }
 
 /// The variant of a runtime enum that has the same name as this one of the model's.

@@ -18,7 +18,10 @@ pub fn define_ops(input: TokenStream) -> TokenStream {
 
 fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     let literals: Vec<LitStr> = Punctuated::<_, Token![,]>::parse_terminated.parse2(input)?.into_iter().collect();
-    let is_path = |literal: &LitStr| Path::new(&literal.value()).extension().is_some_and(|end| end == "yaml" || end == "yml") && !literal.value().contains('\n');
+    let is_path = |literal: &LitStr| {
+        Path::new(&literal.value()).extension().is_some_and(|end| end == "yaml" || end == "yml")
+            && !literal.value().contains('\n')
+    };
     let mut watched = Vec::new();
     let definitions = match &literals[1.min(literals.len())..] {
         [text] if !is_path(text) => {
@@ -28,12 +31,18 @@ fn expand(input: TokenStream) -> syn::Result<TokenStream> {
         [ops] => Definitions::new().ops(read(ops, &mut watched)?),
         [ops, backward] if !locate(backward).exists() => Definitions::new().ops(read(ops, &mut watched)?),
         [ops, backward] => Definitions::new().ops(read(ops, &mut watched)?).backward(read(backward, &mut watched)?),
-        _ => return Err(syn::Error::new(Span::call_site(), "expected a string of YAML, or the paths of ops.yaml and backward.yaml")),
+        _ => {
+            return Err(syn::Error::new(
+                Span::call_site(),
+                "expected a string of YAML, or the paths of ops.yaml and backward.yaml",
+            ));
+        }
     };
 
     let span = literals[1].span();
     let (library, diagnostics) = crate::check(&definitions, &Standard::parse(&literals[0].value()));
-    let errors = diagnostics.errors().map(|error| error.strip_prefix("error").unwrap_or(error).trim_start_matches(": "));
+    let errors =
+        diagnostics.errors().map(|error| error.strip_prefix("error").unwrap_or(error).trim_start_matches(": "));
     // Deprecation is the only warning that a macro can raise.
     let warnings = diagnostics.warnings().map(|warning| {
         quote_spanned!(span=> const _: () = { #[deprecated = #warning] struct Definition; let _ = Definition; };)

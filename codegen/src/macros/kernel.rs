@@ -19,7 +19,9 @@ pub fn kernel(arguments: TokenStream, function: TokenStream) -> TokenStream {
         if input.is_empty() {
             return Ok(TokenStream::new());
         }
-        input.parse::<Token![in]>().map_err(|error| Error::new(error.span(), "expected `in` and the module that includes the ops"))?;
+        input
+            .parse::<Token![in]>()
+            .map_err(|error| Error::new(error.span(), "expected `in` and the module that includes the ops"))?;
         let path = Path::parse_mod_style(input)?;
         Ok(quote!(#path::))
     };
@@ -43,7 +45,10 @@ pub fn bind_kernel(input: TokenStream) -> TokenStream {
         } else {
             let names;
             syn::bracketed!(names in input);
-            Err(Punctuated::<LitStr, Token![,]>::parse_terminated(&names)?.iter().map(LitStr::value).collect::<Vec<_>>())
+            Err(Punctuated::<LitStr, Token![,]>::parse_terminated(&names)?
+                .iter()
+                .map(LitStr::value)
+                .collect::<Vec<_>>())
         };
         let module;
         syn::parenthesized!(module in input);
@@ -96,8 +101,12 @@ fn compare(expected: &Signature, actual: &Signature) -> syn::Result<()> {
     loop {
         let ((name, ty), (own_name, own_ty)) = match (wanted.next(), given.next()) {
             (Some(wanted), Some(given)) => (wanted, given),
-            (Some((name, _)), None) => return Err(Error::new(actual.ident.span(), format!("the parameter `{}` is missing", bare(&name)))),
-            (None, Some((name, _))) => return Err(Error::new(name.span(), format!("the parameter `{name}` is not in the YAML"))),
+            (Some((name, _)), None) => {
+                return Err(Error::new(actual.ident.span(), format!("the parameter `{}` is missing", bare(&name))));
+            }
+            (None, Some((name, _))) => {
+                return Err(Error::new(name.span(), format!("the parameter `{name}` is not in the YAML")));
+            }
             (None, None) => break,
         };
         // Names are compared as well, since two tensors in the wrong order would compile.
@@ -107,13 +116,19 @@ fn compare(expected: &Signature, actual: &Signature) -> syn::Result<()> {
         }
         let (ty, own) = (spelling(ty), spelling(own_ty.clone()));
         if ty != own {
-            let why = if ty.contains("Meta") && own.contains("Tensor") { ", because its data is not available" } else { "" };
+            let why =
+                if ty.contains("Meta") && own.contains("Tensor") { ", because its data is not available" } else { "" };
             return Err(Error::new(own_ty.span(), format!("`{}` must be `{ty}`{why}", bare(&name))));
         }
     }
-    let [result, own] = [expected, actual].map(|signature| spelling(signature.output.to_token_stream()).replace(", Error>", ">"));
+    let [result, own] =
+        [expected, actual].map(|signature| spelling(signature.output.to_token_stream()).replace(", Error>", ">"));
     let span = if own.is_empty() { actual.ident.span() } else { actual.output.span() };
-    if result == own { Ok(()) } else { Err(Error::new(span, format!("the result must be `{}`", result.trim_start_matches("->")))) }
+    if result == own {
+        Ok(())
+    } else {
+        Err(Error::new(span, format!("the result must be `{}`", result.trim_start_matches("->"))))
+    }
 }
 
 fn bare(pattern: &TokenStream) -> String {

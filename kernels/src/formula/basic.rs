@@ -6,7 +6,12 @@ use crate::math::Number;
 macro_rules! passing {
     ($read:expr) => {
         Program {
-            stages: &[Stage { level: Level::Element, reads: &[$read], writes: &[Write::Passed(0, Sink::Output(0))], code: None }],
+            stages: &[Stage {
+                level: Level::Element,
+                reads: &[$read],
+                writes: &[Write::Passed(0, Sink::Output(0))],
+                code: None,
+            }],
             row_values: 0,
         }
     };

@@ -25,11 +25,16 @@ pub(super) fn try_run<T: Compute>(
     let (Level::Element, Some(code)) = (stage.level, stage.code.as_ref().and_then(T::select)) else { return false };
     let len: usize = launch.shape.iter().product();
     let fits = |dtype, strides: &[usize]| dtype == T::DTYPE && is_contiguous(launch.shape, strides);
-    let in_order = stage.writes.iter().zip(0..).all(|(write, index)| matches!(*write, Write::Computed(Sink::Output(to)) if to == index));
+    let in_order = stage
+        .writes
+        .iter()
+        .zip(0..)
+        .all(|(write, index)| matches!(*write, Write::Computed(Sink::Output(to)) if to == index));
     if len == 0 || !in_order || stage.writes.len() != outputs.len() || stage.reads.len() + outputs.len() > 6 {
         return false;
     }
-    if !outputs.iter().all(|output| output.as_ref().map_or(len <= SMALL, |output| fits(output.dtype, &output.strides))) {
+    if !outputs.iter().all(|output| output.as_ref().map_or(len <= SMALL, |output| fits(output.dtype, &output.strides)))
+    {
         return false;
     }
 
@@ -47,22 +52,27 @@ pub(super) fn try_run<T: Compute>(
                 let Some(copy) = spare.next() else { return false };
                 match *input {
                     Input::Constant(value) => copy.fill(value.cast()),
-                    Input::InPlace(output) => copy.copy_from_slice(elements(outputs[output].as_mut().expect("it is read"), len)),
+                    Input::InPlace(output) => {
+                        copy.copy_from_slice(elements(outputs[output].as_mut().expect("it is read"), len))
+                    }
                     Input::Strided { .. } => unreachable!("matched above"),
                 }
                 copy
             }
         });
     }
-    let mut writes: Few<&mut [T]> =
-        outputs.iter_mut().filter_map(|output| output.as_mut().map(|output| elements(output, len)).or_else(|| spare.next())).collect();
+    let mut writes: Few<&mut [T]> = outputs
+        .iter_mut()
+        .filter_map(|output| output.as_mut().map(|output| elements(output, len)).or_else(|| spare.next()))
+        .collect();
 
     if len <= TASK {
         code(Tile { len, scalars, reads: &reads, writes: writes.iter_mut() });
         return true;
     }
     let mut writes: Few<_> = writes.into_iter().map(|slice| slice.chunks_mut(TASK)).collect();
-    let tasks = (0..len).step_by(TASK).map(|start| (start, writes.iter_mut().filter_map(Iterator::next).collect::<Few<_>>()));
+    let tasks =
+        (0..len).step_by(TASK).map(|start| (start, writes.iter_mut().filter_map(Iterator::next).collect::<Few<_>>()));
     parallel::for_each(len, tasks, |(start, mut writes)| {
         let reads: Few<_> = reads.iter().map(|slice| &slice[start..]).collect();
         code(Tile { len: TASK.min(len - start), scalars, reads: &reads, writes: writes.iter_mut() });

@@ -139,7 +139,11 @@ fn targets<'a>(
             sums.push(Sum { bytes, dtype: *dtype });
         } else {
             assert!(is_one_to_one(axes.extents(strides, per_element)), "an output overlaps itself");
-            targets.push(Target::Stored { memory: Shared::new(bytes), dtype: *dtype, grid: axes.grid(*offset, strides) });
+            targets.push(Target::Stored {
+                memory: Shared::new(bytes),
+                dtype: *dtype,
+                grid: axes.grid(*offset, strides),
+            });
         }
     }
     (targets, sums)

@@ -87,7 +87,11 @@ impl Reduction {
     }
 
     #[inline(always)]
-    pub(super) fn combine_each<'a, T: Compute, U: Compute>(self, totals: impl Iterator<Item = &'a mut U>, values: &[T]) {
+    pub(super) fn combine_each<'a, T: Compute, U: Compute>(
+        self,
+        totals: impl Iterator<Item = &'a mut U>,
+        values: &[T],
+    ) {
         for (total, value) in totals.zip(values) {
             *total = self.combine(*total, value.cast());
         }

@@ -20,7 +20,11 @@ type Few<T> = SmallVec<[T; 8]>;
 pub(super) enum Target<'a> {
     Unwanted,
     /// Straight into its buffer. No two elements have the same position in `grid`.
-    Stored { memory: Shared<'a>, dtype: DType, grid: Grid },
+    Stored {
+        memory: Shared<'a>,
+        dtype: DType,
+        grid: Grid,
+    },
     /// Into the task's partial sums.
     Summed(Grid),
 }
@@ -74,7 +78,21 @@ impl<'a, T: Compute> Job<'a, T> {
         }
         let most_writes = program.stages.iter().map(|stage| stage.writes.len()).max().unwrap_or(0);
         let (by_row, by_col, fault) = (Grid::regular(1, 0), Grid::regular(0, 1), Mutex::new(None));
-        Self { axes, tiling, program, launch, scalars, inputs, targets, draws, by_row, by_col, reads, most_writes, fault }
+        Self {
+            axes,
+            tiling,
+            program,
+            launch,
+            scalars,
+            inputs,
+            targets,
+            draws,
+            by_row,
+            by_col,
+            reads,
+            most_writes,
+            fault,
+        }
     }
 
     /// The length of the row values of one block.
@@ -155,7 +173,11 @@ impl<'a, T: Compute> Worker<'a, T> {
         let (totals, rest) = self.scratch.split_at_mut(job.row_storage());
         let (values, tiles) = rest.split_at_mut(job.row_storage());
         let (totals, values) = (bytemuck::cast_slice_mut(totals), bytemuck::cast_slice_mut(values));
-        Pass { job, stage, row_values: values, totals, partials, loaded: &mut self.loaded }.run(rows.clone(), 0..job.axes.cols, tiles);
+        Pass { job, stage, row_values: values, totals, partials, loaded: &mut self.loaded }.run(
+            rows.clone(),
+            0..job.axes.cols,
+            tiles,
+        );
         for (_, range) in job.row_results(stage, rows.len()) {
             convert::<T::Total, T>(&totals[range.clone()], &mut values[range]);
         }
@@ -171,7 +193,11 @@ impl<'a, T: Compute> Worker<'a, T> {
         totals: &mut [T::Total],
         partials: &mut [T::Total],
     ) {
-        Pass { job: self.job, stage, row_values, totals, partials, loaded: &mut self.loaded }.run(rows, cols, &mut self.scratch);
+        Pass { job: self.job, stage, row_values, totals, partials, loaded: &mut self.loaded }.run(
+            rows,
+            cols,
+            &mut self.scratch,
+        );
     }
 }
 
@@ -282,7 +308,8 @@ impl<'a, T: Compute> Pass<'a, T> {
             }
             Read::Index => fill_lines(grid, window, tile, fill_positions),
             Read::Uniform(draw) => fill_lines(grid, window, tile, |first, step, line| {
-                let (key, first, step) = (if draw == 0 { job.launch.key } else { job.launch.key.fork(draw) }, first as u64, step as u64);
+                let (key, first, step) =
+                    (if draw == 0 { job.launch.key } else { job.launch.key.fork(draw) }, first as u64, step as u64);
                 match T::DTYPE {
                     DType::F32 => random::fill_uniform::<f32>(key, first, step, bytemuck::cast_slice_mut(line)),
                     DType::F64 => random::fill_uniform::<f64>(key, first, step, bytemuck::cast_slice_mut(line)),
@@ -340,7 +367,9 @@ impl<'a, T: Compute> Pass<'a, T> {
 
 /// Has `fill` make each line of a tile from its first position in the grid and its step there.
 fn fill_lines<T>(grid: &Grid, window: &Window, tile: &mut [T], fill: impl Fn(usize, usize, &mut [T])) {
-    grid.for_each_patch(window, |patch| patch.each_line().for_each(|(first, line)| fill(first, patch.step, &mut tile[line])));
+    grid.for_each_patch(window, |patch| {
+        patch.each_line().for_each(|(first, line)| fill(first, patch.step, &mut tile[line]))
+    });
 }
 
 fn fill_positions<T: Compute>(first: usize, step: usize, line: &mut [T]) {
@@ -348,6 +377,10 @@ fn fill_positions<T: Compute>(first: usize, step: usize, line: &mut [T]) {
     let (first, step) = (T::from_i64(first as i64), step as i32);
     super::program::vectorized(
         #[inline(always)]
-        || (0..line.len() as i32).zip(line).for_each(|(item, value)| *value = first.plus(((item * step) as f32).cast())),
+        || {
+            (0..line.len() as i32)
+                .zip(line)
+                .for_each(|(item, value)| *value = first.plus(((item * step) as f32).cast()))
+        },
     );
 }

@@ -32,7 +32,9 @@ impl<'a> Axes<'a> {
             let first = operands.map(|strides| even_tail(shape, strides)).max().unwrap_or(0);
             u64::MAX.checked_shl(first as u32).unwrap_or(0)
         });
-        let count = |cols: bool| (0..shape.len()).filter(|dim| (col_dims >> dim & 1 == 1) == cols).map(|dim| shape[dim]).product();
+        let count = |cols: bool| {
+            (0..shape.len()).filter(|dim| (col_dims >> dim & 1 == 1) == cols).map(|dim| shape[dim]).product()
+        };
         Self { shape, col_dims, rows: count(false), cols: count(true) }
     }
 

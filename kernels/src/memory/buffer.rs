@@ -21,7 +21,10 @@ pub struct Buffer {
 enum Block {
     Inline([u64; INLINE_WORDS]),
     /// The data begins at word `start`, on a cache line.
-    Heap { words: Vec<u64>, start: usize },
+    Heap {
+        words: Vec<u64>,
+        start: usize,
+    },
 }
 
 impl Buffer {

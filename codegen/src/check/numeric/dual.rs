@@ -81,6 +81,7 @@ impl<'a> Interpreter<'a> {
                     Node::Read { slot: Slot::OutputGrad(index), .. } => {
                         read(&point.output_grads[index], index, lane, None)
                     }
+                    Node::GradPresent(_) => unreachable!("only differentiation makes this node"),
                     Node::Present(arg) => f64::from(!point.args[arg].is_empty()).into(),
                     Node::Chosen { arg, choice } => f64::from(point.args[arg] == [choice as f64]).into(),
                     Node::Count => (row as f64).into(),
