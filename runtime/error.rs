@@ -20,7 +20,8 @@ struct Details {
     /// The calls in which it arose, innermost first.
     calls: Vec<(&'static str, String)>,
     site: Option<Site>,
-    needed_bytes: Option<usize>,
+    /// The limit and the lower bound of a budget that was not met.
+    budget: Option<(usize, usize)>,
 }
 
 /// The class of an [`Error`].
@@ -53,13 +54,7 @@ impl Error {
     /// An error for a kernel, a shape rule or a model to return. The runtime adds the op and its arguments.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details {
-            kind,
-            message: message.to_string(),
-            calls: Vec::new(),
-            site: None,
-            needed_bytes: None,
-        }))
+        Self(Box::new(Details { kind, message: message.to_string(), calls: Vec::new(), site: None, budget: None }))
     }
 
     /// The class of the error.
@@ -74,7 +69,7 @@ impl Error {
 
     /// For [`ErrorKind::Budget`], a lower bound on a budget that would do.
     pub fn needed_bytes(&self) -> Option<usize> {
-        self.0.needed_bytes
+        self.0.budget.map(|(_, needed)| needed)
     }
 
     /// Puts what was being done, such as a file's name, before the message.
@@ -82,6 +77,17 @@ impl Error {
     pub fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
+    }
+
+    /// Takes out of a budget's lower bound some bytes that are not sure to be needed.
+    pub(crate) fn without_bytes(self, bytes: usize) -> Self {
+        let Some((limit, needed)) = self.0.budget else { return self };
+        let mut lowered = Self::from(opforge_kernels::Error::OverBudget {
+            limit,
+            needed: needed.saturating_sub(bytes).max(limit + 1),
+        });
+        (lowered.0.calls, lowered.0.site) = (self.0.calls, self.0.site);
+        lowered
     }
 
     #[cold]
@@ -119,11 +125,13 @@ impl From<opforge_kernels::Error> for Error {
         use opforge_kernels::Error as Cause;
         let kind = match error {
             Cause::TooLarge(_) | Cause::OutOfMemory(_) => ErrorKind::Memory,
+            Cause::OverBudget { .. } => ErrorKind::Budget,
             Cause::TooManyDims(_) => ErrorKind::Shape,
             Cause::IndexOutOfRange { .. } => ErrorKind::Index,
             Cause::DivisionByZero => ErrorKind::Argument,
         };
-        Self::new(kind, error)
+        let budget = if let Cause::OverBudget { limit, needed } = error { Some((limit, needed)) } else { None };
+        Self(Box::new(Details { budget, ..*Self::new(kind, error).0 }))
     }
 }
 

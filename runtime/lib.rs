@@ -28,8 +28,10 @@ mod op;
 pub mod ops;
 mod param;
 pub mod random;
+pub mod recompute;
 mod scoped;
 mod tensor;
+pub mod trace;
 
 pub use autograd::no_grad;
 pub use error::{Error, ErrorKind, Result};
@@ -59,6 +61,7 @@ pub use opforge_kernels::{DType, bf16, f16};
 /// In a module that does not have the ops in scope, name the one that does: `#[kernel(in crate::ops)]`.
 pub use opforge_macros::kernel;
 pub use param::Param;
+pub use recompute::recompute;
 pub use tensor::{Element, Meta, Slice, Slices, Tensor};
 
 /// Calling ops by name.

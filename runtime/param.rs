@@ -123,7 +123,7 @@ fn as_state(value: Tensor) -> Result<Tensor> {
     if !value.fills_buffer() {
         return value.copied(value.dtype(), Account::State);
     }
-    value.buffer().recharge(None, Account::State);
+    value.buffer().recharge_as_state();
     Ok(value.with_edge(None))
 }
 

@@ -10,6 +10,8 @@ pub enum Error {
     TooManyDims(usize),
     #[error("out of memory: cannot allocate {0} bytes")]
     OutOfMemory(usize),
+    #[error("the memory budget of {limit} bytes cannot be met: at least {needed} are needed")]
+    OverBudget { limit: usize, needed: usize },
     #[error("index {index} is out of range for a dimension of size {size}")]
     IndexOutOfRange { index: i64, size: usize },
     #[error("integer division by zero")]

@@ -5,7 +5,7 @@ use opforge_kernels::memory::Account;
 
 use super::engine::{self, Frontier, Targets};
 use super::mode::with_grad;
-use crate::{Error, ErrorKind, Result, Tensor, ensure};
+use crate::{Error, ErrorKind, Result, Tensor, ensure, recompute};
 
 impl Tensor {
     /// Adds the gradient of this one-element tensor to every [`Param`](crate::Param) and
@@ -114,7 +114,7 @@ impl Backward {
     }
 
     fn run<R>(self, pass: impl FnOnce(Frontier, bool) -> Result<R>) -> Result<R> {
-        with_grad(self.create_graph, || {
+        as_pass(self.keep_graph, self.create_graph, || {
             let mut frontier = Frontier::default();
             for Root { meta, edge, seed } in self.roots {
                 let seed = match seed {
@@ -143,6 +143,10 @@ impl Backward {
     }
 }
 
+fn as_pass<R>(keep_graph: bool, create_graph: bool, body: impl FnOnce() -> R) -> R {
+    with_grad(create_graph, || recompute::backward_pass(keep_graph, create_graph, body))
+}
+
 fn edges_of(inputs: impl IntoIterator<Item: Into<Tensor>>) -> Result<Vec<super::Edge>> {
     let untracked = |index| Error::new(ErrorKind::Autograd, format_args!("input {index} does not require a gradient"));
     inputs
@@ -163,6 +167,6 @@ pub struct WeightHalf {
 impl WeightHalf {
     /// Adds the remaining gradients to their parameters.
     pub fn accumulate(self) -> Result<()> {
-        with_grad(false, || engine::accumulate(self.rest, Some(&self.done), self.keep))
+        as_pass(self.keep, false, || engine::accumulate(self.rest, Some(&self.done), self.keep))
     }
 }

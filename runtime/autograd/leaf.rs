@@ -37,7 +37,7 @@ impl Leaf {
             return total.add_in_place(&gradient);
         }
         match gradient.dtype() == dtype && gradient.unshared_buffer().is_some() {
-            true => gradient.buffer().recharge(None, Account::State),
+            true => gradient.buffer().recharge_as_state(),
             false => gradient = gradient.copied(dtype, Account::State)?,
         }
         *total = Some(gradient.with_edge(None));

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use crate::dynamic::OpTable;
+use crate::op::Context;
 use crate::op::def::{Gradient, OpDef};
-use crate::{Result, bail, ops, scoped};
+use crate::random::Stream;
+use crate::{Result, bail, ensure, ops, recompute, scoped};
 
 thread_local! {
     static GRAD_ENABLED: RefCell<bool> = const { RefCell::new(true) };
@@ -28,8 +30,18 @@ pub(super) fn with_grad<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
 }
 
 /// Runs a hand-written kernel. Whatever ops it calls are part of it, and not calls of their own.
-pub(crate) fn opaque<R>(body: impl FnOnce() -> R) -> R {
-    no_grad(body)
+pub(crate) fn opaque<R>(context: &Context, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    // Its draws follow from the call's own key, so that a replay repeats them.
+    let stream = Stream::new(context.key.bits());
+    stream.scope(|| {
+        let result = no_grad(|| recompute::suspended(body))?;
+        ensure!(
+            context.op.random || Stream::current() == stream,
+            Other,
+            "the kernel draws random numbers, but the op lacks `random: true`"
+        );
+        Ok(result)
+    })
 }
 
 /// Has backward use each op's composite rule in place of its fused body.

@@ -9,7 +9,7 @@ use super::saved::Saved;
 use super::{Leaf, is_grad_enabled, rule};
 use crate::op::def::{Gradient, Slot};
 use crate::op::{Context, Frame, Value, describe};
-use crate::{Meta, Result, Tensor, ensure};
+use crate::{Meta, Result, Tensor, ensure, trace};
 
 /// Where a tensor's gradient goes. It never leads to a tensor, so a graph holds only what its nodes saved.
 #[derive(Clone)]
@@ -138,7 +138,7 @@ impl Node {
     /// saved tensor is let go as soon as no gradient that is still to come reads it.
     pub(super) fn backward(self: &Arc<Self>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<Gradients> {
         let (op, site) = (self.context.op, self.context.site);
-        self.differentiate(incoming, selected, keep)
+        trace::span(trace::Kind::Backward, self.gradient().name, || self.differentiate(incoming, selected, keep))
             .map_err(|error| error.in_call(self.gradient().name, describe(op, &self.args), site))
     }
 

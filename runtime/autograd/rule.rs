@@ -34,7 +34,7 @@ pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame:
     note_rule(context.op.name, kind);
     match (kind, &gradient.fused, &gradient.composite) {
         (RuleKind::Fused, Some(Fused::Formula(pass)), _) => run_formula_backward(context, gradient, pass, frame),
-        (RuleKind::Fused, Some(Fused::Kernel(kernel)), _) => opaque(|| kernel(context, frame)),
+        (RuleKind::Fused, Some(Fused::Kernel(kernel)), _) => opaque(context, || kernel(context, frame)),
         (_, _, Some(Composite::Steps { steps, results })) => run_steps(context, gradient, steps, results, frame),
         (_, _, Some(Composite::Function(function))) => function(context, frame),
         (_, _, Some(Composite::Rules(rules))) => {

@@ -1,11 +1,8 @@
 //! A tensor that a node keeps for backward.
 
-use std::sync::Arc;
-
-use opforge_kernels::memory::Buffer;
-
 use super::Edge;
 use crate::op::def::Slot;
+use crate::recompute::{self, Hold};
 use crate::tensor::View;
 use crate::{Result, Tensor};
 
@@ -17,15 +14,15 @@ pub(crate) struct Saved {
     /// A bit for each argument whose gradient reads it.
     pub(crate) readers: u64,
     view: View,
-    pub(crate) buffer: Arc<Buffer>,
+    pub(crate) hold: Hold,
 }
 
 impl Saved {
     pub(super) fn new(slot: Slot, item: usize, readers: u64, tensor: &Tensor) -> Self {
-        Self { slot, item, readers, view: tensor.view().clone(), buffer: tensor.buffer().clone() }
+        Self { slot, item, readers, view: tensor.view().clone(), hold: recompute::hold(tensor.buffer()) }
     }
 
     pub(super) fn restore(&self, edge: Option<Edge>) -> Result<Tensor> {
-        Ok(Tensor::from_parts(self.buffer.clone(), self.view.clone(), edge))
+        Ok(Tensor::from_parts(self.hold.fetch()?, self.view.clone(), edge))
     }
 }

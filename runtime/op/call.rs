@@ -9,7 +9,7 @@ use super::def::{Body, OpDef};
 use super::{Context, Frame, Value, check, describe, formula};
 use crate::autograd::{self, Draft};
 use crate::error::Site;
-use crate::{Result, Tensor, bail, random};
+use crate::{Result, Tensor, bail, random, recompute, trace};
 
 /// The results of a call, with a `Tensor[]` spread out.
 pub type Outputs = SmallVec<[Tensor; 2]>;
@@ -36,7 +36,11 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
         context.key = random::next_key();
     }
     let draft = Draft::new(&mut context, args);
-    let mut outputs = execute(&mut context, args)?;
+    let entry = recompute::Entry::new(&context, args);
+    let mut outputs = trace::span(trace::Kind::Op, op.name, || execute(&mut context, args))?;
+    if let Some(entry) = entry {
+        entry.finish(args, &outputs)?;
+    }
     if let Some(draft) = draft {
         draft.finish(&mut outputs);
     }
@@ -50,15 +54,16 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
 pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
     match &context.op.body {
         Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args),
-        Body::Kernel { run, infer_meta } => autograd::opaque(|| {
+        Body::Kernel { run, infer_meta } => {
             let frame = Frame::forward(args);
             if let Some(infer_meta) = infer_meta {
                 context.inferred = infer_meta(context, &frame)?;
             }
-            let outputs: Outputs = run(context, &frame)?.into_iter().map(|tensor| tensor.with_edge(None)).collect();
+            let mut outputs = autograd::opaque(context, || run(context, &frame))?;
+            outputs.iter_mut().for_each(|tensor| tensor.set_edge(None));
             check::results(context, args, &outputs)?;
             Ok(outputs)
-        }),
+        }
         Body::Invoke(_) => unreachable!("an invoke is only the calls that it makes"),
     }
 }

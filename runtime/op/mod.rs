@@ -15,6 +15,7 @@ mod value;
 
 pub(crate) use arguments::sizes;
 pub use arguments::{Int, Ints, OptionalTensor};
+pub(crate) use call::execute;
 pub use call::{Outputs, call};
 pub use context::{Context, Frame, Retained};
 pub(crate) use formula::run_backward as run_formula_backward;

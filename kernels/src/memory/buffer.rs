@@ -1,10 +1,11 @@
 //! A block of bytes that is charged to a ledger for as long as it lives.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
 use super::ledger::{Account, Charge, Ledger};
+use super::limit::Room;
 use super::pool;
 use crate::{Error, Result};
 
@@ -15,7 +16,7 @@ const CACHE_LINE: usize = 64;
 pub struct Buffer {
     block: Block,
     len: usize,
-    charge: Mutex<Option<Charge>>,
+    charge: Mutex<Option<(Charge, Room)>>,
 }
 
 enum Block {
@@ -48,6 +49,7 @@ impl Buffer {
     }
 
     fn allocate(len: usize, account: Account) -> Result<(Self, bool)> {
+        let room = if account == Account::Activations { Room::make(len)? } else { Room::default() };
         let (block, zeroed) = if len <= INLINE_WORDS * 8 {
             (Block::Inline([0; INLINE_WORDS]), true)
         } else {
@@ -57,7 +59,10 @@ impl Buffer {
             let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
             (Block::Heap { words, start }, zeroed)
         };
-        Ok((Self { block, len, charge: Mutex::new(Some(Charge::new(Ledger::current(), account, len))) }, zeroed))
+        Ok((
+            Self { block, len, charge: Mutex::new(Some((Charge::new(Ledger::current(), account, len), room))) },
+            zeroed,
+        ))
     }
 
     /// The bytes that it is charged for, when it is.
@@ -90,22 +95,37 @@ impl Buffer {
 
     /// What it counts as, if anything.
     pub fn account(&self) -> Option<Account> {
-        self.charge.lock().unwrap_or_else(PoisonError::into_inner).as_ref().map(|charge| charge.account)
+        self.charge().as_ref().map(|(charge, _)| charge.account)
     }
 
     /// Whether it is charged just as a new activation on this thread would be, so that it can stand in for one.
     pub fn is_current_activation(&mut self) -> bool {
         let charge = self.charge.get_mut().unwrap_or_else(PoisonError::into_inner);
-        charge.as_ref().is_some_and(|charge| charge.account == Account::Activations && charge.ledger.is_current())
+        charge.as_ref().is_some_and(|(charge, room)| {
+            charge.account == Account::Activations && charge.ledger.is_current() && room.is_current()
+        })
     }
 
-    /// Moves the charge to another account, and to another ledger if one is given.
-    pub fn recharge(&self, ledger: Option<Ledger>, account: Account) {
-        let mut charge = self.charge.lock().unwrap_or_else(PoisonError::into_inner);
+    /// Has it count as state from now on, in the same ledger.
+    pub fn recharge_as_state(&self) {
+        let mut charge = self.charge();
+        *charge =
+            charge.take().map(|(old, _)| (Charge::new(old.ledger.clone(), Account::State, self.len), Room::default()));
+    }
+
+    /// Moves an activation's charge to this thread's ledger and limit, as when it arrives from another thread.
+    pub fn recharge_here(&self) -> Result<()> {
         // The old charge goes first, or a shared ancestor would see a peak that never was.
-        if let Some(ledger) = charge.take().map(|old| ledger.unwrap_or_else(|| old.ledger.clone())) {
-            *charge = Some(Charge::new(ledger, account, self.len));
+        if self.charge().take_if(|(old, _)| old.account == Account::Activations).is_none() {
+            return Ok(());
         }
+        let room = Room::make(self.len)?;
+        *self.charge() = Some((Charge::new(Ledger::current(), Account::Activations, self.len), room));
+        Ok(())
+    }
+
+    fn charge(&self) -> MutexGuard<'_, Option<(Charge, Room)>> {
+        self.charge.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -129,7 +149,8 @@ mod tests {
         let inner = outer.child();
         let buffer = inner.scope(|| Buffer::new(100, Account::Activations)).unwrap();
         assert_eq!([inner.live(Account::Activations), outer.live(Account::Activations)], [100, 100]);
-        buffer.recharge(Some(outer.clone()), Account::State);
+        outer.scope(|| buffer.recharge_here()).unwrap();
+        buffer.recharge_as_state();
         assert_eq!([inner.live(Account::Activations), outer.live(Account::State)], [0, 100]);
         drop(buffer);
         assert_eq!([outer.live(Account::State), outer.peak()], [0, 100]);

@@ -2,8 +2,10 @@
 
 mod buffer;
 mod ledger;
+mod limit;
 mod pool;
 
 pub use buffer::Buffer;
 pub use ledger::{Account, Ledger};
+pub use limit::{Reclaim, with_limit};
 pub use pool::release_cached_memory;

@@ -1,13 +1,13 @@
 //! Exact counts of the memory that tensors hold.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+mod report;
 
 use opforge_kernels::memory::Account;
 pub use opforge_kernels::memory::release_cached_memory;
 
+pub use report::{Holding, Report};
+
 use crate::Tensor;
-use crate::autograd::{Edge, reachable};
 
 /// Counts the bytes of the buffers that were allocated in its scope and are still alive.
 ///
@@ -70,21 +70,7 @@ impl Default for Ledger {
     }
 }
 
-/// The bytes of the distinct buffers that the graph behind these tensors keeps for backward.
+/// The activation bytes that the graph behind these tensors keeps for backward. A [`Report`] has the details.
 pub fn retained_bytes<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> usize {
-    let roots = tensors.into_iter().filter_map(|tensor| match tensor.edge() {
-        Some(Edge::Node(node, _)) => Some(node),
-        _ => None,
-    });
-    let (mut seen, mut bytes) = (HashSet::new(), 0);
-    for node in reachable(roots) {
-        let state = node.state();
-        bytes += state
-            .saved
-            .iter()
-            .filter(|saved| seen.insert(Arc::as_ptr(&saved.buffer)))
-            .map(|saved| saved.buffer.len())
-            .sum::<usize>();
-    }
-    bytes
+    Report::of(tensors).total_bytes()
 }

@@ -1,0 +1,179 @@
+//! A logged call, and the slot through which each of its results is kept, dropped and found again.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use opforge_kernels::memory::Buffer;
+use smallvec::SmallVec;
+
+use super::evictor::{Evictor, Segment};
+use crate::op::{Context, Value};
+use crate::tensor::View;
+
+/// All that it takes to run an op again.
+pub(crate) struct Call {
+    /// Greater than that of every call whose result it reads.
+    pub(crate) order: u64,
+    /// The innermost region in which it ran.
+    pub(super) region: u64,
+    pub(crate) context: Context,
+    /// With shapes in place of tensors.
+    pub(super) args: SmallVec<[Value; 2]>,
+    pub(crate) inputs: SmallVec<[Input; 2]>,
+    pub(super) slots: SmallVec<[Slot; 1]>,
+    /// Zero for an op that declares no cost.
+    pub(super) flops: f64,
+    pub(super) evictor: Weak<Evictor>,
+}
+
+pub(crate) struct Input {
+    pub(crate) arg: usize,
+    pub(super) item: usize,
+    pub(super) view: View,
+    pub(crate) source: Source,
+}
+
+pub(crate) enum Source {
+    /// A buffer that is kept for good, or that a nested region keeps as it would be kept for a gradient.
+    Held(Hold),
+    /// A buffer that need not exist until this call is replayed.
+    Logged(Logged),
+}
+
+/// How a node, or a nested region, makes sure of a buffer.
+pub(crate) enum Hold {
+    Pinned(Arc<Buffer>),
+    Claimed(Claim),
+}
+
+/// One buffer, which all its views share.
+pub(super) struct Slot {
+    pub(super) bytes: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Finds the buffer for as long as anyone has it.
+    pub(super) live: Weak<Buffer>,
+    pub(super) held: Option<Arc<Buffer>>,
+    pub(super) claims: usize,
+    /// Held until memory runs short, and not only between a replay and its use.
+    pub(super) budgeted: bool,
+    /// An input of a nested region.
+    pub(super) boundary: bool,
+    pub(super) replays: u32,
+    /// The backward pass that last replayed it.
+    pub(super) replayed_in: u64,
+    /// Whether the evictor has it among its candidates.
+    pub(super) queued: bool,
+    /// The replay that is due to make it, once it or a value made from it has been evicted.
+    pub(super) segment: Option<Segment>,
+    /// The replays that are due to start from it.
+    pub(super) dependents: SmallVec<[Segment; 1]>,
+}
+
+/// One result of a logged call.
+#[derive(Clone)]
+pub(crate) struct Logged {
+    pub(crate) call: Arc<Call>,
+    pub(super) output: usize,
+}
+
+/// A promise that a logged buffer will be wanted. Its slot lets go of it when the last of these is dropped.
+pub(crate) struct Claim {
+    pub(crate) logged: Logged,
+    /// The oldest claim is the one that backward reaches last.
+    pub(super) is_oldest: bool,
+}
+
+impl Slot {
+    pub(super) fn new(buffer: &Arc<Buffer>) -> Self {
+        Self { bytes: buffer.len(), state: Mutex::new(State { live: Arc::downgrade(buffer), ..State::default() }) }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Call {
+    /// The buffers that its slots hold now.
+    pub(crate) fn held(&self) -> impl Iterator<Item = Arc<Buffer>> {
+        self.slots.iter().filter_map(|slot| slot.state().held.clone())
+    }
+}
+
+impl Logged {
+    pub(super) fn slot(&self) -> &Slot {
+        &self.call.slots[self.output]
+    }
+
+    pub(super) fn id(&self) -> (u64, usize) {
+        (self.call.order, self.output)
+    }
+
+    /// The buffer, if it exists now.
+    pub(super) fn find(&self) -> Option<Arc<Buffer>> {
+        self.slot().state().live.upgrade()
+    }
+
+    /// Keeps the buffer in its slot, from where a budget may evict it.
+    pub(super) fn keep(&self, buffer: &Arc<Buffer>) {
+        self.slot().state().held = Some(buffer.clone());
+        if let Some(evictor) = self.call.evictor.upgrade() {
+            evictor.offer(self);
+        }
+    }
+
+    pub(super) fn claim(self) -> Claim {
+        let mut state = self.slot().state();
+        state.claims += 1;
+        let is_oldest = state.claims == 1;
+        drop(state);
+        Claim { logged: self, is_oldest }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut state = self.logged.slot().state();
+        state.claims -= 1;
+        if state.claims == 0 {
+            state.held = None;
+        }
+    }
+}
+
+impl Hold {
+    /// The buffer, if this keeps it alive now.
+    pub(crate) fn held(&self) -> Option<Arc<Buffer>> {
+        match self {
+            Self::Pinned(buffer) => Some(buffer.clone()),
+            Self::Claimed(claim) => claim.logged.slot().state().held.clone(),
+        }
+    }
+}
+
+impl Source {
+    /// The call that made the buffer, or else the buffer.
+    pub(crate) fn origin(&self) -> Result<&Logged, &Arc<Buffer>> {
+        match self {
+            Self::Logged(logged) | Self::Held(Hold::Claimed(Claim { logged, .. })) => Ok(logged),
+            Self::Held(Hold::Pinned(buffer)) => Err(buffer),
+        }
+    }
+}
+
+/// Unlinks the log in a loop, since recursion would overflow the stack on a long chain.
+impl Drop for Call {
+    fn drop(&mut self) {
+        let mut inputs = std::mem::take(&mut self.inputs);
+        while let Some(input) = inputs.pop() {
+            let call = input.source.origin().ok().map(|logged| logged.call.clone());
+            drop(input);
+            if let Some(mut call) = call.and_then(Arc::into_inner) {
+                inputs.append(&mut call.inputs);
+            }
+        }
+    }
+}
