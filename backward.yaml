@@ -96,10 +96,182 @@
 
 # ---- Joining and rearranging -----------------------------------------------------------------------------------------
 
+- backward_op: cat_grad
+  forward: cat
+  args: (Tensor[] tensors, Tensor out_grad, int dim)
+  no_need_buffer: tensors
+  composite: {func: cat_grad}
+
+- backward_op: split_grad
+  forward: split
+  composite:
+    x_grad: cat(out_grad, dim)
+
+- backward_op: flip_grad
+  forward: flip
+  composite:
+    x_grad: flip(out_grad, dims)
+
+- backward_op: tril_grad
+  forward: tril
+  composite:
+    x_grad: tril(out_grad, diagonal)
+
+- backward_op: triu_grad
+  forward: triu
+  composite:
+    x_grad: triu(out_grad, diagonal)
+
+- backward_op: pad_grad
+  forward: pad
+  args: (Tensor out_grad, int[] pad)
+  composite: {func: pad_grad}
+
 # ---- Indexing --------------------------------------------------------------------------------------------------------
+
+- backward_op: index_select_grad
+  forward: index_select
+  composite:
+    x_grad: index_add(broadcast_zeros(x.shape, x.dtype), dim, index, out_grad)
+
+- backward_op: index_add_grad
+  forward: index_add
+  composite:
+    x_grad: out_grad
+    source_grad: reshape(index_select(out_grad, dim, index), source.shape)
+
+- backward_op: embedding_grad
+  forward: embedding
+  composite: |
+    let flat = reshape(indices, indices.numel);
+    let rows = reshape(out_grad, [indices.numel, weight.size(1)]);
+    let kept = if padding_idx.is_some() {
+      masked_fill(rows, unsqueeze(flat, 1) == (padding_idx + weight.size(0)) % weight.size(0), 0.0)
+    } else {
+      rows
+    };
+    let weight_grad = index_add(broadcast_zeros(weight.shape, weight.dtype), 0, flat, kept);
+
+- backward_op: gather_grad
+  forward: gather
+  composite:
+    x_grad: scatter_add(broadcast_zeros(x.shape, x.dtype), dim, index, out_grad)
+
+- backward_op: scatter_add_grad
+  forward: scatter_add
+  composite:
+    x_grad: out_grad
+    src_grad: pad_to(gather(out_grad, dim, index), src.shape)
 
 # ---- Scans and sorting -----------------------------------------------------------------------------------------------
 
+- backward_op: cumsum_grad
+  forward: cumsum
+  composite:
+    x_grad: flip(cumsum(flip(out_grad, dim), dim), dim)
+
+- backward_op: cumprod_grad
+  forward: cumprod
+  composite: |
+    let wide = cast(x, if x.dtype == f64 { f64 } else { f32 });
+    let x_grad = delay(cumprod(wide, dim), dim, 1.0) * recurrence(wide, cast(out_grad, wide.dtype), dim, true);
+
+- backward_op: prod_grad
+  forward: prod
+  composite: |
+    let wide = cast(x, if x.dtype == f64 { f64 } else { f32 });
+    let before = delay(cumprod(wide, dim), dim, 1.0);
+    let after = flip(delay(cumprod(flip(wide, dim), dim), dim, 1.0), dim);
+    let grad = if keepdim || x.ndim == 0 { out_grad } else { unsqueeze(out_grad, dim) };
+    let x_grad = before * after * cast(grad, wide.dtype);
+
+- backward_op: recurrence_grad
+  forward: recurrence
+  composite: |
+    let adjoint = recurrence(factors, out_grad, dim, !reverse);
+    let factors_grad = if reverse { out * delay(adjoint, dim, 0.0) } else { adjoint * delay(out, dim, 0.0) };
+    let terms_grad = adjoint;
+
 # ---- Linear algebra and attention ------------------------------------------------------------------------------------
 
+- backward_op: matmul_grad
+  forward: matmul
+  composite: |
+    let left = if x.ndim == 1 { unsqueeze(x, 0) } else { x };
+    let right = if y.ndim == 1 { unsqueeze(y, 1) } else { y };
+    let columns = if y.ndim == 1 { unsqueeze(out_grad, -1) } else { out_grad };
+    let grad = if x.ndim == 1 { unsqueeze(columns, -2) } else { columns };
+    let x_grad = matmul(grad, transpose(right, -1, -2));
+    // One matrix for the whole batch gets one long product, and not a sum of many.
+    let y_grad = if y.ndim <= 2 {
+      reshape(matmul(transpose(flatten(left, 0, -2), 0, 1), flatten(grad, 0, -2)), y.shape)
+    } else {
+      matmul(transpose(left, -1, -2), grad)
+    };
+
+- backward_op: linear_grad
+  forward: linear
+  composite: |
+    let rows = x.shape[..-1].product();
+    let outputs = weight.shape[..-1].product();
+    let grad = reshape(out_grad, [rows, outputs]);
+    let x_grad = reshape(matmul(grad, reshape(weight, [outputs, x.size(-1)])), x.shape);
+    let weight_grad = reshape(matmul(transpose(grad, 0, 1), reshape(x, [rows, x.size(-1)])), weight.shape);
+    let bias_grad = out_grad;
+
+- backward_op: scaled_dot_product_attention_grad
+  forward: scaled_dot_product_attention
+  args: >
+    (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor out, Tensor log_sum_exp, Tensor out_grad,
+    bool is_causal, float? scale)
+  kernel: attention_grad
+  composite: |
+    let wide = if query.dtype == f64 { f64 } else { f32 };
+    let factor = scale.unwrap_or(1.0 / query.size(-1).max(1).sqrt());
+    let q = cast(query, wide) * factor;
+    let k = cast(key, wide);
+    let grad = cast(out_grad, wide);
+    let weights = attention_weights(matmul(q, transpose(k, -1, -2)), attn_mask, is_causal);
+    let weight_grads = matmul(grad, transpose(cast(value, wide), -1, -2));
+    let score_grads = weights * (weight_grads - sum(weights * weight_grads, -1, true));
+    let query_grad = matmul(score_grads, k) * factor;
+    let key_grad = matmul(transpose(score_grads, -1, -2), q);
+    let value_grad = matmul(transpose(weights, -1, -2), grad);
+    let attn_mask_grad = score_grads;
+
 # ---- Convolution and pooling -----------------------------------------------------------------------------------------
+
+- backward_op: conv2d_grad
+  forward: conv2d
+  composite:
+    x_grad: conv2d_to_input(out_grad, weight, x.shape, stride, padding, dilation, groups)
+    weight_grad: conv2d_to_weight(out_grad, x, weight.shape, stride, padding, dilation, groups)
+    bias_grad: sum(out_grad, if x.ndim == 4 { [0, 2, 3] } else { [1, 2] })
+
+- backward_op: conv2d_to_input_grad
+  forward: conv2d_to_input
+  composite:
+    signal_grad: conv2d(out_grad, weight, None, stride, padding, dilation, groups)
+    weight_grad: conv2d_to_weight(signal, out_grad, weight.shape, stride, padding, dilation, groups)
+
+- backward_op: conv2d_to_weight_grad
+  forward: conv2d_to_weight
+  composite:
+    signal_grad: conv2d(x, out_grad, None, stride, padding, dilation, groups)
+    x_grad: conv2d_to_input(signal, out_grad, x.shape, stride, padding, dilation, groups)
+
+- backward_op: max_pool2d_grad
+  forward: max_pool2d
+  composite: |
+    let planes = broadcast_zeros([x.shape[..-2], x.shape[-2..].product()], x.dtype);
+    let x_grad = reshape(scatter_add(planes, -1, flatten(positions, -2), flatten(out_grad, -2)), x.shape);
+
+- backward_op: avg_pool2d_grad
+  forward: avg_pool2d
+  composite:
+    x_grad: avg_unpool2d(out_grad, x.shape, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+- backward_op: avg_unpool2d_grad
+  forward: avg_unpool2d
+  composite:
+    signal_grad: avg_pool2d(out_grad, kernel_size, stride, padding, ceil_mode, count_include_pad)

@@ -1118,10 +1118,377 @@
 
 # ---- Joining and rearranging -----------------------------------------------------------------------------------------
 
+- op: cat
+  doc: Joins tensors along `dim`. Their other sizes must agree, except that a tensor of shape `[0]` is passed over.
+  args: (Tensor[] tensors, int dim = 0)
+  dtypes: float, int, bool
+  infer_meta: cat_meta
+  kernel: cat
+  backward: cat_grad
+
+- op: stack
+  doc: Joins tensors of one shape along a new dimension `dim`.
+  args: (Tensor[] tensors, int dim = 0)
+  dtypes: float, int, bool
+  invoke: {func: stack}
+
+- op: split
+  doc: Cuts `dim` into views of the given sizes, which must add up to its own.
+  args: (Tensor x, int[] sizes, int dim = 0)
+  output: Tensor[](out)
+  dtypes: float, int, bool
+  view: true
+  kernel: split
+  backward: split_grad
+
+- op: chunk
+  doc: Cuts `dim` into at most `chunks` views of one size, except that the last may be shorter.
+  args: (Tensor x, int chunks, int dim = 0)
+  output: Tensor[](out)
+  dtypes: float, int, bool
+  invoke: {func: chunk}
+
+- op: flip
+  doc: Reverses each of `dims`, and nothing if it is empty.
+  args: (Tensor x, int[] dims)
+  dtypes: float, int, bool
+  kernel: flip
+  backward: flip_grad
+
+- op: roll
+  doc: Moves each of `dims` forward by its shift, wrapping around. With no `dims`, `x` rolls as if it were flat.
+  args: (Tensor x, int[] shifts, int[] dims = {})
+  dtypes: float, int, bool
+  invoke: {func: roll}
+
+- op: tile
+  doc: Repeats each dimension as often as `dims` says. The shorter of `dims` and the shape is led by ones.
+  args: (Tensor x, int[] dims)
+  dtypes: float, int, bool
+  invoke: {func: tile}
+
+- op: tril
+  doc: Zeroes what is above `diagonal` in each matrix. The main diagonal is 0, and those above it are positive.
+  args: (Tensor x, int diagonal = 0)
+  dtypes: float, int, bool
+  kernel: tril
+  backward: tril_grad
+
+- op: triu
+  doc: Zeroes what is below `diagonal` in each matrix. The main diagonal is 0, and those above it are positive.
+  args: (Tensor x, int diagonal = 0)
+  dtypes: float, int, bool
+  kernel: triu
+  backward: triu_grad
+
+- op: pad
+  doc: Surrounds `x` with `value`. `pad` has a count before and after each dimension, from the last. A negative one crops.
+  args: (Tensor x, int[] pad, float value = 0.0)
+  dtypes: float, int, bool
+  infer_meta: pad_meta
+  kernel: pad
+  backward: pad_grad
+
+- op: pad_to
+  doc: Adds zeros at the end of each dimension, up to `shape`.
+  args: (Tensor x, int[] shape)
+  private: true
+  invoke: {func: pad_to}
+
 # ---- Indexing --------------------------------------------------------------------------------------------------------
+
+- op: index_select
+  doc: The items of `dim` that `index` lists. A negative index is an error.
+  args: (Tensor x, int dim, Tensor index)
+  dtypes: float, int, bool
+  index: index
+  infer_meta: index_select_meta
+  kernel: index_select
+  backward: index_select_grad
+
+- op: index_add
+  doc: Adds item `i` of `source` to item `index[i]` of `x`, along `dim`. Repeated indices add up, in order.
+  args: (Tensor x, int dim, Tensor index, Tensor source)
+  dtypes: float, int
+  index: index
+  infer_meta: index_add_meta
+  kernel: index_add
+  backward: index_add_grad
+
+- op: embedding
+  doc: The row of `weight` for each index. Row `padding_idx`, which counts from the end if negative, gets no gradient.
+  args: (Tensor indices, Tensor weight, int? padding_idx)
+  dtypes: float, int, bool
+  index: indices
+  infer_meta: embedding_meta
+  kernel: embedding
+  backward: embedding_grad
+
+- op: gather
+  doc: For each element of `index`, the element of `x` at the same place, but at that index along `dim`.
+  args: (Tensor x, int dim, Tensor index)
+  dtypes: float, int, bool
+  index: index
+  infer_meta: gather_meta
+  kernel: gather
+  backward: gather_grad
+
+- op: scatter_add
+  doc: Adds each element of `src` that `index` covers to the element of `x` that `gather` would read for it.
+  args: (Tensor x, int dim, Tensor index, Tensor src)
+  dtypes: float, int
+  index: index
+  infer_meta: scatter_add_meta
+  kernel: scatter_add
+  backward: scatter_add_grad
+
+- op: one_hot
+  doc: Adds a last dimension of `num_classes` items, which are 1 at the index and 0 elsewhere.
+  args: (Tensor indices, int num_classes)
+  index: indices
+  output_dtype: {out: i64}
+  require:
+    - that: num_classes > 0
+      else: num_classes must be positive
+  invoke: |
+    let index = unsqueeze(indices, -1);
+    scatter_add(broadcast_zeros([indices.shape, num_classes], i64), -1, index, ones_like(index))
+
+- op: broadcast_zeros
+  doc: Zeros that take no memory, for an op to add to.
+  args: (int[] shape, DataType dtype)
+  private: true
+  output_dtype: {out: dtype}
+  invoke: expand(zeros([], dtype), shape)
 
 # ---- Scans and sorting -----------------------------------------------------------------------------------------------
 
+- op: cumsum
+  doc: The running sum along `dim`.
+  args: (Tensor x, int dim)
+  dtypes: float, int
+  kernel: cumsum
+  backward: cumsum_grad
+
+- op: cumprod
+  doc: The running product along `dim`. Its gradients of every order are right at zeros too.
+  args: (Tensor x, int dim)
+  dtypes: float, int
+  kernel: cumprod
+  backward: cumprod_grad
+
+- op: prod
+  doc: The product along `dim`. Its gradients of every order are right at zeros too.
+  args: (Tensor x, int dim, bool keepdim = false)
+  dtypes: float, int
+  infer_meta: prod_meta
+  kernel: prod
+  backward: prod_grad
+
+- op: recurrence
+  doc: >
+    `out[i] = terms[i] + factors[i] * out[i - 1]` along `dim`, or with `reverse` its transpose,
+    `out[i] = terms[i] + factors[i + 1] * out[i + 1]`. It differentiates a running product without dividing.
+  args: (Tensor factors, Tensor terms, int dim, bool reverse)
+  private: true
+  kernel: recurrence
+  backward: recurrence_grad
+
+- op: delay
+  doc: Moves `x` one place forward along `dim`, and puts `first` before it.
+  args: (Tensor x, int dim, float first)
+  private: true
+  invoke: |
+    if x.size(dim) <= 1 {
+      full_like(x, first)
+    } else {
+      cat([full(x.shape.with(dim, 1), first, x.dtype), narrow(x, dim, 0, x.size(dim) - 1)], dim)
+    }
+
+- op: sort
+  doc: The elements in order along `dim`, and where each came from. Equal ones keep their order, and NaN is the largest.
+  args: (Tensor x, int dim = -1, bool descending = false)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: topk(x, x.size(dim), dim, descending)
+
+- op: topk
+  doc: The `k` largest or smallest elements along `dim`, in the order of `sort`, and where each came from.
+  args: (Tensor x, int k, int dim = -1, bool largest = true)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: |
+    let indices = contiguous(transpose(top_positions(transpose(x, dim, -1), k, largest), dim, -1));
+    (gather(x, dim, indices), indices)
+
+- op: top_positions
+  doc: Where the first `k` elements of each row would come from, if it were sorted.
+  args: (Tensor x, int k, bool descending)
+  private: true
+  dtypes: float, int, bool
+  output_dtype: {out: i64}
+  infer_meta: top_positions_meta
+  kernel: top_positions
+
 # ---- Linear algebra and attention ------------------------------------------------------------------------------------
 
+- op: matmul
+  doc: The matrix product. Leading dimensions broadcast. A vector is a row on the left and a column on the right.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  infer_meta: matmul_meta
+  kernel: matmul
+  cost: 2.0 * out.numel * x.size(-1)
+  backward: matmul_grad
+
+- op: linear
+  doc: Multiplies `x` by the transpose of `weight`, which is `[outputs, inputs]`, and adds `bias`.
+  args: (Tensor x, Tensor weight, Tensor? bias)
+  infer_meta: linear_meta
+  kernel: linear
+  cost: 2.0 * out.numel * x.size(-1)
+  backward: linear_grad
+
+- op: outer
+  doc: The matrix of the products of the elements of two vectors.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  require:
+    - that: x.ndim == 1 && y.ndim == 1
+      else: x and y must be vectors
+  invoke: unsqueeze(x, 1) * y
+
+- op: scaled_dot_product_attention
+  doc: >
+    `softmax(scale * query key^T + attn_mask) value` over the last two dimensions, where the others broadcast. It keeps
+    no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true where a query
+    may see a key, and a float mask is added. With `is_causal`, query `i` also sees no key after key `i`. A query that
+    sees no key gets zeros.
+  args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal = false, float? scale)
+  output: Tensor(out), Tensor(log_sum_exp)
+  intermediate: log_sum_exp
+  any_dtype: attn_mask
+  infer_meta: attention_meta
+  kernel: attention
+  cost: |
+    let pairs = if is_causal { 0.5 } else { 1.0 } * out.shape[..-1].product() * key.size(-2);
+    2.0 * pairs * (key.size(-1) + value.size(-1))
+  backward: scaled_dot_product_attention_grad
+
+- op: attention_weights
+  doc: The softmax of scaled and masked scores, with zeros for a query that sees no key.
+  args: (Tensor scores, Tensor? mask, bool is_causal)
+  private: true
+  any_dtype: mask
+  invoke: |
+    let masked = if mask.is_none() {
+      scores
+    } else if mask.dtype == bool {
+      where(mask, scores, -INFINITY)
+    } else {
+      scores + cast(mask, scores.dtype)
+    };
+    let seen = if is_causal { where(tril(ones(scores.shape[-2..], bool)), masked, -INFINITY) } else { masked };
+    let blind = all(seen == -INFINITY, -1, true);
+    masked_fill(softmax(masked_fill(seen, blind, 0.0), -1), blind, 0.0)
+
+- op: rotary_embedding
+  doc: >
+    Rotates pairs of features by the angles whose cosines and sines are given. These broadcast to the shape of `x` with
+    half its last size, and may have a float dtype of their own. Feature `i` pairs with the one half the width further
+    on, or if `interleaved` with its neighbour.
+  args: (Tensor x, Tensor cos, Tensor sin, bool interleaved = false)
+  mixed: cos, sin
+  require:
+    - that: x.ndim > 0 && x.size(-1) % 2 == 0
+      else: the last dimension of x must have an even size
+  invoke: |
+    let half = x.shape.with(-1, x.size(-1) / 2);
+    let dim = if interleaved { -1 } else { -2 };
+    let pairs = if interleaved { [half, 2] } else { [half[..-1], 2, half[-1]] };
+    let parts = split(reshape(x, pairs), [1, 1], dim);
+    let (first, second) = rotate(reshape(parts[0], half), reshape(parts[1], half), expand(cos, half), expand(sin, half));
+    reshape(stack([first, second], dim), x.shape)
+
+- op: rotate
+  doc: The point `(a, b)`, rotated about the origin.
+  args: (Tensor a, Tensor b, Tensor cos, Tensor sin)
+  output: Tensor(first), Tensor(second)
+  private: true
+  mixed: cos, sin
+  formula:
+    first: a * cos - b * sin
+    second: a * sin + b * cos
+  backward: auto
+
 # ---- Convolution and pooling -----------------------------------------------------------------------------------------
+
+- op: conv1d
+  doc: As `conv2d`, for an `x` of `[batch, channels, length]` and a `weight` of `[out channels, channels / groups, size]`.
+  args: (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] dilation = {1}, int groups = 1)
+  require:
+    - that: x.ndim == 2 || x.ndim == 3
+      else: x must be [batch, channels, length] or [channels, length]
+    - that: weight.ndim == 3
+      else: weight must be [out channels, in channels / groups, size]
+    - that: stride.len() == 1 && padding.len() == 1 && dilation.len() == 1
+      else: stride, padding and dilation must each have one value
+  invoke: |
+    let rows = conv2d(unsqueeze(x, -2), unsqueeze(weight, -2), bias, [1, stride], [0, padding], [1, dilation], groups);
+    squeeze(rows, -2)
+
+- op: conv2d
+  doc: >
+    The cross-correlation of `x`, which is `[batch, channels, height, width]` with or without the batch, with `weight`,
+    which is `[out channels, channels / groups, height, width]`. A list with one value applies to height and width.
+  args: (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] dilation = {1}, int groups = 1)
+  infer_meta: conv2d_meta
+  kernel: conv2d
+  cost: 2.0 * out.numel * weight.shape[1..].product()
+  backward: conv2d_grad
+
+- op: conv2d_to_input
+  doc: The transpose of `conv2d` as a function of its input, which has `shape`.
+  args: (Tensor signal, Tensor weight, int[] shape, int[] stride, int[] padding, int[] dilation, int groups)
+  private: true
+  kernel: conv2d_to_input
+  cost: 2.0 * signal.numel * weight.shape[1..].product()
+  backward: conv2d_to_input_grad
+
+- op: conv2d_to_weight
+  doc: The transpose of `conv2d` as a function of its weight, which has `shape`.
+  args: (Tensor signal, Tensor x, int[] shape, int[] stride, int[] padding, int[] dilation, int groups)
+  private: true
+  kernel: conv2d_to_weight
+  cost: 2.0 * signal.numel * shape[1..].product()
+  backward: conv2d_to_weight_grad
+
+- op: max_pool2d
+  doc: >
+    The largest element of each window over the last two dimensions of a 3-d or 4-d `x`. The first of equals gets the
+    gradient. An empty `stride` means `kernel_size`, and `padding` is at most half of that. With `ceil_mode`, a last
+    window may hang over the end, unless it would start in the padding.
+  args: (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, int[] dilation = {1}, bool ceil_mode = false)
+  output: Tensor(out), Tensor(positions)
+  intermediate: positions
+  dtypes: float, int
+  output_dtype: {positions: i64}
+  infer_meta: max_pool2d_meta
+  kernel: max_pool2d
+  backward: max_pool2d_grad
+
+- op: avg_pool2d
+  doc: The mean of each window, placed as in `max_pool2d`. With `count_include_pad`, the padding counts as zeros.
+  args: (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, bool ceil_mode = false, bool count_include_pad = true)
+  infer_meta: avg_pool2d_meta
+  kernel: avg_pool2d
+  backward: avg_pool2d_grad
+
+- op: avg_unpool2d
+  doc: The transpose of `avg_pool2d` for an input of `shape`.
+  args: (Tensor signal, int[] shape, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, bool count_include_pad)
+  private: true
+  kernel: avg_unpool2d
+  backward: avg_unpool2d_grad

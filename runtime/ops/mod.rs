@@ -2,7 +2,17 @@
 //!
 //! A free function can take its input by value, and then reuses the buffer if nothing else shares it.
 
+mod attention;
+mod compute;
+mod conv;
 mod creation;
+mod indexing;
+mod joining;
+mod linalg;
+mod pooling;
+mod rearranging;
+mod scans;
+mod windows;
 mod views;
 
 crate::include_ops!();

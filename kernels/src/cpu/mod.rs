@@ -4,10 +4,12 @@
 
 pub mod attention;
 pub mod conv;
+pub mod index;
 pub mod optim;
 pub mod pool;
 pub mod rearrange;
 pub mod scan;
+pub mod sort;
 mod strided;
 #[cfg(test)]
 pub(crate) mod testing;

@@ -6,18 +6,18 @@ use crate::isa::Float;
 use crate::math::select;
 use crate::parallel;
 
-/// Runs `run` on each output plane with its input plane, in tasks of a few planes.
+/// Runs `run` on each output plane with its input plane and the useful taps, in tasks of a few planes.
 fn for_each_plane<T: Send, F: Sync>(
     outputs: impl Iterator<Item = T>,
     inputs: &[F],
     input_len: usize,
     plane: &Plane,
-    run: impl Fn(T, &[F]) + Sync,
+    run: impl Fn(T, &[F], &[Vec<usize>; 2]) + Sync,
 ) {
     let mut planes: Vec<_> = outputs.zip(inputs.chunks(input_len)).map(Some).collect();
-    let work = plane.outputs().saturating_mul(plane.taps());
+    let (work, taps) = (plane.outputs().saturating_mul(plane.taps()), plane.useful_taps());
     parallel::for_each(work.saturating_mul(planes.len()), planes.chunks_mut(runs_per_task(work)), |planes| {
-        planes.iter_mut().filter_map(Option::take).for_each(|(output, input)| run(output, input));
+        planes.iter_mut().filter_map(Option::take).for_each(|(output, input)| run(output, input, &taps));
     });
 }
 
@@ -28,9 +28,9 @@ where
 {
     let (outputs, stride) =
         (out.chunks_mut(plane.outputs()).zip(positions.chunks_mut(plane.outputs())), plane.across.stride);
-    for_each_plane(outputs, x, plane.inputs(), plane, |(out, positions), x| {
+    for_each_plane(outputs, x, plane.inputs(), plane, |(out, positions), x, taps| {
         positions.fill(-1);
-        plane.for_each_tap_run(|run, first| {
+        plane.for_each_tap_run(taps, |run, first| {
             let items = out[run.clone()].iter_mut().zip(&mut positions[run]).enumerate();
             read_strided(items, &x[first..], stride, |(at, (best, position)), value| {
                 let wins = (*position < 0) | (value > *best) | value.partial_cmp(&value).is_none();
@@ -54,9 +54,9 @@ impl Average {
     /// Writes the mean of each window. `scratch` has the size of one output plane.
     pub fn forward<F: Float>(&self, out: &mut [F], x: &[F], scratch: &mut [F]) {
         let (plane, counts) = (&self.plane, self.counts(scratch));
-        for_each_plane(out.chunks_mut(plane.outputs()), x, plane.inputs(), plane, |out, x| {
+        for_each_plane(out.chunks_mut(plane.outputs()), x, plane.inputs(), plane, |out, x, taps| {
             out.fill(F::ZERO);
-            plane.for_each_tap_run(|run, first| {
+            plane.for_each_tap_run(taps, |run, first| {
                 read_strided(out[run].iter_mut(), &x[first..], plane.across.stride, |sum, value| *sum += value);
             });
             out.iter_mut().zip(counts).for_each(|(sum, &count)| *sum = *sum / count);
@@ -66,13 +66,19 @@ impl Average {
     /// The transpose of [`Average::forward`]: shares each output's gradient among the inputs of its window.
     pub fn spread<F: Float>(&self, x_grad: &mut [F], out_grad: &[F], scratch: &mut [F]) {
         let (plane, counts) = (&self.plane, self.counts(scratch));
-        for_each_plane(x_grad.chunks_mut(plane.inputs()), out_grad, plane.outputs(), plane, |x_grad, out_grad| {
-            x_grad.fill(F::ZERO);
-            plane.for_each_tap_run(|run, first| {
-                let shares = out_grad[run.clone()].iter().zip(&counts[run]).map(|(&grad, &count)| grad / count);
-                add_strided(&mut x_grad[first..], plane.across.stride, shares);
-            });
-        });
+        for_each_plane(
+            x_grad.chunks_mut(plane.inputs()),
+            out_grad,
+            plane.outputs(),
+            plane,
+            |x_grad, out_grad, taps| {
+                x_grad.fill(F::ZERO);
+                plane.for_each_tap_run(taps, |run, first| {
+                    let shares = out_grad[run.clone()].iter().zip(&counts[run]).map(|(&grad, &count)| grad / count);
+                    add_strided(&mut x_grad[first..], plane.across.stride, shares);
+                });
+            },
+        );
     }
 
     fn counts<'a, F: Float>(&self, counts: &'a mut [F]) -> &'a [F] {

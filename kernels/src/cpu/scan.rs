@@ -48,14 +48,14 @@ fn scan<T: Arithmetic>(
     });
 }
 
-/// The running sum, from the end if `reverse`.
-pub fn cumsum<T: Arithmetic>(out: &mut [T], x: &[T], axis: Axis, reverse: bool) {
-    scan(out, x, axis, reverse, |sum, at| sum.plus(x[at].widen()));
+/// The running sum.
+pub fn cumsum<T: Arithmetic>(out: &mut [T], x: &[T], axis: Axis) {
+    scan(out, x, axis, false, |sum, at| sum.plus(x[at].widen()));
 }
 
-/// The running product, from the end if `reverse`.
-pub fn cumprod<T: Arithmetic>(out: &mut [T], x: &[T], axis: Axis, reverse: bool) {
-    scan(out, x, axis, reverse, |product, at| product.times(x[at].widen()));
+/// The running product.
+pub fn cumprod<T: Arithmetic>(out: &mut [T], x: &[T], axis: Axis) {
+    scan(out, x, axis, false, |product, at| product.times(x[at].widen()));
 }
 
 /// `out[i] = terms[i] + factors[i] * out[i - 1]`, or if `reverse` its transpose,
@@ -90,38 +90,36 @@ mod tests {
 
     #[test]
     fn each_element_follows_from_its_neighbour() {
-        for (dim, reverse) in (0..3).flat_map(|dim| [(dim, false), (dim, true)]) {
+        for dim in 0..3 {
             let (axis, len) = (Axis::new(&[20, 13, 300], dim), 20 * 13 * 300);
             let odd = |key: Key| (0..len as u64).map(|at| key.element(at) as i64 | 1).collect::<Vec<_>>();
             let (x, factors) = (odd(Key::from_bits(0)), odd(Key::from_bits(1)));
-            let [mut sums, mut products, mut values] = [(); 3].map(|()| vec![0; len]);
-            cumsum(&mut sums, &x, axis, reverse);
-            cumprod(&mut products, &x, axis, reverse);
-            recurrence(&mut values, &factors, &x, axis, reverse);
-            let (first, last) = if reverse { (axis.size - 1, 0) } else { (0, axis.size - 1) };
+            let [mut sums, mut products, mut forward, mut backward] = [(); 4].map(|()| vec![0; len]);
+            cumsum(&mut sums, &x, axis);
+            cumprod(&mut products, &x, axis);
+            recurrence(&mut forward, &factors, &x, axis, false);
+            recurrence(&mut backward, &factors, &x, axis, true);
             for at in 0..len {
-                let expected = if at / axis.inner % axis.size == first {
-                    [x[at]; 3]
-                } else {
-                    let from = if reverse { at + axis.inner } else { at - axis.inner };
-                    [
-                        sums[from].plus(x[at]),
-                        products[from].times(x[at]),
-                        values[from].times(factors[at.max(from)]).plus(x[at]),
-                    ]
-                };
-                assert_eq!([sums[at], products[at], values[at]], expected);
+                if at / axis.inner % axis.size == 0 {
+                    let last = at + (axis.size - 1) * axis.inner;
+                    assert_eq!([sums[at], products[at], forward[at], backward[last]], [x[at], x[at], x[at], x[last]]);
+                    continue;
+                }
+                let before = at - axis.inner;
+                assert_eq!([sums[at], products[at]], [sums[before].plus(x[at]), products[before].times(x[at])]);
+                assert_eq!(forward[at], forward[before].times(factors[at]).plus(x[at]));
+                assert_eq!(backward[before], backward[at].times(factors[at]).plus(x[before]));
             }
             let mut totals = vec![0; len / axis.size];
             product(&mut totals, &x, axis);
-            assert!(totals.iter().eq(products.chunks(axis.inner).skip(last).step_by(axis.size).flatten()));
+            assert!(totals.iter().eq(products.chunks(axis.inner).skip(axis.size - 1).step_by(axis.size).flatten()));
         }
     }
 
     #[test]
     fn a_long_sum_does_not_drift() {
         let (x, mut sums) = (vec![0.1_f32; 1 << 20], vec![0.0; 1 << 20]);
-        cumsum(&mut sums, &x, Axis::new(&[1 << 20], 0), false);
+        cumsum(&mut sums, &x, Axis::new(&[1 << 20], 0));
         assert_eq!(sums.last(), Some(&(0.1 * (1 << 20) as f32)));
     }
 }

@@ -85,12 +85,22 @@ impl Plane {
         }
     }
 
-    /// As [`Plane::for_each_run`], for all outputs and each tap that can read the input, in row-major order.
+    /// The taps, down and across, that read the input for some output. A kernel may be far larger than its input.
+    pub(super) fn useful_taps(&self) -> [Vec<usize>; 2] {
+        [self.down, self.across].map(|window| {
+            let mut taps = Vec::new();
+            for range in (0..window.output).rev().map(|output| window.taps_of(output)) {
+                taps.extend(taps.last().map_or(range.start, |last| range.start.max(last + 1))..range.end);
+            }
+            taps
+        })
+    }
+
+    /// As [`Plane::for_each_run`], for all outputs and each of `taps` in row-major order.
     #[inline(always)]
-    pub(super) fn for_each_tap_run(&self, mut visit: impl FnMut(Range<usize>, usize)) {
-        let useful = |window: &Window| window.taps_of(window.output - 1).start..window.taps_of(0).end;
-        for row in useful(&self.down) {
-            for col in useful(&self.across) {
+    pub(super) fn for_each_tap_run(&self, taps: &[Vec<usize>; 2], mut visit: impl FnMut(Range<usize>, usize)) {
+        for &row in &taps[0] {
+            for &col in &taps[1] {
                 self.for_each_run([row, col], 0..self.outputs(), &mut visit);
             }
         }

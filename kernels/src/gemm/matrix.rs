@@ -106,17 +106,20 @@ impl<'a, T> MatrixMut<'a, T> {
         Self { first: data.as_mut_ptr(), rows, cols, row_stride: cols, borrow: PhantomData }
     }
 
-    /// Each matrix of an array of shape `[.., rows, cols]`, in row-major order.
+    /// Each matrix of an array of shape `[.., rows, cols]`, in row-major order, or none if the array is empty.
     ///
     /// Panics unless the rows are contiguous, and the elements distinct and inside `data`.
     pub fn batch(data: &'a mut [T], shape: &[usize], strides: &[usize]) -> Vec<Self> {
         let mut dims: Vec<_> = shape.iter().copied().zip(strides.iter().copied()).collect();
         let [.., (rows, row_stride), (cols, col_stride)] = dims[..] else { panic!("a matrix has two dimensions") };
         assert!(shape.len() == strides.len() && fits(data.len(), &dims), "an array must lie inside its slice");
+        if shape.contains(&0) {
+            return Vec::new();
+        }
         dims.retain(|&(size, _)| size > 1);
         dims.sort_by_key(|&(_, stride)| stride);
         let distinct = (0..dims.len()).all(|dim| fits(dims[dim].1, &dims[..dim]));
-        assert!(shape.contains(&0) || (distinct && (cols == 1 || col_stride == 1)), "rows must be separate runs");
+        assert!(distinct && (cols == 1 || col_stride == 1), "rows must be separate runs");
 
         let (batch, start) = (&shape[..shape.len() - 2], data.as_mut_ptr());
         let first = |index| start.wrapping_add(crate::cpu::offset(index, batch, &strides[..batch.len()]));

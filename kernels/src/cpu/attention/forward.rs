@@ -10,11 +10,11 @@ impl<F: Float> Attention<'_, F> {
     /// Writes one `[queries, value width]` matrix for each head, and the log-sum-exp of each query's scores, which is
     /// infinite for a query that sees no key.
     pub fn forward(&self, out: Vec<MatrixMut<F>>, log_sum_exp: &mut [F], scratch: &mut [F]) {
-        assert_eq!(log_sum_exp.len(), out.len() * self.queries());
         let value_width = self.widths()[1];
         if log_sum_exp.is_empty() || value_width == 0 {
             return log_sum_exp.fill(F::ZERO);
         }
+        assert_eq!(log_sum_exp.len(), out.len() * self.queries());
         let heads = out.into_iter().zip(log_sum_exp.chunks_mut(self.queries())).enumerate();
         let tasks = heads.flat_map(|(head, (out, sums))| {
             out.tiles([TILE_QUERIES, value_width]).zip(sums.chunks_mut(TILE_QUERIES)).map(move |task| (head, task))

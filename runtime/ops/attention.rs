@@ -1,0 +1,164 @@
+//! Fused attention.
+
+use opforge_kernels::cpu::attention::{Attention, Gradients, Mask, Saved};
+use opforge_kernels::gemm::MatrixMut;
+use opforge_kernels::layout::{Dims, broadcast_shapes, contiguous_strides};
+
+use super::compute::{Operand, with_float};
+use super::linalg::{batch_of, broadcasts_to};
+use crate::kernel::{Array, Context, Float, Stored};
+use crate::{DType, Meta, Result, Tensor, bail, ensure, kernel};
+
+#[kernel(in super)]
+fn attention_meta(
+    query: &Meta,
+    key: &Meta,
+    value: &Meta,
+    attn_mask: Option<&Meta>,
+    _is_causal: bool,
+    _scale: Option<f64>,
+) -> Result<(Meta, Meta)> {
+    let shapes = [query, key, value].map(Meta::shape);
+    let [&[.., queries, width], &[.., keys, key_width], &[.., values, value_width]] = shapes else {
+        bail!(Shape, "query, key and value must each have at least two dimensions")
+    };
+    ensure!(width == key_width, Shape, "query has {width} features, but key has {key_width}");
+    ensure!(keys == values, Shape, "key has {keys} rows, but value has {values}");
+    let Some(mut rows) = shapes.iter().try_fold(Dims::new(), |batch, shape| broadcast_shapes(&batch, batch_of(shape)))
+    else {
+        bail!(Shape, "the batch dimensions of query, key and value do not broadcast")
+    };
+    rows.push(queries);
+    if let Some(mask) = attn_mask {
+        ensure!(mask.dtype() != DType::I64, DType, "attn_mask must be bool or a float, not i64");
+        let scores = [&rows[..], &[keys]].concat();
+        ensure!(
+            broadcasts_to(mask.shape(), &scores),
+            Shape,
+            "attn_mask does not broadcast to the scores' shape {scores:?}"
+        );
+    }
+    Ok((Meta::new(&[&rows[..], &[value_width]].concat(), query.dtype()), Meta::new(&rows, query.dtype().compute())))
+}
+
+#[kernel(in super)]
+fn attention(
+    context: &Context,
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    attn_mask: Option<&Tensor>,
+    is_causal: bool,
+    scale: Option<f64>,
+) -> Result<(Tensor, Tensor)> {
+    let (shape, rows) = (context.output(0)?.shape(), context.output(1)?.shape());
+    with_float!(query.dtype(), F => {
+        let inputs = Inputs::<F>::new([query, key, value], attn_mask)?;
+        let attention = inputs.attention(batch_of(shape), is_causal, scale);
+        let (mut out, mut log_sum_exp) = (Heads::like(query, shape)?, Array::new(rows)?);
+        attention.forward(out.matrices(), &mut log_sum_exp, &mut Array::new(&[attention.scratch_len()])?);
+        Ok((out.finish()?, log_sum_exp.into_tensor()))
+    })
+}
+
+#[kernel(in super)]
+#[allow(clippy::type_complexity, reason = "one gradient for each input")]
+fn attention_grad(
+    context: &Context,
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    attn_mask: Option<&Tensor>,
+    out: &Tensor,
+    log_sum_exp: &Tensor,
+    out_grad: &Tensor,
+    is_causal: bool,
+    scale: Option<f64>,
+) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+    let (batch, scores) = (batch_of(out.shape()), [query.size(-2)?, key.size(-2)?]);
+    with_float!(query.dtype(), F => {
+        let heads = |name: &str, input: &Tensor, matrix: &[usize]| {
+            context.wants(name).then(|| Heads::<F>::like(input, &[batch, matrix].concat())).transpose()
+        };
+        let own = |name: &str, input: &Tensor| heads(name, input, &input.shape()[input.ndim() - 2..]);
+        let mask_grad = attn_mask.map_or(Ok(None), |mask| heads("attn_mask", mask, &scores))?;
+        let mut grads = [own("query", query)?, own("key", key)?, own("value", value)?, mask_grad];
+
+        let inputs = Inputs::new([query, key, value], attn_mask)?;
+        let attention = inputs.attention(batch, is_causal, scale);
+        let mut scratch = Array::new(&[attention.scratch_len()])?;
+        // The gradients are small differences from the output, which one rounded to a half is too coarse to give.
+        let out = if out.dtype() == F::DTYPE { out } else { &unrounded_output(&attention, out, &mut scratch)? };
+        let (out, out_grad) = (Operand::new(out)?, Operand::new(out_grad)?);
+        let saved = Saved { out: out.strided(), out_grad: out_grad.strided(), log_sum_exp: &log_sum_exp.values()? };
+        let [query, key, value, mask] = grads.each_mut().map(|grad| grad.as_mut().map_or(Vec::new(), Heads::matrices));
+        attention.backward(saved, Gradients { query, key, value, mask }, &mut scratch);
+
+        let [query, key, value, mask] = grads.map(|grad| grad.map(Heads::finish).transpose());
+        Ok((query?, key?, value?, mask?))
+    })
+}
+
+fn unrounded_output<F: Float + Stored>(attention: &Attention<F>, out: &Tensor, scratch: &mut [F]) -> Result<Tensor> {
+    let mut heads = Heads::like(out, out.shape())?;
+    attention.forward(heads.matrices(), &mut Array::new(&out.shape()[..out.ndim() - 1])?, scratch);
+    Heads { dtype: F::DTYPE, ..heads }.finish()
+}
+
+/// The tensors of a call, in the types that the kernel reads.
+struct Inputs<F> {
+    operands: [Operand<F>; 3],
+    allowed: Option<Operand<u8>>,
+    bias: Option<Operand<F>>,
+}
+
+impl<F: Float + Stored> Inputs<F> {
+    fn new([query, key, value]: [&Tensor; 3], mask: Option<&Tensor>) -> Result<Self> {
+        Ok(Self {
+            operands: [Operand::new(query)?, Operand::new(key)?, Operand::new(value)?],
+            allowed: mask.filter(|mask| !mask.dtype().is_float()).map(Operand::new).transpose()?,
+            bias: mask.filter(|mask| mask.dtype().is_float()).map(Operand::new).transpose()?,
+        })
+    }
+
+    fn attention<'a>(&'a self, batch: &'a [usize], causal: bool, scale: Option<f64>) -> Attention<'a, F> {
+        let [query, key, value] = self.operands.each_ref().map(Operand::strided);
+        let mask = match (&self.allowed, &self.bias) {
+            (Some(allowed), _) => Mask::Allow(allowed.strided()),
+            (_, Some(bias)) => Mask::Add(bias.strided()),
+            _ => Mask::None,
+        };
+        let scale = F::of(scale.unwrap_or(1.0 / (query.matrix_shape()[1].max(1) as f64).sqrt()));
+        Attention { batch, query, key, value, mask, causal, scale }
+    }
+}
+
+/// A result of shape `[.., heads, rows, width]`. Where the heads of an input are interleaved, as after the usual
+/// transpose, so are those of the result, and merging them again copies nothing.
+struct Heads<F> {
+    array: Array<F>,
+    shape: Dims,
+    strides: Dims,
+    dtype: DType,
+}
+
+impl<F: Stored> Heads<F> {
+    fn like(input: &Tensor, shape: &[usize]) -> Result<Self> {
+        let (array, mut strides) = (Array::new(shape)?, contiguous_strides(shape));
+        if let (&[.., head, row, _], &[.., heads, _, width], [.., head_stride, row_stride, _]) =
+            (input.strides(), shape, &mut strides[..])
+            && (1..row).contains(&head)
+        {
+            (*head_stride, *row_stride) = (width, heads * width);
+        }
+        Ok(Self { array, shape: shape.into(), strides, dtype: input.dtype() })
+    }
+
+    fn matrices(&mut self) -> Vec<MatrixMut<'_, F>> {
+        MatrixMut::batch(&mut self.array, &self.shape, &self.strides)
+    }
+
+    fn finish(self) -> Result<Tensor> {
+        self.array.into_tensor_as(self.dtype)?.restrided(&self.shape, &self.strides, 0)
+    }
+}

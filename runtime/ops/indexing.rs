@@ -1,0 +1,104 @@
+//! Ops that read or add at the positions in a tensor of indices.
+
+use opforge_kernels::cpu::index;
+use opforge_kernels::with_stored;
+
+use super::compute::{Operand, at_least_1d, axis_of, resized, with_number};
+use crate::kernel::{Array, Context};
+use crate::{Meta, Result, Tensor, ensure, kernel};
+
+#[kernel(in super)]
+fn index_select_meta(x: &Meta, dim: i64, index: &Meta) -> Result<Meta> {
+    ensure!(index.ndim() <= 1, Shape, "index must have at most one dimension");
+    ensure!(x.ndim() > 0 || index.numel() == 1, Shape, "x is 0-d, so index must have one element");
+    Ok(resized(x, x.axis(dim)?, index.numel()))
+}
+
+#[kernel(in super)]
+fn index_select(context: &Context, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    with_stored!(x.dtype(), T => {
+        let mut out = Array::<T>::new(context.output(0)?.shape())?;
+        index::select(&mut out, &x.values()?, axis_of(x, dim)?, &index.values()?)?;
+        Ok(out.into_tensor())
+    })
+}
+
+#[kernel(in super)]
+fn embedding_meta(indices: &Meta, weight: &Meta, padding_idx: Option<i64>) -> Result<Meta> {
+    ensure!(weight.ndim() == 2, Shape, "weight must be [rows, width]");
+    let [rows, width] = weight.dims()?;
+    if let Some(padding) = padding_idx {
+        let exists = crate::tensor::position(padding, rows).is_some();
+        ensure!(exists, Index, "padding_idx {padding} is out of range for {rows} rows");
+    }
+    Ok(Meta::new(&[indices.shape(), &[width]].concat(), weight.dtype()))
+}
+
+#[kernel(in super)]
+fn embedding(context: &Context, indices: &Tensor, weight: &Tensor, _padding_idx: Option<i64>) -> Result<Tensor> {
+    index_select(context, weight, 0, indices)
+}
+
+#[kernel(in super)]
+fn index_add_meta(x: &Meta, dim: i64, index: &Meta, source: &Meta) -> Result<Meta> {
+    let selected = index_select_meta(x, dim, index)?;
+    let fits = at_least_1d(source.shape()) == at_least_1d(selected.shape());
+    ensure!(fits, Shape, "source must have shape {:?}, with one item of dim {dim} for each index", selected.shape());
+    Ok(x.clone())
+}
+
+#[kernel(in super)]
+fn index_add(_: &Context, x: &Tensor, dim: i64, index: &Tensor, source: &Tensor) -> Result<Tensor> {
+    with_number!(x.dtype(), T => {
+        let mut out = Array::<T>::copy_of(x)?;
+        index::add(&mut out, &source.values()?, axis_of(x, dim)?, &index.values()?)?;
+        out.into_tensor_as(x.dtype())
+    })
+}
+
+/// Checks that `index` has the dimensions of `other`, and is no larger in any but `except`. An empty one fits anything.
+fn check_within(index: &Meta, name: &str, other: &Meta, except: Option<usize>) -> Result<()> {
+    let (own, others) = (at_least_1d(index.shape()), at_least_1d(other.shape()));
+    if index.numel() > 0 {
+        ensure!(own.len() == others.len(), Shape, "index must have as many dimensions as {name}");
+        for (dim, (size, limit)) in own.iter().zip(others).enumerate() {
+            ensure!(size <= limit || Some(dim) == except, Shape, "index is larger than {name} in dimension {dim}");
+        }
+    }
+    Ok(())
+}
+
+#[kernel(in super)]
+fn gather_meta(x: &Meta, dim: i64, index: &Meta) -> Result<Meta> {
+    check_within(index, "x", x, Some(x.axis(dim)?))?;
+    Ok(Meta::new(index.shape(), x.dtype()))
+}
+
+#[kernel(in super)]
+fn gather(_: &Context, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    with_stored!(x.dtype(), T => {
+        let mut out = Array::<T>::new(index.shape())?;
+        index::gather(&mut out, Operand::new(x)?.strided(), x.meta().axis(dim)?, &index.values()?, index.shape())?;
+        Ok(out.into_tensor())
+    })
+}
+
+#[kernel(in super)]
+fn scatter_add_meta(x: &Meta, dim: i64, index: &Meta, src: &Meta) -> Result<Meta> {
+    check_within(index, "x", x, Some(x.axis(dim)?))?;
+    check_within(index, "src", src, None)?;
+    Ok(x.clone())
+}
+
+#[kernel(in super)]
+fn scatter_add(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
+    if index.numel() == 0 {
+        return Ok(x.clone());
+    }
+    let used = src.restrided(at_least_1d(index.shape()), at_least_1d(src.strides()), 0)?;
+    with_number!(x.dtype(), T => {
+        let mut out = Array::<T>::copy_of(x)?;
+        index::scatter_add(&mut out, x.shape(), x.meta().axis(dim)?, &index.values()?, &used.values()?, index.shape())?;
+        out.into_tensor_as(x.dtype())
+    })
+}
