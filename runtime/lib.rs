@@ -116,6 +116,13 @@ pub mod __private {
     pub use crate::op::{Frame, Outputs, Value, builtin, glue};
     pub use crate::ops::__opforge as standard;
 
+    /// The standard definitions, and what an outside crate knows of them, for the command line.
+    pub mod definitions {
+        pub const OPS: &str = include_str!("../ops.yaml");
+        pub const BACKWARD: &str = include_str!("../backward.yaml");
+        pub const SIGNATURES: &str = include_str!(concat!(env!("OUT_DIR"), "/signatures.txt"));
+    }
+
     pub mod types {
         pub use crate::kernel::{Context, Retained};
         pub use crate::{DType, Meta, Result, Tensor};

@@ -1,6 +1,10 @@
 //! The `opforge` command.
 
+mod check;
+mod definitions;
 mod eval;
+mod expand;
+mod explain;
 
 use std::process::ExitCode;
 
@@ -10,12 +14,21 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "opforge", version)]
 enum Command {
+    /// Print every error and warning in definition files, as the build would
+    Check(check::Args),
+    /// Show an op's signature, its gradient, what that retains, and which rules exist
+    Explain(explain::Args),
+    /// Show the code that is generated for an op
+    Expand(expand::Args),
     /// Run standard ops by name: one JSON request a line in, one reply a line out
     Eval(eval::Args),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Check(args) => check::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Expand(args) => expand::run(&args),
         Command::Eval(args) => eval::run(&args),
     };
     result.unwrap_or_else(|error| {

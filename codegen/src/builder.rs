@@ -29,6 +29,7 @@ pub struct Builder {
     ops: Vec<PathBuf>,
     backward: Vec<PathBuf>,
     standard: bool,
+    methods: Vec<String>,
 }
 
 impl Builder {
@@ -49,10 +50,11 @@ impl Builder {
         self
     }
 
-    /// Builds the standard ops, and passes their signatures on to the build scripts of dependent crates.
+    /// Builds the standard ops, and passes their signatures on to the build scripts of dependent crates, with the names
+    /// of the hand-written `methods` of `Tensor`.
     #[doc(hidden)]
-    pub fn standard(mut self) -> Self {
-        self.standard = true;
+    pub fn standard(mut self, methods: Vec<String>) -> Self {
+        (self.standard, self.methods) = (true, methods);
         self
     }
 
@@ -67,7 +69,7 @@ impl Builder {
     fn run(&self) -> Result<(), String> {
         let out_dir =
             PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
-        let (library, diagnostics) = crate::check(&self.read()?, &self.read_standard()?);
+        let (library, diagnostics) = crate::check(&self.read(&out_dir)?, &self.read_standard()?);
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
         }
@@ -77,7 +79,7 @@ impl Builder {
         write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
-            let signatures = Standard::describe(&library);
+            let signatures = Standard::describe(&library, &self.methods);
             write_if_changed(&path, &signatures)?;
             // A procedural macro cannot see cargo's metadata, so `define_ops!` carries the text along.
             let carrier = quote::quote! {
@@ -93,7 +95,7 @@ impl Builder {
         Ok(())
     }
 
-    fn read(&self) -> Result<Definitions, String> {
+    fn read(&self, out_dir: &Path) -> Result<Definitions, String> {
         let mut definitions = Definitions::new();
         for path in &self.ops {
             definitions = definitions.ops(Source::read(path).map_err(|error| cannot("read", path, &error))?);
@@ -105,9 +107,9 @@ impl Builder {
                 Err(error) => return Err(cannot("read", path, &error)),
             }
         }
-        // Cargo reruns a script every time if a watched path is missing. An absent file matters only once an op names
-        // an entry of it. That edit reruns the script, which then fails, and so runs again until the file is there.
-        for path in self.ops.iter().chain(&self.backward).filter(|path| path.exists()) {
+        let (present, absent): (Vec<_>, Vec<_>) = self.ops.iter().chain(&self.backward).partition(|path| path.exists());
+        // Without links, an absent file is noticed once an op names an entry of it: the build fails until it is there.
+        for path in present.into_iter().chain(&links_to(&absent, out_dir).ok()) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         Ok(definitions)
@@ -123,6 +125,27 @@ impl Builder {
         println!("cargo::rerun-if-changed={}", path.display());
         Ok(Standard::parse(&text))
     }
+}
+
+/// A folder of dangling links, which changes when one of their targets appears. Watching an absent path itself would
+/// make cargo run the script on every build.
+fn links_to(absent: &[&PathBuf], out_dir: &Path) -> io::Result<PathBuf> {
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+
+    let folder = out_dir.join("absent");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    fs::create_dir(&folder)?;
+    for (index, path) in absent.iter().enumerate() {
+        symlink(std::path::absolute(path)?, folder.join(index.to_string()))?;
+    }
+    // A folder made during this run would itself count as a change.
+    fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)?;
+    Ok(folder)
 }
 
 fn write_if_changed(path: &Path, contents: &str) -> Result<(), String> {

@@ -17,6 +17,7 @@ mod derive;
 mod diagnostic;
 mod emit;
 mod formula;
+mod inspect;
 mod limits;
 mod load;
 #[doc(hidden)]
@@ -31,6 +32,7 @@ pub use builder::{Builder, build};
 #[doc(hidden)]
 pub use {
     diagnostic::Diagnostics,
+    inspect::{Checked, UnknownOp},
     source::{Definitions, Source},
     standard::Standard,
 };

@@ -35,8 +35,8 @@ impl Standard {
     }
 
     /// One line an op, as in `op f(Tensor x, str mode = "a") -> Tensor(out); choices mode: a,b; bool out`.
-    /// A line `method name` may be added for each hand-written method of `Tensor`.
-    pub(crate) fn describe(library: &Library) -> String {
+    /// Then a line `method name` for each hand-written method of `Tensor`.
+    pub(crate) fn describe(library: &Library, methods: &[String]) -> String {
         let line = |op: &Op| {
             let mut parts = vec![format!("op {}{}", op.name, op.signature)];
             let strs = op.signature.args.iter().filter(|arg| arg.ty == Type::Str);
@@ -45,7 +45,13 @@ impl Standard {
             parts.extend(bools.map(|output| format!("bool {}", output.name)));
             parts.join("; ") + "\n"
         };
-        library.ops.iter().filter(|op| !op.private).map(line).collect()
+        library
+            .ops
+            .iter()
+            .filter(|op| !op.private)
+            .map(line)
+            .chain(methods.iter().map(|name| format!("method {name}\n")))
+            .collect()
     }
 
     fn add(&mut self, line: &str) -> Option<()> {

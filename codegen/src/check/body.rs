@@ -71,7 +71,7 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: 
 /// The name of a Rust function.
 pub fn function(op: &Declared, field: &Field) -> Option<String> {
     let name = field.function()?;
-    names::identifier(&name, op.entry.report).map(|()| name.text)
+    names::function(&name, op.entry.report).map(|()| name.text)
 }
 
 /// Starts to lower one of the op's formulas.

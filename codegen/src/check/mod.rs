@@ -40,7 +40,7 @@ pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Libra
     let catalog = rule::Catalog { local: local.collect(), standard, incomplete };
 
     let mut library = Library::default();
-    let mut calls = Vec::new();
+    let (mut calls, mut functions) = (Vec::new(), names::Functions::default());
     for (declared, link) in declared.iter().zip(&links) {
         let Some(declared) = declared else { continue };
         let mut called = Vec::new();
@@ -48,6 +48,7 @@ pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Libra
             if !declared.entry.fields.incomplete {
                 unused::arguments(declared, &op);
             }
+            functions.add(&op, declared.entry);
             library.ops.push(op);
         }
         calls.push((&declared.entry.name, called));

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use super::declare::Declared;
 use crate::diagnostic::{Code, Report};
-use crate::model::Type;
+use crate::model::{Op, Type};
+use crate::parse::Entry;
 use crate::source::{Name, Span};
 
 /// `hard_tanh` to `HardTanh`. Anything but a letter or a digit separates words.
@@ -24,6 +25,8 @@ pub fn identifier(name: &Name, report: &Report) -> Option<()> {
         "a name needs a letter before any digit"
     } else if text.starts_with("__") || text == "OPS" {
         "`OPS`, and names that start with `__`, are kept for generated code"
+    } else if text.starts_with(char::is_uppercase) && text.ends_with("Options") {
+        "names of this form are kept for the generated options"
     } else if matches!(text, "self" | "Self" | "super" | "crate" | "Some" | "None" | "Ok" | "Err") {
         "Rust cannot take this word as a name, even in raw form"
     } else if matches!(text, "if" | "else" | "match" | "true" | "false") {
@@ -33,6 +36,42 @@ pub fn identifier(name: &Name, report: &Report) -> Option<()> {
     };
     let message = format!("`{}` cannot be a name", text.escape_debug());
     report.add(Code::BadName, name.span, message).help(reason).fail()
+}
+
+/// Checks the name of a Rust function, which also names a generated trait and so must not hide a type.
+pub fn function(name: &Name, report: &Report) -> Option<()> {
+    identifier(name, report)?;
+    if "Context DType Function Meta Option Result Retained Tensor Vec bool f64 i64 str"
+        .split(' ')
+        .any(|ty| ty == name.text)
+    {
+        let draft = report.add(Code::BadName, name.span, format_args!("`{name}` cannot name a function"));
+        return draft.help("this is the name of a type that kernels use").fail();
+    }
+    Some(())
+}
+
+/// The Rust functions that entries have named, each with its type and the first op that uses it.
+#[derive(Default)]
+pub struct Functions(HashMap<String, (String, Span)>);
+
+impl Functions {
+    /// Checks that ops share a function only where they need the same type of it.
+    pub fn add(&mut self, op: &Op, entry: &Entry) {
+        for (function, ty) in crate::emit::function_types(op) {
+            let (first_ty, first) = self.0.entry(function.clone()).or_insert_with(|| (ty.clone(), entry.name.span));
+            if *first_ty != ty {
+                let draft = entry
+                    .error(Code::NameCollision, format_args!("the function `{function}` would need two signatures"));
+                let draft = if *first == entry.name.span {
+                    draft.label("this op names it in two roles")
+                } else {
+                    draft.also(*first, "this op also names it")
+                };
+                draft.help("give each use a function of its own");
+            }
+        }
+    }
 }
 
 /// Checks that the choices of a `str` make distinct variants of an enum.
@@ -70,7 +109,17 @@ pub fn collisions<'a>(ops: impl Iterator<Item = &'a Declared<'a>>, report: &Repo
         }
         for (arg, &span) in args.iter().zip(&op.arg_spans) {
             if arg.ty == Type::Str {
-                items.push((format!("{camel}{}", camel_case(&arg.name)), span));
+                let choices = format!("{camel}{}", camel_case(&arg.name));
+                if choices == "TensorMethods" {
+                    report
+                        .add(
+                            Code::NameCollision,
+                            span,
+                            "the enum `TensorMethods` would collide with the trait of methods",
+                        )
+                        .help("rename the argument");
+                }
+                items.push((choices, span));
             }
             if arg.name == "new" && !arg.is_required() {
                 let message = format!("the setter of `new` would collide with `{camel}Options::new`");

@@ -114,7 +114,7 @@ fn enum_name(op: &Op, arg: &Arg) -> Ident {
 }
 
 fn lints() -> TokenStream {
-    quote!(#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic)])
+    quote!(#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)])
 }
 
 pub(super) fn functions(analysis: &Analysis) -> TokenStream {

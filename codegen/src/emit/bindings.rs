@@ -166,6 +166,14 @@ fn bindings_of(op: &Op) -> Vec<Binding> {
     bindings
 }
 
+/// Each Rust function that the op names, and the type that it must have.
+pub fn function_types(op: &Op) -> impl Iterator<Item = (String, String)> {
+    bindings_of(op).into_iter().map(|Binding { function, params, result, .. }| {
+        let types = params.iter().map(|param| &param.ty);
+        (function, quote!((#(#types),*) #result).to_string())
+    })
+}
+
 /// The traits, and the macro through which `#[kernel]` learns what the YAML expects of a function.
 pub(super) fn module(library: &Library) -> TokenStream {
     let bindings: BTreeMap<String, Binding> =

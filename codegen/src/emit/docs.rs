@@ -3,11 +3,13 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
+use super::markdown;
+use crate::formula::print::slot_name;
 use crate::model::{Arg, Backward, Body, Op, Slot};
 use crate::retention::Analysis;
 
 pub(super) fn lines(text: &str) -> TokenStream {
-    let lines = text.lines().map(|line| format!(" {line}").trim_end().to_owned());
+    let lines = text.lines().map(|line| format!(" {}", markdown::printable(line)).trim_end().to_owned());
     quote!(#(#[doc = #lines])*)
 }
 
@@ -39,7 +41,7 @@ pub(super) fn setter(arg: &Arg) -> TokenStream {
 }
 
 fn summary(op: &Op, doc: &str) -> String {
-    if doc.is_empty() { format!("The op `{}`.", op.name) } else { doc.to_owned() }
+    if doc.is_empty() { format!("The op `{}`.", op.name) } else { markdown::inert(doc) }
 }
 
 fn default(arg: &Arg) -> String {
@@ -53,10 +55,7 @@ fn retention(analysis: &Analysis) -> Option<String> {
         Backward::Through => return None,
         Backward::Auto | Backward::Written(_) => {}
     }
-    let name = |slot| match slot {
-        Slot::Arg(arg) => format!("`{}`", signature.args[arg].name),
-        Slot::Output(output) | Slot::OutputGrad(output) => format!("`{}`", signature.outputs[output].name),
-    };
+    let name = |slot| format!("`{}`", slot_name(signature, slot));
     let sentences = signature.differentiable_args().enumerate().map(|(index, arg)| {
         let kept: Vec<_> = analysis.retained(index).into_iter().map(name).collect();
         format!(

@@ -5,6 +5,7 @@ mod bindings;
 mod descriptor;
 mod docs;
 mod loops;
+mod markdown;
 mod pass;
 mod rule;
 mod tokens;
@@ -12,8 +13,9 @@ mod tokens;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::Library;
+use crate::model::{Library, Op};
 use crate::retention::Analysis;
+pub use bindings::function_types;
 use tokens::ident;
 
 /// Whose ops are being emitted.
@@ -47,4 +49,11 @@ pub fn rust(library: &Library, target: Target) -> TokenStream {
             #bindings
         }
     }
+}
+
+/// One op's share of [`rust`], for reading.
+pub fn one_op(op: &Op) -> TokenStream {
+    let analysis = Analysis::new(op);
+    let (functions, module) = ((!op.private).then(|| api::functions(&analysis)), descriptor::module(&analysis));
+    quote!(#functions #module)
 }

@@ -2,6 +2,7 @@
 
 mod graph;
 mod primitive;
+pub mod print;
 
 pub(crate) use crate::check::gradient_template;
 pub use graph::{Graph, Id, Level, Node, Reduction, Ty};

@@ -30,13 +30,13 @@ fn the_sample_gives_its_model() {
 #[test]
 fn signatures_survive_being_described() {
     let library = library(SAMPLE);
-    let standard = Standard::parse(&Standard::describe(&library));
+    let standard = Standard::parse(&Standard::describe(&library, &["shape".to_owned()]));
     for op in &library.ops {
         let read = standard.signature(&op.name).unwrap();
         assert_eq!(read.to_string(), op.signature.to_string());
         assert!(read.args.iter().zip(&op.signature.args).all(|(a, b)| a.choices == b.choices));
     }
-    assert!(standard.has_method("rms_norm_with"));
+    assert!(standard.has_method("rms_norm_with") && standard.has_method("shape"));
 }
 
 #[test]

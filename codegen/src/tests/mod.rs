@@ -1,6 +1,7 @@
 //! Tests of the front end as a whole.
 
 mod accepted;
+mod derivatives;
 mod gradients;
 mod limits;
 mod manual;
@@ -42,7 +43,7 @@ fn read(path: &str) -> String {
     std::fs::read_to_string(workspace().join(path)).unwrap()
 }
 
-/// The same cases on every run, unless `PROPTEST_CASES` asks for more.
+/// The same cases on every run. `PROPTEST_CASES` asks for more.
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }

@@ -103,6 +103,32 @@ impl<'a> Interpreter<'a> {
         values
     }
 
+    /// The values that the roots depend on, leaving out untaken branches; users come before their operands.
+    pub fn live(&self, values: &Values, roots: impl Iterator<Item = Id>) -> Vec<(Id, usize)> {
+        let (graph, whole_row) = (self.graph, (1u8 << values.row) - 1);
+        let mut lanes = vec![0u8; graph.len()];
+        roots.for_each(|id| lanes[id.index()] = whole_row);
+        let mut live = Vec::new();
+        for &id in self.nodes.iter().rev() {
+            for lane in 0..values.row {
+                if lanes[id.index()] & 1 << lane == 0 {
+                    continue;
+                }
+                live.push((id, lane));
+                match &graph[id] {
+                    Node::Reduce(_, operand) => lanes[operand.index()] = whole_row,
+                    Node::Apply(Primitive::Select, operands) => {
+                        let taken = if values.at(operands[0], lane).value != 0.0 { 1 } else { 2 };
+                        lanes[operands[0].index()] |= 1 << lane;
+                        lanes[operands[taken].index()] |= 1 << lane;
+                    }
+                    other => other.operands().iter().for_each(|operand| lanes[operand.index()] |= 1 << lane),
+                }
+            }
+        }
+        live
+    }
+
     fn apply(&self, primitive: Primitive, [a, b, c]: [Dual; 3], round: &mut impl FnMut(f64) -> f64) -> Dual {
         if let Primitive::Select = primitive {
             return if a.value != 0.0 { b } else { c };

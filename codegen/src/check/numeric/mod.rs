@@ -182,11 +182,9 @@ impl Search<'_> {
             return false;
         }
         let present = || self.claims.iter().filter(|claim| !point.args[claim.arg].is_empty());
-        let live = self.live(
-            point,
-            &values,
-            self.interpreter.outputs.iter().copied().chain(present().map(|claim| claim.value)),
-        );
+        let live = self
+            .interpreter
+            .live(&values, self.interpreter.outputs.iter().copied().chain(present().map(|claim| claim.value)));
         // Past f64's range, two right formulas need not agree.
         if live.iter().any(|&(id, lane)| is_out_of_range(&self.interpreter.graph[id], &values, id, lane)) {
             return false;
@@ -210,7 +208,7 @@ impl Search<'_> {
     fn fault(&self, point: &Point, values: &Values) -> Option<(Id, usize)> {
         let outputs = self.interpreter.outputs;
         let is_defined = outputs.iter().all(|&id| values.lanes(id).iter().all(|dual| !dual.value.is_nan()));
-        self.live(point, values, outputs.iter().copied()).into_iter().rev().find(|&(id, lane)| {
+        self.interpreter.live(values, outputs.iter().copied()).into_iter().rev().find(|&(id, lane)| {
             let value = values.at(id, lane).value;
             match self.interpreter.graph[id] {
                 Node::InRow(_) => value.fract() != 0.0 || !(0.0..point.row as f64).contains(&value),
@@ -218,32 +216,6 @@ impl Search<'_> {
                 _ => value.is_nan() && !is_defined,
             }
         })
-    }
-
-    /// The values that the roots depend on, leaving out untaken branches; users come before their operands.
-    fn live(&self, point: &Point, values: &Values, roots: impl Iterator<Item = Id>) -> Vec<(Id, usize)> {
-        let (graph, whole_row) = (self.interpreter.graph, (1u8 << point.row) - 1);
-        let mut lanes = vec![0u8; graph.len()];
-        roots.for_each(|id| lanes[id.index()] = whole_row);
-        let mut live = Vec::new();
-        for &id in self.interpreter.nodes.iter().rev() {
-            for lane in 0..point.row {
-                if lanes[id.index()] & 1 << lane == 0 {
-                    continue;
-                }
-                live.push((id, lane));
-                match &graph[id] {
-                    Node::Reduce(_, operand) => lanes[operand.index()] = whole_row,
-                    Node::Apply(Primitive::Select, operands) => {
-                        let taken = if values.at(operands[0], lane).value != 0.0 { 1 } else { 2 };
-                        lanes[operands[0].index()] |= 1 << lane;
-                        lanes[operands[taken].index()] |= 1 << lane;
-                    }
-                    other => other.operands().iter().for_each(|operand| lanes[operand.index()] |= 1 << lane),
-                }
-            }
-        }
-        live
     }
 
     fn compare(&mut self, index: usize, point: &Point, lane: usize) {

@@ -169,3 +169,18 @@
   args: (Tensor x, float alpha = 1.0) #~ W001 alpha
   formula: x
   backward: auto
+
+- op: shares_a_kernel
+  args: (Tensor x)
+  kernel: shared
+  backward: none
+- op: with_other_arguments #~ E114 with_other_arguments
+  args: (Tensor x, int dim)
+  kernel: shared
+  backward: none
+
+- op: function_called_tensor
+  args: (Tensor x)
+  infer_meta: {func: Tensor} #~ E113 Tensor
+  kernel: copy
+  backward: none
