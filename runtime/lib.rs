@@ -91,8 +91,8 @@ macro_rules! include_ops {
 
 /// Defines ops with no build script, from a string of YAML or from paths relative to the calling file.
 ///
-/// `define_ops!("ops.yaml", "backward.yaml")` reads two files, of which the second may be absent. Inline YAML may hold
-/// both `op` and `backward_op` entries; the [crate's first page](crate) has an example.
+/// `define_ops!("ops.yaml", "backward.yaml")` reads two files, of which the second may be absent. Inline YAML, or one
+/// file alone, may hold both `op` and `backward_op` entries; the [crate's first page](crate) has an example.
 #[macro_export]
 macro_rules! define_ops {
     ($($input:literal),+ $(,)?) => {

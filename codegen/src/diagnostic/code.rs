@@ -77,6 +77,10 @@ codes! {
     OptOutWithoutBody "E601";
     ReadsIntermediate "E602";
 
+    MissingKernel "E701";
+    KernelWithoutOp "E702";
+    KernelSignature "E703";
+
     UnusedArgument "W001";
     UnreadTensor "W002";
     UncheckedGradient "W003";

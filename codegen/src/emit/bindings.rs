@@ -9,6 +9,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::tokens::{ident, slot, tuple};
+use crate::diagnostic::Code;
 use crate::model::{Backward, Body, Composite, Fused, Gradient, GradientFunction, Library, Op, Signature, Slot, Type};
 
 pub(super) struct Binding {
@@ -180,7 +181,12 @@ pub(super) fn module(library: &Library) -> TokenStream {
         library.ops.iter().rev().flat_map(bindings_of).map(|binding| (binding.function.clone(), binding)).collect();
     let traits = bindings.values().map(|binding| {
         let (name, signature) = (ident(&binding.function), binding.signature());
-        let message = format!("{} needs a function `{}` marked `#[opforge::kernel]`", binding.entry, binding.function);
+        let message = format!(
+            "[{}]: {} needs a function `{}` marked `#[opforge::kernel]`",
+            Code::MissingKernel.id(),
+            binding.entry,
+            binding.function
+        );
         let message = message.replace('{', "{{").replace('}', "}}");
         quote! {
             #[diagnostic::on_unimplemented(message = #message, label = "no such kernel in this crate")]

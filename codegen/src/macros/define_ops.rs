@@ -28,7 +28,7 @@ fn expand(input: TokenStream) -> syn::Result<TokenStream> {
             let source = Source::new(text.span().file(), text.value()).starting_at_line(text.span().start().line);
             Definitions::new().inline(source)
         }
-        [ops] => Definitions::new().ops(read(ops, &mut watched)?),
+        [both] => Definitions::new().inline(read(both, &mut watched)?),
         [ops, backward] if !locate(backward).exists() => Definitions::new().ops(read(ops, &mut watched)?),
         [ops, backward] => Definitions::new().ops(read(ops, &mut watched)?).backward(read(backward, &mut watched)?),
         _ => {
@@ -45,6 +45,7 @@ fn expand(input: TokenStream) -> syn::Result<TokenStream> {
         diagnostics.errors().map(|error| error.strip_prefix("error").unwrap_or(error).trim_start_matches(": "));
     // Deprecation is the only warning that a macro can raise.
     let warnings = diagnostics.warnings().map(|warning| {
+        let warning = warning.strip_prefix("warning").unwrap_or(warning).trim_start_matches(": ");
         quote_spanned!(span=> const _: () = { #[deprecated = #warning] struct Definition; let _ = Definition; };)
     });
     let errors = errors.map(|error| quote_spanned!(span=> ::core::compile_error!(#error);));

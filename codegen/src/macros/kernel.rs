@@ -11,7 +11,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, ItemFn, LitStr, Path, Signature, Token};
 
-use crate::diagnostic::nearest;
+use crate::diagnostic::{Code, nearest};
 
 /// `arguments` is empty, or `in` and the path of the module that includes the ops.
 pub fn kernel(arguments: TokenStream, function: TokenStream) -> TokenStream {
@@ -64,7 +64,14 @@ pub fn bind_kernel(input: TokenStream) -> TokenStream {
 fn unknown(actual: &Signature, known: &[String]) -> Error {
     let name = actual.ident.unraw().to_string();
     let help = nearest(&name, known.iter().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));
-    Error::new(actual.ident.span(), format!("no YAML entry names the kernel `{name}`{}", help.unwrap_or_default()))
+    Error::new(
+        actual.ident.span(),
+        format!(
+            "[{}]: no YAML entry names the kernel `{name}`{}",
+            Code::KernelWithoutOp.id(),
+            help.unwrap_or_default()
+        ),
+    )
 }
 
 fn bind(entry: &str, expected: &Signature, module: &TokenStream, actual: &Signature) -> TokenStream {
@@ -74,7 +81,8 @@ fn bind(entry: &str, expected: &Signature, module: &TokenStream, actual: &Signat
     let body = match compare(expected, actual) {
         Ok(()) => quote_spanned!(name.span()=> #name(#(#names),*)),
         Err(error) => {
-            let message = format!("{error}\n{entry} expects: fn {name}{}", describe(expected));
+            let message =
+                format!("[{}]: {error}\n{entry} expects: fn {name}{}", Code::KernelSignature.id(), describe(expected));
             Error::new(error.span(), message).into_compile_error()
         }
     };

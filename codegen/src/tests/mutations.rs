@@ -3,16 +3,15 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
+use super::accepted::SAMPLE;
 use super::{check, seeded};
 
-const FILES: [&str; 6] = [
-    super::accepted::SAMPLE,
-    include_str!("rejected/formulas.yaml"),
-    include_str!("rejected/gradients.yaml"),
-    include_str!("rejected/links.yaml"),
-    include_str!("rejected/retention.yaml"),
-    include_str!("rejected/rules.yaml"),
-];
+/// Each op of the valid and the invalid samples, with its backward entry.
+fn entries() -> Vec<String> {
+    let files = ["formulas", "gradients", "links", "retention", "rules"].map(super::rejected::cases);
+    let files = files.iter().map(String::as_str).chain([SAMPLE]);
+    files.flat_map(|file| file.split("- op:").skip(1)).map(|entry| format!("- op:{entry}")).collect()
+}
 
 const SPLINTERS: &[&str] = &[
     "",
@@ -120,15 +119,15 @@ proptest! {
 
     #[test]
     fn edits_never_panic(
-        entry in select(FILES.iter().flat_map(|file| file.split("\n- op:").skip(1)).collect::<Vec<_>>()),
+        entry in select(entries()),
         edits in prop::collection::vec((0..10u8, any::<Index>(), any::<Index>(), select(SPLINTERS)), 1..4),
     ) {
-        survive(edits.into_iter().fold(format!("- op:{entry}"), |text, edit| mutate(&text, edit)).into());
+        survive(edits.into_iter().fold(entry, |text, edit| mutate(&text, edit)).into());
     }
 
     #[test]
     fn stray_bytes_never_panic(length in 0..400usize, bytes in prop::collection::vec(any::<(Index, u8)>(), 1..4)) {
-        let mut text = FILES[0].as_bytes()[..length].to_vec();
+        let mut text = SAMPLE.as_bytes()[..length].to_vec();
         for (at, byte) in bytes {
             text.insert(at.index(text.len() + 1), byte);
         }

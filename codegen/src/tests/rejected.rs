@@ -1,7 +1,7 @@
 //! One mistake gives one error, with the right code, under the right token.
 //!
-//! In the files under rejected/, a comment `#~ CODE token` marks each line that gets a message. The full text of the
-//! messages is pinned by the compile-fail tests of the `opforge` package.
+//! The cases are those of the macros' compile-fail tests, which pin the full text. In them a comment `#~ CODE token`
+//! marks each line that gets a message.
 
 use super::check;
 
@@ -24,11 +24,15 @@ fn summary(message: &str) -> (String, usize, String) {
     (code, line, underlined)
 }
 
+pub fn cases(name: &str) -> String {
+    super::read(&format!("macros/tests/definitions/rejected/{name}.yaml"))
+}
+
 macro_rules! files {
     ($($name:ident),*) => {$(
         #[test]
         fn $name() {
-            let text = include_str!(concat!("rejected/", stringify!($name), ".yaml"));
+            let text = &*cases(stringify!($name));
             let marked = text.lines().zip(1..).filter_map(|(line, number)| {
                 let (code, token) = line.split_once("#~ ")?.1.split_once(' ')?;
                 Some((code.to_owned(), number, token.to_owned()))

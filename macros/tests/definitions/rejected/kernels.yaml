@@ -1,0 +1,6 @@
+- {op: wrong_type, args: "(Tensor x, int dim)", kernel: wrong_type_kernel, backward: none}
+- {op: swapped, args: "(Tensor x, Tensor y)", kernel: swapped_kernel, backward: none}
+- {op: too_few, args: "(Tensor x, float alpha = 1.0)", kernel: too_few_kernel, backward: none}
+- {op: wrong_result, args: (Tensor x), kernel: wrong_result_kernel, backward: none}
+- {op: wants_data, args: (Tensor x), formula: -x, backward: wants_data_grad}
+- {op: reads_data, args: (Tensor x), formula: -x, backward: reads_data_grad}

@@ -1,0 +1,2 @@
+- {backward_op: wants_data_grad, forward: wants_data, kernel: wants_data_grad, no_need_buffer: x}
+- {backward_op: reads_data_grad, forward: reads_data, kernel: reads_data_grad, no_need_buffer: x}
