@@ -6,6 +6,9 @@ use std::{env, fs, io};
 use crate::emit::{self, Target};
 use crate::{Definitions, Source, Standard};
 
+/// Unoptimised, laying out the code of the deepest expression takes more stack than a main thread has.
+pub(crate) const STACK_BYTES: usize = 64 << 20;
+
 /// Generates the ops of one pair of files, for `opforge::include_ops!()`. The second file may be absent.
 ///
 /// ```no_run
@@ -60,7 +63,11 @@ impl Builder {
 
     /// Generates the code. If a definition is invalid, prints every error and ends the build script with a failure.
     pub fn build(self) {
-        if let Err(errors) = self.run() {
+        let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || self.run());
+        let outcome = worker
+            .map_err(|error| format!("error: cannot start a thread: {error}"))
+            .and_then(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        if let Err(errors) = outcome {
             eprintln!("{errors}");
             std::process::exit(1);
         }

@@ -10,6 +10,8 @@ pub const ALIAS_BYTES: usize = 4 << 20;
 pub const NESTING: usize = 64;
 /// Levels of an expression's tree, where each operator of a chain such as `a + b + c` is a level.
 pub const EXPRESSION_DEPTH: usize = 256;
+/// Row functions in one formula. Each may need a pass that computes the elements before it again.
+pub const REDUCTIONS: usize = 64;
 /// Arguments of an op, its outputs, and the choices of a `str`.
 pub const LIST_ITEMS: usize = 64;
 /// Messages shown in one run.

@@ -12,7 +12,7 @@ mod linalg;
 mod pooling;
 mod rearranging;
 mod scans;
-mod windows;
 mod views;
+mod windows;
 
 crate::include_ops!();

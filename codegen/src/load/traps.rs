@@ -31,6 +31,21 @@ pub fn explain(error: &ScanError, file: u32, report: &Report) {
             "YAML indents with spaces only: replace the tab",
         );
     }
+    // The parser may notice a line's fault only on the next.
+    let nearby = report.file(file).line_at(line.start.saturating_sub(1)).1.start..line.end;
+    let odd_space = text[nearby.clone()].char_indices().find(|(_, c)| c.is_whitespace() && !c.is_ascii());
+    if let Some((offset, space)) = odd_space {
+        let (at, message) =
+            (nearby.start + offset, format!("U+{:04X} looks like a space, but YAML reads it as text", space as u32));
+        return trap(Span::new(file, at..at + 1), &message, "replace it with an ordinary space");
+    }
+    if written.starts_with("```") {
+        return trap(
+            Span::new(file, line.start..line.start + 3),
+            "a Markdown fence around the YAML",
+            "remove both fences",
+        );
+    }
     match (error.kind(), value.chars().next()) {
         (ErrorKind::RecursionLimitExceeded, _) => drop(too_deep(here(at), report)),
         (_, Some('!')) => tag(value_start, report),

@@ -6,7 +6,7 @@ use crate::limits;
 use crate::model::Body;
 
 fn op(key: &str, body: &str) -> String {
-    let backward = if key == "formula" { "backward: auto" } else { "" };
+    let backward = if key.ends_with("formula") { "backward: auto" } else { "" };
     format!("- op: f\n  args: (Tensor x)\n  {backward}\n  {key}: |\n    {body}\n")
 }
 
@@ -17,7 +17,10 @@ fn assert_refused(text: impl Into<Vec<u8>>) {
 
 /// Checks the definitions, and generates their code.
 fn generate(text: String) -> String {
-    crate::format(crate::emit::rust(&library(text), crate::emit::Target::User))
+    let code = crate::emit::rust(&library(text), crate::emit::Target::User).to_string();
+    // Only laying it out needs the large stack that a build script gives it.
+    let worker = std::thread::Builder::new().stack_size(crate::builder::STACK_BYTES);
+    worker.spawn(move || crate::format(code.parse().unwrap())).unwrap().join().unwrap()
 }
 
 const NESTS: [(&str, &str); 7] = [
@@ -49,6 +52,13 @@ fn deep_expressions_work_up_to_the_limit() {
 }
 
 #[test]
+fn reductions_work_up_to_the_limit() {
+    let chain = |length: usize| op("reduce: -1\n  formula", &("let x = x - mean(x); ".repeat(length) + "x"));
+    generate(chain(limits::REDUCTIONS));
+    assert_refused(chain(limits::REDUCTIONS + 5));
+}
+
+#[test]
 fn deep_yaml_is_refused() {
     assert_refused("[".repeat(100_000));
     assert_refused("- ".repeat(100_000));
@@ -77,12 +87,14 @@ fn a_ruined_file_gives_a_bounded_report() {
 
 #[test]
 fn lets_that_each_use_the_last_twice_stay_linear() {
-    let chain = |length: usize| format!("{}x", "let x = abs(x) * x; ".repeat(length));
-    let library = library(op("formula", &chain(5000)));
+    let library = library(op("formula", &("let x = abs(x) * x; ".repeat(5000) + "x")));
     assert!(matches!(&library.ops[0].body, Body::Formula(formula) if formula.graph.len() == 10_001));
-    for key in ["formula", "invoke"] {
-        let [short, long] = [100, 400].map(|length| generate(op(key, &chain(length))).len());
-        assert!(long <= 5 * short, "{key}: {short} bytes, then {long}");
+    for (key, step) in
+        [("formula", "abs(x) * x"), ("formula", "if x > 1 { x * x } else { exp(x) }"), ("invoke", "abs(x) * x")]
+    {
+        let [short, long] =
+            [50, 200].map(|length| generate(op(key, &(format!("let x = {step}; ").repeat(length) + "x"))).len());
+        assert!(long <= 5 * short, "{step}: {short} bytes, then {long}");
     }
 }
 

@@ -64,7 +64,15 @@ fn the_manual_states_the_limits() {
     let (files, aliases) = (limits::FILE_BYTES >> 20, limits::ALIAS_BYTES >> 20);
     assert_eq!(
         stated.collect::<Vec<usize>>(),
-        [files, aliases, limits::YAML_DEPTH, limits::NESTING, limits::EXPRESSION_DEPTH, limits::LIST_ITEMS]
+        [
+            files,
+            aliases,
+            limits::YAML_DEPTH,
+            limits::NESTING,
+            limits::EXPRESSION_DEPTH,
+            limits::REDUCTIONS,
+            limits::LIST_ITEMS
+        ]
     );
 }
 

@@ -48,6 +48,9 @@ files!(structure, links, formulas, rules, gradients, retention);
 fn the_traps_of_yaml_get_their_fix() {
     for (line, fix) in [
         ("\tformula: x", "replace the tab"),
+        ("  formula:\u{A0}x", "ordinary space"),
+        ("\u{A0}\u{A0}formula: x", "ordinary space"),
+        ("```", "remove both fences"),
         ("  formula: !x && x", "in quotes"),
         ("  formula: !(x > 0)", "in quotes"),
         ("  formula: ! x", "in quotes"),

@@ -3,6 +3,7 @@
 use super::{Lowering, Rows};
 use crate::diagnostic::{Code, all, count};
 use crate::formula::{Id, Level, Node, Primitive, Reduction, Ty};
+use crate::limits;
 use crate::parse::ast::{Call, Expr};
 use crate::source::Name;
 
@@ -135,7 +136,17 @@ impl Lowering<'_> {
             ("index", _) => Node::Index,
             _ => self.uniform(function)?,
         };
-        Some(self.graph.intern(node))
+        let id = self.graph.intern(node);
+        let reduces = matches!(function.text.as_str(), "sum" | "mean" | "max" | "min" | "any" | "all" | "pick");
+        if reduces && self.reductions.insert(id) && self.reductions.len() == limits::REDUCTIONS + 1 {
+            let message = format!("more than {} reductions in one formula", limits::REDUCTIONS);
+            return self
+                .report
+                .add(Code::Limit, function.span, message)
+                .help("split the op, and join the parts with `invoke`")
+                .fail();
+        }
+        Some(id)
     }
 
     /// On an empty row the largest value is -inf and the smallest +inf, so `any` is false and `all` true.

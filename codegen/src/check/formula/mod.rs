@@ -46,6 +46,7 @@ pub struct Lowering<'a> {
     integers: Option<Span>,
     /// The optionals whose unguarded read has been reported.
     unguarded: HashSet<Slot>,
+    reductions: HashSet<Id>,
     draws: u32,
     in_gradient: bool,
 }
@@ -81,6 +82,7 @@ impl<'a> Lowering<'a> {
             rows,
             integers,
             unguarded: HashSet::new(),
+            reductions: HashSet::new(),
             draws: 0,
             in_gradient: false,
         }
