@@ -301,6 +301,11 @@
     let raised = if x < low || isnan(low) { low } else { x };
     if raised > high || isnan(high) { high } else { raised }
   backward: auto
+  examples:
+    - clamp(randn([2, 3], f64), -0.5, 0.5)
+    - clamp(randn([4], f64), max = 0.25)
+    - clamp(randn([], f64), 1.0, -1.0)
+    - clamp(randn([0, 2], f64), min = 0.0)
 
 # ---- Comparisons and masks -------------------------------------------------------------------------------------------
 
@@ -526,6 +531,9 @@
   invoke: |
     let half = x.size(dim) / 2;
     sigmoid_gate(narrow(x, dim, 0, half), narrow(x, dim, half, half))
+  examples:
+    - glu(randn([3, 4], f64))
+    - glu(randn([2, 0], f64), 0)
 
 - op: sigmoid_gate
   doc: The pointwise part of `glu`.
@@ -639,6 +647,9 @@
   dtypes: float, int
   kernel: sum_to_size
   backward: sum_to_size_grad
+  examples:
+    - sum_to_size(randn([2, 3, 4], f64), [3, 1])
+    - sum_to_size(randn([0, 2], f64), [])
 
 # ---- Softmax and norms -----------------------------------------------------------------------------------------------
 
@@ -706,6 +717,10 @@
     let scale = if weight.is_some() { reshape(weight, [groups, 1]) } else { None };
     let shift = if bias.is_some() { reshape(bias, [groups, 1]) } else { None };
     reshape(normalize_groups(grouped, scale, shift, eps), x.shape)
+  examples:
+    - group_norm(randn([2, 6, 3], f64), 2, randn([6], f64), randn([6], f64))
+    - group_norm(randn([2, 4], f64), 1)
+    - group_norm(randn([0, 4, 2], f64), 2, bias = randn([4], f64))
 
 - op: normalize_groups
   doc: The part of `group_norm` between the reshapes.
@@ -798,6 +813,7 @@
     A row whose target is `ignore_index` counts for nothing. `weight` has a value for each class, and takes no gradient.
   args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean")
   index: target
+  non_differentiable: weight
   mixed: weight
   choices: {reduction: [none, mean, sum]}
   require:
@@ -806,11 +822,16 @@
   invoke: |
     let terms = nll_rows(x, target, weight, (x.ndim - 1).min(1), ignore_index);
     reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
+  examples:
+    - nll_loss(randn([4, 3], f64), randint(0, 3, [4]))
+    - nll_loss(randn([2, 3, 2], f64), randint(0, 3, [2, 2]), rand([3], f64), 1, "none")
+    - nll_loss(randn([3], f64), randint(0, 3, []))
 
 - op: cross_entropy
   doc: '`nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.'
   args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
   index: target
+  non_differentiable: weight
   mixed: weight
   choices: {reduction: [none, mean, sum]}
   require:
@@ -826,6 +847,11 @@
         smoothed_cross_entropy_rows(x, target, weight, dim, ignore_index, label_smoothing)
     };
     reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
+  examples:
+    - cross_entropy(randn([4, 3], f64), randint(0, 3, [4]))
+    - cross_entropy(randn([2, 3, 2], f64), randint(0, 3, [2, 2]), rand([3], f64), 1, "sum", 0.25)
+    - cross_entropy(randn([3], f64), randint(0, 3, []), rand([3], f64))
+    - cross_entropy(randn([0, 3], f64), randint(0, 3, [0]), reduction = "none")
 
 - op: reduce_rows
   doc: As `reduce_loss`, but a mean is over the weights of the rows that are not ignored.
@@ -1004,6 +1030,8 @@
       else: low must be less than high
   random: true
   kernel: randint
+  examples:
+    - randint(-2, 5, [2, 3])
 
 - op: cast
   doc: '`x` in another dtype. A float is rounded towards zero to make an integer, and anything but zero is true.'
@@ -1038,6 +1066,10 @@
   view: true
   kernel: reshape
   backward: reshape_grad
+  examples:
+    - reshape(randn([2, 3, 2], f64), [3, -1])
+    - reshape(randn([], f64), [1, 1])
+    - reshape(randn([0, 2], f64), [2, 0])
 
 - op: flatten
   doc: Merges the dimensions from `start_dim` to `end_dim`, both included.
@@ -1083,6 +1115,9 @@
   view: true
   kernel: permute
   backward: permute_grad
+  examples:
+    - permute(randn([2, 3, 4], f64), [2, 0, -2])
+    - permute(randn([], f64), [])
 
 - op: expand
   doc: Broadcasts to `shape`, in which -1 keeps a size.
@@ -1091,6 +1126,9 @@
   view: true
   kernel: expand
   backward: expand_grad
+  examples:
+    - expand(randn([3, 1], f64), [2, -1, 4])
+    - expand(randn([], f64), [0, 2])
 
 - op: narrow
   doc: '`length` items of `dim` from `start` on, which counts from the end if negative.'
@@ -1099,6 +1137,9 @@
   view: true
   kernel: narrow
   backward: narrow_grad
+  examples:
+    - narrow(randn([4, 3], f64), 0, 1, 2)
+    - narrow(randn([2, 5], f64), -1, -2, 0)
 
 - op: unnarrow
   doc: 'The reverse of `narrow`: `x` among zeros, in a dimension of `size` items.'
@@ -1125,6 +1166,9 @@
   infer_meta: cat_meta
   kernel: cat
   backward: cat_grad
+  examples:
+    - cat([randn([2, 3], f64), randn([1, 3], f64), randn([0, 3], f64)])
+    - cat([randn([2, 1], f64), randn([2, 2], f64)], -1)
 
 - op: stack
   doc: Joins tensors of one shape along a new dimension `dim`.
@@ -1140,6 +1184,9 @@
   view: true
   kernel: split
   backward: split_grad
+  examples:
+    - split(randn([5, 2], f64), [2, 0, 3])
+    - split(randn([2, 3], f64), [1, 2], -1)
 
 - op: chunk
   doc: Cuts `dim` into at most `chunks` views of one size, except that the last may be shorter.
@@ -1147,6 +1194,9 @@
   output: Tensor[](out)
   dtypes: float, int, bool
   invoke: {func: chunk}
+  examples:
+    - chunk(randn([5, 2], f64), 3)
+    - chunk(randn([0, 4], f64), 2, 1)
 
 - op: flip
   doc: Reverses each of `dims`, and nothing if it is empty.
@@ -1160,12 +1210,20 @@
   args: (Tensor x, int[] shifts, int[] dims = {})
   dtypes: float, int, bool
   invoke: {func: roll}
+  examples:
+    - roll(randn([2, 3], f64), [1, -4], [0, 1])
+    - roll(randn([2, 3], f64), [2])
+    - roll(randn([0, 3], f64), [1], [0])
 
 - op: tile
   doc: Repeats each dimension as often as `dims` says. The shorter of `dims` and the shape is led by ones.
   args: (Tensor x, int[] dims)
   dtypes: float, int, bool
   invoke: {func: tile}
+  examples:
+    - tile(randn([2, 3], f64), [2, 1, 2])
+    - tile(randn([], f64), [3])
+    - tile(randn([2], f64), [0])
 
 - op: tril
   doc: Zeroes what is above `diagonal` in each matrix. The main diagonal is 0, and those above it are positive.
@@ -1188,6 +1246,10 @@
   infer_meta: pad_meta
   kernel: pad
   backward: pad_grad
+  examples:
+    - pad(randn([2, 3], f64), [1, 2, 0, 1], 0.5)
+    - pad(randn([2, 4], f64), [-1, 1])
+    - pad(randn([0, 2], f64), [1, 1])
 
 - op: pad_to
   doc: Adds zeros at the end of each dimension, up to `shape`.
@@ -1205,6 +1267,10 @@
   infer_meta: index_select_meta
   kernel: index_select
   backward: index_select_grad
+  examples:
+    - index_select(randn([4, 3], f64), 0, randint(0, 4, [6]))
+    - index_select(randn([2, 3], f64), -1, randint(0, 3, [0]))
+    - index_select(randn([], f64), 0, randint(0, 1, []))
 
 - op: index_add
   doc: Adds item `i` of `source` to item `index[i]` of `x`, along `dim`. Repeated indices add up, in order.
@@ -1214,6 +1280,9 @@
   infer_meta: index_add_meta
   kernel: index_add
   backward: index_add_grad
+  examples:
+    - index_add(randn([4, 3], f64), 0, randint(0, 4, [6]), randn([6, 3], f64))
+    - index_add(randn([2, 3], f64), -1, randint(0, 3, [0]), randn([2, 0], f64))
 
 - op: embedding
   doc: The row of `weight` for each index. Row `padding_idx`, which counts from the end if negative, gets no gradient.
@@ -1223,6 +1292,10 @@
   infer_meta: embedding_meta
   kernel: embedding
   backward: embedding_grad
+  examples:
+    - embedding(randint(0, 4, [2, 3]), randn([4, 3], f64))
+    - embedding(randint(0, 4, []), randn([4, 3], f64))
+    - embedding(randint(0, 4, [0]), randn([4, 3], f64), 1)
 
 - op: gather
   doc: For each element of `index`, the element of `x` at the same place, but at that index along `dim`.
@@ -1232,6 +1305,10 @@
   infer_meta: gather_meta
   kernel: gather
   backward: gather_grad
+  examples:
+    - gather(randn([3, 4], f64), 1, randint(0, 4, [2, 5]))
+    - gather(randn([], f64), 0, randint(0, 1, []))
+    - gather(randn([3, 2], f64), 0, randint(0, 3, [0, 2]))
 
 - op: scatter_add
   doc: Adds each element of `src` that `index` covers to the element of `x` that `gather` would read for it.
@@ -1241,6 +1318,9 @@
   infer_meta: scatter_add_meta
   kernel: scatter_add
   backward: scatter_add_grad
+  examples:
+    - scatter_add(randn([3, 4], f64), 1, randint(0, 4, [2, 5]), randn([3, 5], f64))
+    - scatter_add(randn([], f64), 0, randint(0, 1, []), randn([], f64))
 
 - op: one_hot
   doc: Adds a last dimension of `num_classes` items, which are 1 at the index and 0 elsewhere.
@@ -1253,6 +1333,9 @@
   invoke: |
     let index = unsqueeze(indices, -1);
     scatter_add(broadcast_zeros([indices.shape, num_classes], i64), -1, index, ones_like(index))
+  examples:
+    - one_hot(randint(0, 3, [2, 2]), 3)
+    - one_hot(randint(0, 3, [0]), 3)
 
 - op: broadcast_zeros
   doc: Zeros that take no memory, for an op to add to.
@@ -1342,6 +1425,12 @@
   kernel: matmul
   cost: 2.0 * out.numel * x.size(-1)
   backward: matmul_grad
+  examples:
+    - matmul(randn([2, 3], f64), randn([3, 4], f64))
+    - matmul(randn([2, 1, 2, 3], f64), randn([3, 3, 2], f64))
+    - matmul(randn([3], f64), randn([2, 3, 2], f64))
+    - matmul(randn([3], f64), randn([3], f64))
+    - matmul(randn([2, 0], f64), randn([0, 3], f64))
 
 - op: linear
   doc: Multiplies `x` by the transpose of `weight`, which is `[outputs, inputs]`, and adds `bias`.
@@ -1350,6 +1439,10 @@
   kernel: linear
   cost: 2.0 * out.numel * x.size(-1)
   backward: linear_grad
+  examples:
+    - linear(randn([2, 2, 3], f64), randn([4, 3], f64), randn([4], f64))
+    - linear(randn([3], f64), randn([2, 3], f64))
+    - linear(randn([0, 3], f64), randn([2, 3], f64), randn([2], f64))
 
 - op: outer
   doc: The matrix of the products of the elements of two vectors.
@@ -1359,6 +1452,9 @@
     - that: x.ndim == 1 && y.ndim == 1
       else: x and y must be vectors
   invoke: unsqueeze(x, 1) * y
+  examples:
+    - outer(randn([2], f64), randn([3], f64))
+    - outer(randn([0], f64), randn([2], f64))
 
 - op: scaled_dot_product_attention
   doc: >
@@ -1376,6 +1472,11 @@
     let pairs = if is_causal { 0.5 } else { 1.0 } * out.shape[..-1].product() * key.size(-2);
     2.0 * pairs * (key.size(-1) + value.size(-1))
   backward: scaled_dot_product_attention_grad
+  examples:
+    - scaled_dot_product_attention(randn([2, 2, 4, 3], f64), randn([2, 2, 4, 3], f64), randn([2, 2, 4, 2], f64), is_causal = true)
+    - scaled_dot_product_attention(randn([2, 3, 4], f64), randn([1, 5, 4], f64), randn([1, 5, 2], f64), randn([3, 5], f64), scale = 0.5)
+    - scaled_dot_product_attention(randn([3, 2], f64), randn([4, 2], f64), randn([4, 2], f64), randn([3, 4], f64) > 0)
+    - scaled_dot_product_attention(randn([0, 2], f64), randn([3, 2], f64), randn([3, 2], f64))
 
 - op: attention_weights
   doc: The softmax of scaled and masked scores, with zeros for a query that sees no key.
@@ -1411,6 +1512,9 @@
     let parts = split(reshape(x, pairs), [1, 1], dim);
     let (first, second) = rotate(reshape(parts[0], half), reshape(parts[1], half), expand(cos, half), expand(sin, half));
     reshape(stack([first, second], dim), x.shape)
+  examples:
+    - rotary_embedding(randn([2, 3, 4], f64), randn([3, 2], f64), randn([3, 2], f64))
+    - rotary_embedding(randn([3, 4], f64), randn([3, 2], f64), randn([3, 2], f64), true)
 
 - op: rotate
   doc: The point `(a, b)`, rotated about the origin.
@@ -1438,6 +1542,9 @@
   invoke: |
     let rows = conv2d(unsqueeze(x, -2), unsqueeze(weight, -2), bias, [1, stride], [0, padding], [1, dilation], groups);
     squeeze(rows, -2)
+  examples:
+    - conv1d(randn([2, 4, 6], f64), randn([2, 2, 3], f64), randn([2], f64), [2], [1], [1], 2)
+    - conv1d(randn([2, 5], f64), randn([3, 2, 2], f64), dilation = [2])
 
 - op: conv2d
   doc: >
@@ -1448,6 +1555,10 @@
   kernel: conv2d
   cost: 2.0 * out.numel * weight.shape[1..].product()
   backward: conv2d_grad
+  examples:
+    - conv2d(randn([2, 4, 5, 4], f64), randn([2, 2, 3, 2], f64), randn([2], f64), [2, 1], [1], [1, 2], 2)
+    - conv2d(randn([2, 3, 3], f64), randn([3, 2, 1, 1], f64))
+    - conv2d(randn([0, 1, 3, 3], f64), randn([2, 1, 2, 2], f64), randn([2], f64))
 
 - op: conv2d_to_input
   doc: The transpose of `conv2d` as a function of its input, which has `shape`.
@@ -1478,6 +1589,9 @@
   infer_meta: max_pool2d_meta
   kernel: max_pool2d
   backward: max_pool2d_grad
+  examples:
+    - max_pool2d(randn([2, 2, 5, 4], f64), [3, 2], [2], [1], ceil_mode = true)
+    - max_pool2d(randn([1, 4, 4], f64), [2])
 
 - op: avg_pool2d
   doc: The mean of each window, placed as in `max_pool2d`. With `count_include_pad`, the padding counts as zeros.
@@ -1485,6 +1599,9 @@
   infer_meta: avg_pool2d_meta
   kernel: avg_pool2d
   backward: avg_pool2d_grad
+  examples:
+    - avg_pool2d(randn([2, 2, 5, 4], f64), [3, 2], [2], [1], true, false)
+    - avg_pool2d(randn([1, 4, 4], f64), [2])
 
 - op: avg_unpool2d
   doc: The transpose of `avg_pool2d` for an input of `shape`.

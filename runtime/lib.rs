@@ -31,6 +31,7 @@ pub mod random;
 pub mod recompute;
 mod scoped;
 mod tensor;
+pub mod testing;
 pub mod trace;
 
 pub use autograd::no_grad;

@@ -2,7 +2,6 @@
 
 use std::panic::Location;
 
-use opforge_kernels::random::Key;
 use smallvec::SmallVec;
 
 use super::def::{Body, OpDef};
@@ -27,9 +26,15 @@ pub(super) fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Res
 
 fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
     let dtype = check::prepare(op, args)?;
-    let mut context = Context { op, site, key: Key::from_bits(0), dtype, wanted: 0, inferred: Vec::new() };
+    let mut context = Context::new(op, site, dtype);
     check::requirements(&context, &Frame::forward(args))?;
     if let Body::Invoke(rule) = op.body {
+        let stopped = op.args.iter().zip(args.iter_mut()).filter(|(arg, _)| !arg.differentiable);
+        for item in stopped.flat_map(|(_, value)| value.items_mut()) {
+            if let Value::Tensor(tensor) = item {
+                tensor.set_edge(None);
+            }
+        }
         return tensors_of(rule(&context, &Frame::forward(args))?);
     }
     if op.random {

@@ -7,7 +7,7 @@ use super::{Context, Frame, Value};
 use crate::{DType, Result, Tensor, bail, ensure};
 
 /// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have.
-pub(super) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
+pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
     let mut shared: Option<(&str, DType)> = None;
     let mut numbers = None;
     for (arg, value) in op.args.iter().zip(args.iter_mut()) {

@@ -22,6 +22,10 @@ pub struct Context {
 }
 
 impl Context {
+    pub(crate) fn new(op: &'static OpDef, site: Site, dtype: DType) -> Self {
+        Self { op, site, key: Key::from_bits(0), dtype, wanted: 0, inferred: Vec::new() }
+    }
+
     /// Whether the gradient of the named argument is wanted: now in a gradient kernel, or later in a forward one.
     pub fn wants(&self, argument: &str) -> bool {
         self.op.args.iter().position(|arg| arg.name == argument).is_some_and(|arg| self.wants_arg(arg))

@@ -19,12 +19,15 @@ pub struct OpDef {
     pub random: bool,
     pub cost: Cost,
     pub private: bool,
+    /// Each gives a list of arguments for the generated tests.
+    pub examples: &'static [Rule],
 }
 
 pub struct Arg {
     pub name: &'static str,
     pub ty: Type,
     pub optional: bool,
+    pub differentiable: bool,
     pub default: Option<Literal>,
 }
 
@@ -167,6 +170,8 @@ pub struct Gradient {
     pub name: &'static str,
     /// One for each argument that takes a gradient. Every body returns its gradients in this order.
     pub inputs: &'static [Retention],
+    /// Whether it claims to be the derivative: there is no `inexact`, and no `detach`.
+    pub exact: bool,
     pub fused: Option<Fused>,
     pub composite: Option<Composite>,
 }

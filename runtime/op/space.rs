@@ -8,8 +8,8 @@ use super::def::{DimSource, Keepdim, OpDef, Placement, Reduce, ReduceDims, Slot}
 use crate::tensor::axis;
 use crate::{Result, bail, ensure};
 
-pub(super) struct Space {
-    pub(super) shape: Dims,
+pub(crate) struct Space {
+    pub(crate) shape: Dims,
     /// A bit for each dimension that makes up a row.
     pub(super) reduced: Option<u64>,
     keepdim: bool,
@@ -17,7 +17,7 @@ pub(super) struct Space {
 
 impl Space {
     /// Needs only the shapes of `args`.
-    pub(super) fn new(op: &OpDef, reduce: Option<&Reduce>, args: &[Value]) -> Result<Self> {
+    pub(crate) fn new(op: &OpDef, reduce: Option<&Reduce>, args: &[Value]) -> Result<Self> {
         let tensors = || {
             args.iter()
                 .enumerate()
@@ -67,12 +67,12 @@ impl Space {
     }
 
     /// The length of a row.
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.dims_of(Placement::Column).map(|dim| self.shape[dim]).product()
     }
 
     /// The dimensions along which a tensor so placed can vary.
-    pub(super) fn dims_of(&self, placement: Placement) -> impl DoubleEndedIterator<Item = usize> {
+    pub(crate) fn dims_of(&self, placement: Placement) -> impl DoubleEndedIterator<Item = usize> {
         (0..self.shape.len()).filter(move |&dim| match placement {
             Placement::Element => true,
             Placement::Row => !self.is_reduced(dim),

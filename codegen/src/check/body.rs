@@ -23,7 +23,6 @@ const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("per_column", &["formula"], "only a formula has rows"),
     ("intermediate", &["formula", "kernel"], "the ops that it calls keep what they need"),
     ("backward", &["formula", "kernel"], "it is differentiated through the ops that it calls"),
-    ("non_differentiable", &["formula", "kernel"], "to stop a gradient, call `detach`"),
     ("view", &["kernel", "invoke"], "a formula always writes a new buffer"),
 ];
 

@@ -7,7 +7,9 @@ use super::rule::{Catalog, Checker, Ty};
 use super::{body, gradient};
 use crate::diagnostic::{Code, all};
 use crate::formula::Node;
+use crate::model::rule::Expr;
 use crate::model::{Backward, Body, Cost, Op, Requirement, Signature, Slot, Type};
+use crate::parse::ast::ExprKind;
 use crate::parse::{Field, keys};
 use crate::source::Name;
 use crate::standard::Standard;
@@ -25,6 +27,8 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Nam
         numeric::check(op, &signature, formula, &claims, requirements);
     }
     let cost = cost(op);
+    let examples =
+        all(fields.get("examples").iter().flat_map(|field| field.items()).map(|item| example(op, &item, catalog)));
     let doc = fields.get("doc").map_or(Some(String::new()), Field::prose);
     let (random, private) = (fields.flag("random").is_some(), fields.flag("private").is_some());
     let method = method(op, private, catalog.standard);
@@ -48,6 +52,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Nam
         cost: cost?,
         private,
         method: method?,
+        examples: examples?,
     })
 }
 
@@ -114,6 +119,19 @@ fn requirement(op: &Declared, item: &Field) -> Option<Requirement> {
     let mut checker = Checker::new(&op.signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
     let condition = checker.rule(&[], &that.expression()?, &[], &Ty::Bool, "a requirement")?;
     Some(Requirement { condition, message: message.prose()? })
+}
+
+fn example(op: &Declared, item: &Field, catalog: &Catalog) -> Option<Vec<Option<Expr>>> {
+    let (name, report, written) = (&op.entry.name, op.entry.report, item.expression()?);
+    if !matches!(&written.kind, ExprKind::Call(call) if call.function.text == name.text) {
+        let draft = report.add(Code::TypeMismatch, written.span, format_args!("an example must be a call of `{name}`"));
+        return draft.help(format_args!("write one such as `{name}(randn([2, 3], f64))`")).fail();
+    }
+    let mut checker = Checker::new(&op.signature, |_| false, Some(catalog), report);
+    match checker.rule(&[], &written, &[], &Ty::of_results(&op.signature), "an example")? {
+        Expr::Call { args, .. } => Some(args),
+        _ => None,
+    }
 }
 
 fn cost(op: &Declared) -> Option<Cost> {

@@ -8,7 +8,7 @@ mod simplify;
 
 pub use composite::composite_rule;
 
-use crate::formula::{Graph, Id, Level, Node};
+use crate::formula::{Graph, Id, Level, Node, Primitive};
 use crate::model::{Backward, Formula, Fused, Op, OutputDType, Placement, Slot, Type};
 use simplify::Rewrite;
 
@@ -45,6 +45,12 @@ impl Derived {
             _ => written.map(|gradients| graph.rewrite(gradients, |_, _| None)),
         };
         Self { graph, outputs, levels, gradients }
+    }
+
+    /// Whether the forward formula stops a gradient, so that the rest need not be its derivative.
+    pub fn detaches(&self) -> bool {
+        let nodes = self.graph.reachable(self.outputs.iter().copied());
+        nodes.into_iter().any(|id| matches!(self.graph[id], Node::Apply(Primitive::Detach, _)))
     }
 
     /// Whether the gradient of an argument stands for a value at each element, or at each row.

@@ -6,6 +6,7 @@ use quote::quote;
 use super::bindings::Binding;
 use super::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 use super::{pass, rule};
+use crate::derive::Derived;
 use crate::derive::plan::Plan;
 use crate::model::{
     Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type,
@@ -21,6 +22,7 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
         let (holds, message) = (rule::closure(&requirement.condition), &requirement.message);
         quote!(Requirement { holds: #holds, message: #message })
     });
+    let examples = op.examples.iter().map(|args| rule::arguments_closure(args));
     let cost = match &op.cost {
         Cost::Memory => quote!(Cost::Memory),
         Cost::View => quote!(Cost::View),
@@ -48,6 +50,7 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
                 random: #random,
                 cost: #cost,
                 private: #private,
+                examples: &[#(#examples),*],
             };
 
             #items
@@ -64,7 +67,8 @@ fn arg(arg: &Arg) -> TokenStream {
         _ => TokenStream::new(),
     };
     let (name, optional, default) = (&arg.name, arg.optional, option(arg.default.as_ref().map(literal)));
-    quote!(Arg { name: #name, ty: Type::#kind #details, optional: #optional, default: #default })
+    let differentiable = arg.differentiable;
+    quote!(Arg { name: #name, ty: Type::#kind #details, optional: #optional, differentiable: #differentiable, default: #default })
 }
 
 fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
@@ -174,5 +178,7 @@ fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream>
         }
     }
     let (fused, composite) = (option(fused), option(composite));
-    Some(quote!(Gradient { name: #name, inputs: &[#(#inputs),*], fused: #fused, composite: #composite }))
+    let exact = written.is_none_or(|gradient| gradient.inexact.is_none())
+        && !analysis.formula.as_ref().is_some_and(Derived::detaches);
+    Some(quote!(Gradient { name: #name, inputs: &[#(#inputs),*], exact: #exact, fused: #fused, composite: #composite }))
 }

@@ -11,6 +11,17 @@ pub(super) fn closure(expr: &Expr) -> TokenStream {
     quote!(|context, frame| Ok(#value))
 }
 
+/// A closure that gives the arguments of a call, as a list.
+pub(super) fn arguments_closure(args: &[Option<Expr>]) -> TokenStream {
+    let args = arguments(args);
+    quote!(|context, frame| Ok(Value::List(Vec::from(#args))))
+}
+
+fn arguments(args: &[Option<Expr>]) -> TokenStream {
+    let args = args.iter().map(|arg| owned(arg.as_ref().unwrap_or(&Expr::None)));
+    quote!([#(#args),*])
+}
+
 fn owned(expr: &Expr) -> TokenStream {
     match expr {
         Expr::Literal(value) => {
@@ -40,8 +51,8 @@ fn owned(expr: &Expr) -> TokenStream {
                 Callee::Local(name) => (quote!(super), ident(name)),
                 Callee::Standard(name) => (quote!(standard), ident(name)),
             };
-            let args = args.iter().map(|arg| owned(arg.as_ref().unwrap_or(&Expr::None)));
-            quote!(glue::call(context, &#module::#name::OP, [#(#args),*])?)
+            let args = arguments(args);
+            quote!(glue::call(context, &#module::#name::OP, #args)?)
         }
         Expr::Builtin { builtin, args } => {
             let (name, args) = (ident(builtin.name), args.iter().map(place));

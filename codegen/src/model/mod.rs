@@ -46,6 +46,8 @@ pub struct Op {
     pub private: bool,
     /// Also a method on its first argument, which is then a required `Tensor`.
     pub method: bool,
+    /// The arguments of calls for the generated tests. `None` takes the default.
+    pub examples: Vec<Vec<Option<rule::Expr>>>,
 }
 
 /// A precondition on shapes, dtypes and attributes.

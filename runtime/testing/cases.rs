@@ -1,0 +1,140 @@
+//! Finds arguments with which to test an op.
+
+use std::panic::Location;
+
+use super::run::{is_finite, map_floats, outputs};
+use crate::op::def::{Arg, Body, DimSource, OpDef, Placement, Reduce, ReduceDims, Role, Type};
+use crate::op::{Context, Frame, Space, Value, glue, prepare};
+use crate::{DType, Error, ErrorKind, Result, Tensor, ops};
+
+/// For the first tensor, and for the others. The last is long enough for vector code.
+const SHAPES: [[&[usize]; 2]; 8] = [
+    [&[2, 3], &[2, 3]],
+    [&[2, 1, 3], &[4, 1]],
+    [&[3], &[2, 3]],
+    [&[2, 3], &[]],
+    [&[], &[]],
+    [&[0, 3], &[3]],
+    [&[2, 0], &[2, 0]],
+    [&[2, 70], &[2, 70]],
+];
+
+/// Tried in turn, until the results are finite.
+const DOMAINS: [(f64, f64); 4] = [(-3.0, 3.0), (0.2, 0.8), (1.2, 3.0), (-0.8, -0.2)];
+
+/// Valid calls, with every default filled in, and floats that all dtypes can hold exactly.
+pub(super) fn of(op: &'static OpDef) -> Result<Vec<Vec<Value>>> {
+    if !op.examples.is_empty() {
+        let context = Context::new(op, Location::caller(), DType::F64);
+        let example = |example: &crate::op::def::Rule| ready(op, example(&context, &Frame::forward(&mut []))?.items());
+        return op.examples.iter().map(example).collect();
+    }
+    let (mut cases, mut refusal) = (Vec::new(), None);
+    for (shapes, variant) in SHAPES.iter().flat_map(|shapes| (0..variants(op)).map(move |variant| (shapes, variant))) {
+        for domain in DOMAINS {
+            let attempt = guess(op, shapes, variant, domain).and_then(|args| ready(op, &args));
+            match attempt.and_then(|args| Ok((is_finite(&outputs(op, &args)?)?, args))) {
+                Ok((true, args)) => cases.push(args),
+                Ok((false, _)) => continue,
+                // An op may well refuse some of these shapes.
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+            break;
+        }
+    }
+    let has_elements = |args: &Vec<Value>| {
+        args.iter().flat_map(Value::items).filter_map(Value::tensor).all(|tensor| tensor.numel() > 0)
+    };
+    if cases.iter().any(has_elements) {
+        return Ok(cases);
+    }
+    let cause = refusal.map_or_else(|| "the results were never finite".to_owned(), |error| error.to_string());
+    Err(Error::new(ErrorKind::Argument, format_args!("no valid inputs were found, so give the op `examples`: {cause}")))
+}
+
+fn ready(op: &OpDef, args: &[Value]) -> Result<Vec<Value>> {
+    let widest = if op.dtypes.float { DType::F64 } else { DType::I64 };
+    let mut args = map_floats(args, |_, tensor| tensor.cast(DType::BF16)?.cast(DType::F16)?.cast(DType::F64))?;
+    if widest == DType::I64 {
+        let dtype = if op.dtypes.int { DType::I64 } else { DType::Bool };
+        let is_shared =
+            |arg: usize| matches!(op.args[arg].ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared));
+        args = map_floats(&args, |arg, tensor| if is_shared(arg) { tensor.cast(dtype) } else { Ok(tensor.clone()) })?;
+    }
+    prepare(op, &mut args)?;
+    Ok(args)
+}
+
+/// Enough for each attribute to take each of its kinds of value once.
+fn variants(op: &OpDef) -> usize {
+    let count = |arg: &Arg| match arg.ty {
+        Type::Str(choices) => choices.len(),
+        Type::Tensor(..) | Type::Tensors(_) if !arg.optional => 1,
+        _ => 2,
+    };
+    op.args.iter().map(count).max().unwrap_or(1)
+}
+
+fn guess(op: &OpDef, shapes: &[&[usize]; 2], variant: usize, domain: (f64, f64)) -> Result<Vec<Value>> {
+    let reduce = if let Body::Formula { reduce, .. } = &op.body { reduce.as_ref() } else { None };
+    let given = |arg: &Arg| !arg.optional || variant % 2 == 0;
+    let mut shapes_left = [shapes[0]].into_iter().chain(std::iter::repeat(shapes[1]));
+    let mut args = Vec::new();
+    for (index, arg) in op.args.iter().enumerate() {
+        args.push(match arg.ty {
+            Type::Tensor(role, Placement::Element) if given(arg) => {
+                tensor(role, shapes_left.next().unwrap_or_default(), domain, 2)?.into()
+            }
+            Type::Tensors(role) if given(arg) => {
+                glue::tensors([tensor(role, shapes[0], domain, 2)?, tensor(role, shapes[0], domain, 2)?])
+            }
+            _ if given(arg) => attribute(
+                arg,
+                variant,
+                reduce.filter(|reduce| matches!(reduce.source, DimSource::Arg(own) if own == index)),
+                shapes[0],
+            ),
+            _ => Value::None,
+        });
+    }
+    // The shapes of per-row and per-column tensors follow from all the rest.
+    if reduce.is_some() {
+        let space = Space::new(op, reduce, &args)?;
+        for (arg, value) in op.args.iter().zip(&mut args).filter(|(arg, _)| given(arg)) {
+            if let Type::Tensor(role, placement @ (Placement::Row | Placement::Column)) = arg.ty {
+                let shape: Vec<_> = space.dims_of(placement).map(|dim| space.shape[dim]).collect();
+                *value = tensor(role, &shape, domain, space.count())?.into();
+            }
+        }
+    }
+    Ok(args)
+}
+
+fn tensor(role: Role, shape: &[usize], (low, high): (f64, f64), positions: usize) -> Result<Tensor> {
+    match role {
+        Role::Index => ops::randint(0, positions.max(1), shape),
+        Role::Mask => ops::rand(shape, DType::F64)?.lt(0.5),
+        _ => ops::lerp(low, high, ops::rand(shape, DType::F64)?),
+    }
+}
+
+/// `reduce` is given if this argument is the one that it names.
+fn attribute(arg: &Arg, variant: usize, reduce: Option<&Reduce>, shape: &[usize]) -> Value {
+    let first = variant % 2 == 0;
+    match (arg.ty, reduce.map(|reduce| &reduce.dims)) {
+        (Type::Int, Some(ReduceDims::Last)) => Value::Int(1),
+        (Type::Ints, Some(ReduceDims::Last)) => {
+            Value::Ints(shape.iter().skip(first.into()).map(|&size| size as i64).collect())
+        }
+        (Type::Int, Some(_)) => Value::Int(if first { -1 } else { 0 }),
+        (Type::Ints, Some(_)) => Value::Ints(vec![if first { -1 } else { 0 }]),
+        (Type::Str(choices), _) => choices[variant % choices.len()].into(),
+        (Type::Bool, _) => Value::Bool(!first),
+        _ if let Some(default) = arg.default => default.to_value(),
+        (Type::Int, _) => Value::Int(first.into()),
+        (Type::Ints, _) => Value::Ints(vec![first.into()]),
+        (Type::Float, _) => Value::Float(if first { 0.25 } else { 0.5 }),
+        (Type::DType, _) => DType::F64.into(),
+        (Type::Tensor(..) | Type::Tensors(_), _) => Value::None,
+    }
+}

@@ -1,0 +1,181 @@
+//! The checks that are made on one call.
+
+use super::run::{Input, Method, Outcome, PLAIN, differentiate, inputs, map_floats, map_tensors, numbers, outputs};
+use crate::autograd::CompositeMode;
+use crate::op::Value;
+use crate::op::def::{OpDef, Role, Type};
+use crate::{DType, ErrorKind, Result, Tensor, ensure, ops};
+
+/// For two f64 computations that differ only in the order of their roundings.
+const ROUNDING: f64 = 1e-9;
+const TOLERANCES: [(DType, f64); 3] = [(DType::F32, 1e-4), (DType::F16, 1e-2), (DType::BF16, 6e-2)];
+const STEP: f64 = 1e-6;
+/// Of a larger input, only this many elements are nudged.
+const MAX_NUDGES: usize = 12;
+const MAX_SUBSET_INPUTS: usize = 6;
+
+pub(super) fn all(op: &'static OpDef, args: &[Value]) -> Result<()> {
+    let case = Case { op, args, inputs: inputs(op, args) };
+    let plain = differentiate(op, args, PLAIN)?;
+    case.compare(
+        "with strided inputs",
+        &differentiate(op, &map_tensors(args, |_, tensor| strided(tensor))?, PLAIN)?,
+        &plain,
+        ROUNDING,
+    )?;
+    case.check_dtypes(&plain)?;
+    if case.inputs.is_empty() {
+        return Ok(());
+    }
+    case.check_gradients(PLAIN, &plain)?;
+    let second = Method { second_order: true, ..PLAIN };
+    match differentiate(op, args, second) {
+        Err(error) if error.kind() == ErrorKind::Autograd && error.to_string().contains("no second derivative") => {
+            Ok(())
+        }
+        outcome => case.check_gradients(second, &outcome?).map_err(|error| error.context("at second order")),
+    }
+}
+
+/// The same values, in reversed dimension order and with gaps.
+fn strided(tensor: &Tensor) -> Result<Tensor> {
+    let reversed: Vec<_> = (0..tensor.ndim()).rev().collect();
+    let doubled: Vec<_> = tensor.shape().iter().rev().copied().chain([2]).collect();
+    tensor.permute(&reversed)?.unsqueeze(-1)?.expand(doubled)?.contiguous()?.select(-1, 1)?.permute(reversed)
+}
+
+struct Case<'a> {
+    op: &'static OpDef,
+    args: &'a [Value],
+    inputs: Vec<Input>,
+}
+
+impl Case<'_> {
+    fn check_gradients(&self, method: Method, all: &Outcome) -> Result<()> {
+        if all.exact {
+            self.check_differences(method, all)?;
+        }
+        let subsets =
+            if method.second_order { 0..0 } else { 1..(1_u64 << self.inputs.len().min(MAX_SUBSET_INPUTS)) - 1 };
+        for method in subsets.map(|trainable| Method { trainable, ..method }).chain([method]) {
+            let names = self.inputs.iter().enumerate().filter(|(index, _)| method.trainable >> (index % 64) & 1 == 1);
+            let trainable = format!("with {:?} trainable", names.map(|(_, input)| &input.name).collect::<Vec<_>>());
+            let fused = differentiate(self.op, self.args, method)?;
+            self.compare(&trainable, &fused, all, ROUNDING)?;
+            let composite = CompositeMode::new().scope(|| differentiate(self.op, self.args, method))?;
+            self.compare(&format!("in composite mode, {trainable}"), &composite, all, ROUNDING)?;
+            let recomputed = differentiate(self.op, self.args, Method { recomputed: true, ..method })?;
+            self.compare(
+                &format!("inside recompute, {trainable}"),
+                &recomputed,
+                &fused,
+                if method.second_order { ROUNDING } else { 0.0 },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn check_differences(&self, method: Method, outcome: &Outcome) -> Result<()> {
+        for (input, gradient) in self.inputs.iter().zip(outcome.gradients.iter().flatten()) {
+            let (tensor, gradient) = (input.of(self.args), numbers(gradient)?);
+            let values = numbers(tensor)?;
+            for element in (0..values.len()).step_by(values.len().div_ceil(MAX_NUDGES).max(1)) {
+                let slope = |step: f64| -> Result<f64> {
+                    let (mut values, mut args) = (values.clone(), self.args.to_vec());
+                    values[element] += step;
+                    input.replace(&mut args, Tensor::from_slice(&values, tensor.shape())?);
+                    let trainable = if method.second_order { method.trainable } else { 0 };
+                    Ok((differentiate(self.op, &args, Method { trainable, ..method })?.loss - outcome.loss) / step)
+                };
+                let (right, left) = (slope(STEP)?, slope(-STEP)?);
+                let (expected, actual) = ((right + left) / 2.0, gradient[element]);
+                let noise = 1e-5 * (1.0 + expected.abs()) + 16.0 * f64::EPSILON * outcome.loss.abs() / STEP;
+                // Where the two sides differ there is a kink, at which any slope between them will do.
+                let agrees = (actual - expected).abs() <= noise + (right - left).abs() || !expected.is_finite();
+                ensure!(
+                    agrees,
+                    Autograd,
+                    "the gradient of {} at element {element}, which is {}, is {actual}, but finite differences give {expected}",
+                    input.name,
+                    values[element]
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_dtypes(&self, wide: &Outcome) -> Result<()> {
+        let has_role =
+            |arg: usize, role| matches!(self.op.args[arg].ty, Type::Tensor(own, _) | Type::Tensors(own) if own == role);
+        let has_mixed = self.inputs.iter().any(|input| has_role(input.arg, Role::Mixed));
+        for ((dtype, tolerance), mixed) in TOLERANCES.into_iter().flat_map(|each| [(each, false), (each, true)]) {
+            if self.op.dtypes.float && (has_mixed || !mixed) {
+                let own = |arg| if mixed && has_role(arg, Role::Mixed) { DType::F32 } else { dtype };
+                let narrow =
+                    differentiate(self.op, &map_floats(self.args, |arg, tensor| tensor.cast(own(arg)))?, PLAIN);
+                self.compare(
+                    &format!("in {dtype}"),
+                    &narrow.map_err(|error| error.context(format_args!("in {dtype}")))?,
+                    wide,
+                    tolerance,
+                )?;
+            }
+        }
+        if !(self.op.dtypes.float && self.op.dtypes.int) {
+            return Ok(());
+        }
+        // Whole numbers, and none of them zero. Where f64 then gives whole numbers, i64 must give the same.
+        let whole = |dtype| {
+            let round =
+                |tensor: &Tensor| ops::r#where(tensor.lt(0)?, tensor.floor()?, (tensor.floor()? + 1.0)?)?.cast(dtype);
+            outputs(
+                self.op,
+                &map_floats(
+                    self.args,
+                    |arg, tensor| if has_role(arg, Role::Shared) { round(tensor) } else { Ok(tensor.clone()) },
+                )?,
+            )
+        };
+        for (index, (exact, float)) in whole(DType::I64)?.iter().zip(whole(DType::F64)?).enumerate() {
+            if numbers(&float)?.iter().all(|value| value.fract() == 0.0) {
+                compare(&format!("in i64, output {index}"), exact, &float, 0.0)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&self, how: &str, actual: &Outcome, expected: &Outcome, tolerance: f64) -> Result<()> {
+        for (index, (actual, expected)) in actual.outputs.iter().zip(&expected.outputs).enumerate() {
+            compare(&format!("{how}, output {index}"), actual, expected, tolerance)?;
+        }
+        for (input, pair) in self.inputs.iter().zip(actual.gradients.iter().zip(&expected.gradients)) {
+            if let (Some(actual), Some(expected)) = pair {
+                compare(&format!("{how}, the gradient of {}", input.name), actual, expected, tolerance)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An error is relative to the largest element, since a sum may cancel.
+fn compare(what: &str, actual: &Tensor, expected: &Tensor, tolerance: f64) -> Result<()> {
+    ensure!(
+        actual.shape() == expected.shape(),
+        Shape,
+        "{what} has shape {:?}, not {:?}",
+        actual.shape(),
+        expected.shape()
+    );
+    let largest_held = if actual.dtype() == DType::F16 { f64::from(crate::f16::MAX) } else { f64::from(f32::MAX) };
+    let (actual, expected) = (numbers(actual)?, numbers(expected)?);
+    let scale = expected.iter().filter(|value| value.is_finite()).fold(1.0, |scale, value| value.abs().max(scale));
+    for (element, (&actual, &expected)) in actual.iter().zip(&expected).enumerate() {
+        let beyond = !expected.is_finite() || expected.abs() > largest_held && actual.is_infinite();
+        ensure!(
+            beyond || (actual - expected).abs() <= tolerance * scale,
+            Other,
+            "{what} is {actual} at element {element}, not {expected}"
+        );
+    }
+    Ok(())
+}

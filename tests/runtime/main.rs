@@ -1,0 +1,11 @@
+//! The runtime, through its public API.
+
+mod autograd;
+mod bad_input;
+mod budget;
+mod driver;
+mod generated_checks;
+mod random_graphs;
+mod recompute;
+mod retention;
+mod support;

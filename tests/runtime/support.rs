@@ -1,0 +1,44 @@
+//! Short ways to make and read small tensors.
+
+use opforge::trace::{Kind, Trace};
+use opforge::{Result, Tensor};
+
+/// The bytes of the two-element tensors that most scenarios use.
+pub const PAIR: usize = 16;
+
+pub fn tensor(values: &[f64]) -> Tensor {
+    Tensor::from_slice(values, values.len()).unwrap()
+}
+
+pub fn leaf(values: &[f64]) -> Tensor {
+    tensor(values).requiring_grad().unwrap()
+}
+
+pub fn values(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_vec().unwrap()
+}
+
+pub fn grad(leaf: &Tensor) -> Vec<f64> {
+    values(&leaf.grad().unwrap().expect("a gradient"))
+}
+
+#[track_caller]
+pub fn assert_close(actual: &[f64], expected: &[f64], tolerance: f64) {
+    assert_eq!(actual.len(), expected.len());
+    for (index, (a, e)) in actual.iter().zip(expected).enumerate() {
+        assert!((a - e).abs() <= tolerance * (1.0 + e.abs()), "element {index} is {a}, not {e}");
+    }
+}
+
+/// The names of the events of one kind that happen in `body`.
+pub fn events(kind: Kind, body: impl FnOnce() -> Result<()>) -> Vec<String> {
+    let trace = Trace::new();
+    trace.record("test", body).unwrap();
+    trace.events().iter().filter(|event| event.kind() == kind).map(|event| event.name().to_owned()).collect()
+}
+
+#[track_caller]
+pub fn assert_says<T>(result: Result<T>, words: &[&str]) {
+    let message = result.err().expect("an error").to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
