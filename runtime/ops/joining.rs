@@ -19,7 +19,8 @@ fn is_placeholder(shape: &[usize]) -> bool {
 #[kernel(in super)]
 fn cat_meta(tensors: &[Meta], dim: i64) -> Result<Meta> {
     let mut parts = tensors.iter().enumerate().filter(|(_, part)| !is_placeholder(part.shape())).peekable();
-    let Some(first) = parts.peek().map(|part| part.1).or(tensors.first()) else { bail!(Argument, "tensors is empty") };
+    ensure!(!tensors.is_empty(), Argument, "tensors is empty");
+    let Some(&(_, first)) = parts.peek() else { return Ok(tensors[0].clone()) };
     ensure!(first.ndim() > 0, Shape, "a 0-d tensor has no dimension to join along");
     let (axis, mut total) = (first.axis(dim)?, 0_usize);
     for (at, part) in parts {
@@ -33,9 +34,10 @@ fn cat_meta(tensors: &[Meta], dim: i64) -> Result<Meta> {
 #[kernel(in super)]
 fn cat(context: &Context, tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let out = context.output(0)?;
-    let (whole, axis, mut start) = (Layout::contiguous(out.shape())?, out.axis(dim)?, 0);
+    let (whole, mut start) = (Layout::contiguous(out.shape())?, 0);
     let mut buffer = Buffer::new(whole.numel() * out.dtype().size(), Account::Activations)?;
     for part in tensors.iter().filter(|part| part.numel() > 0) {
+        let axis = out.axis(dim)?;
         let place = Layout::strided(part.shape(), whole.strides(), start * whole.strides()[axis])?;
         part.copy_into(&mut buffer, out.dtype(), &place)?;
         start += part.shape()[axis];
