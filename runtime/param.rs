@@ -1,5 +1,6 @@
 //! The one mutable thing: a parameter.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use opforge_kernels::memory::Account;
@@ -18,6 +19,7 @@ struct Cell {
     /// Leads to `leaf` unless the parameter is frozen.
     value: RwLock<Tensor>,
     leaf: Arc<Leaf>,
+    replacements: AtomicU64,
 }
 
 impl Param {
@@ -30,7 +32,7 @@ impl Param {
 
     /// A parameter that is not trained, such as a running statistic.
     pub fn frozen(value: Tensor) -> Result<Self> {
-        Ok(Self(Arc::new(Cell { value: RwLock::new(as_state(value)?), leaf: Arc::default() })))
+        Ok(Self(Arc::new(Cell { value: RwLock::new(as_state(value)?), leaf: Arc::default(), replacements: 0.into() })))
     }
 
     /// The current value, through which a gradient reaches the parameter unless it is frozen.
@@ -97,7 +99,13 @@ impl Param {
     pub(crate) fn replace(&self, value: Tensor) -> Result<()> {
         let new = as_state(value)?;
         self.update(|value| *value = new.with_edge(value.edge().cloned()));
+        self.0.replacements.fetch_add(1, Relaxed);
         Ok(())
+    }
+
+    /// How often the value has been set, by which an optimizer tells that its master copy is out of date.
+    pub(crate) fn replacements(&self) -> u64 {
+        self.0.replacements.load(Relaxed)
     }
 
     /// Lends out the value, so that [`Tensor::make_mut`] can write it in place where no graph still reads it.

@@ -9,6 +9,12 @@ pub fn kernel(arguments: TokenStream, function: TokenStream) -> TokenStream {
     macros::kernel(arguments.into(), function.into()).into()
 }
 
+/// Lists the parameters of a struct or an enum, named after its fields.
+#[proc_macro_derive(Module, attributes(module))]
+pub fn derive_module(input: TokenStream) -> TokenStream {
+    macros::derive_module(input.into()).into()
+}
+
 #[doc(hidden)]
 #[proc_macro]
 pub fn bind_kernel(input: TokenStream) -> TokenStream {

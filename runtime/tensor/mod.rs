@@ -1,6 +1,7 @@
 //! The tensor: an immutable, strided view of a shared buffer.
 
 mod array;
+mod bytes;
 mod copy;
 mod display;
 mod element;

@@ -2,6 +2,8 @@
 
 mod define_ops;
 mod kernel;
+mod module;
 
 pub use define_ops::define_ops;
 pub use kernel::{bind_kernel, kernel};
+pub use module::derive_module;

@@ -1,0 +1,13 @@
+//! GPT-2, written against opforge's public API alone.
+
+mod model;
+#[cfg(feature = "hub")]
+pub mod pretrained;
+mod text;
+
+pub use model::{Config, Gpt2};
+pub use text::{Batch, Text, Tokenizer};
+
+mod custom {
+    opforge::include_ops!();
+}

@@ -1,0 +1,176 @@
+//! The model. Its fields have the names of the published weights.
+
+use std::collections::BTreeMap;
+
+use opforge::nn::{Dropout, Embedding, Fill, Init, LayerNorm, Linear, Module, Visitor};
+use opforge::ops::{self, ScaledDotProductAttentionOptions};
+use opforge::{Result, Tensor, ensure};
+
+use crate::custom::gelu_new;
+
+/// The sizes of a model, as a published `config.json` has them.
+#[derive(Clone, Copy, Debug, serde::Deserialize, serde::Serialize)]
+pub struct Config {
+    /// The number of distinct tokens.
+    pub vocab_size: usize,
+    /// The longest sequence.
+    #[serde(rename = "n_positions")]
+    pub positions: usize,
+    /// The number of blocks.
+    #[serde(rename = "n_layer")]
+    pub layers: usize,
+    /// The size of a token's vector.
+    #[serde(rename = "n_embd")]
+    pub width: usize,
+    /// The number of attention heads, which must divide the width.
+    #[serde(rename = "n_head")]
+    pub heads: usize,
+    /// The probability of dropout after the embedding and on each residual branch.
+    #[serde(skip)]
+    pub dropout: f64,
+}
+
+/// The whole model, or some of the stages into which a pipeline cuts it.
+pub struct Gpt2 {
+    stages: BTreeMap<usize, Stage>,
+}
+
+impl Gpt2 {
+    /// The whole model, as its only stage.
+    pub fn new(init: &Init, config: &Config) -> Result<Self> {
+        Self::part(init, config, &[0], 1)
+    }
+
+    /// The stages with these indices, out of `count` that share the blocks evenly.
+    pub fn part(init: &Init, config: &Config, indices: &[usize], count: usize) -> Result<Self> {
+        let &Config { vocab_size, positions, layers, width, heads, dropout } = config;
+        ensure!(heads > 0 && width % heads == 0, Argument, "{heads} heads do not divide a width of {width}");
+        let init = init.clone().weights(Fill::Normal(0.02));
+        let mut stages = BTreeMap::new();
+        for &index in indices {
+            let layers = index * layers / count..(index + 1) * layers / count;
+            let h =
+                layers.map(|layer| Ok((layer, Block::new(&init.at("h").at(layer), config)?))).collect::<Result<_>>()?;
+            stages.insert(index, Stage { input: None, h, output: None });
+        }
+        if stages.contains_key(&0) || stages.contains_key(&(count - 1)) {
+            // Both ends use this one table.
+            let wte = Embedding::new(&init.at("wte"), vocab_size, width)?;
+            if let Some(first) = stages.get_mut(&0) {
+                let wpe = Embedding::new(&init.at("wpe"), positions, width)?;
+                first.input = Some(Input { wte: wte.clone(), wpe, dropout: Dropout::new(dropout)? });
+            }
+            if let Some(last) = stages.get_mut(&(count - 1)) {
+                let ln_f = LayerNorm::new(&init.at("ln_f"), width)?;
+                last.output = Some(Output { ln_f, wte: Linear::from_params(wte.weight().clone(), None) });
+            }
+        }
+        Ok(Self { stages })
+    }
+
+    /// Runs one of its stages. The first takes `[batch, seq]` tokens, and the last gives `[batch, seq, vocab]` logits.
+    pub fn forward(&self, stage: usize, mut x: Tensor) -> Result<Tensor> {
+        let Stage { input, h, output } = &self.stages[&stage];
+        if let Some(Input { wte, wpe, dropout }) = input {
+            let positions = Tensor::arange(0, x.size(1)?)?;
+            x = dropout.forward((wte.forward(x)? + wpe.forward(positions)?)?)?;
+        }
+        for block in h.values() {
+            x = block.forward(x)?;
+        }
+        match output {
+            Some(Output { ln_f, wte }) => wte.forward(ln_f.forward(x)?),
+            None => Ok(x),
+        }
+    }
+}
+
+/// Names do not mention stages, so they are the same however the model is cut.
+impl Module for Gpt2 {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.stages.values().for_each(|stage| stage.visit(visitor));
+    }
+}
+
+#[derive(Module)]
+struct Stage {
+    #[module(flatten)]
+    input: Option<Input>,
+    h: BTreeMap<usize, Block>,
+    #[module(flatten)]
+    output: Option<Output>,
+}
+
+#[derive(Module)]
+struct Input {
+    wte: Embedding,
+    wpe: Embedding,
+    dropout: Dropout,
+}
+
+#[derive(Module)]
+struct Output {
+    ln_f: LayerNorm,
+    wte: Linear,
+}
+
+#[derive(Module)]
+struct Block {
+    ln_1: LayerNorm,
+    attn: Attention,
+    ln_2: LayerNorm,
+    mlp: Mlp,
+    dropout: Dropout,
+}
+
+impl Block {
+    fn new(init: &Init, &Config { width, heads, dropout, .. }: &Config) -> Result<Self> {
+        let linear = |name, inputs, outputs| Linear::new(&init.at(name), inputs, outputs);
+        Ok(Self {
+            ln_1: LayerNorm::new(&init.at("ln_1"), width)?,
+            attn: Attention {
+                c_attn: linear("attn.c_attn", width, 3 * width)?,
+                c_proj: linear("attn.c_proj", width, width)?,
+                heads,
+            },
+            ln_2: LayerNorm::new(&init.at("ln_2"), width)?,
+            mlp: Mlp { c_fc: linear("mlp.c_fc", width, 4 * width)?, c_proj: linear("mlp.c_proj", 4 * width, width)? },
+            dropout: Dropout::new(dropout)?,
+        })
+    }
+
+    fn forward(&self, x: Tensor) -> Result<Tensor> {
+        let x = (self.dropout.forward(self.attn.forward(self.ln_1.forward(&x)?)?)? + x)?;
+        self.dropout.forward(self.mlp.forward(self.ln_2.forward(&x)?)?)? + x
+    }
+}
+
+#[derive(Module)]
+struct Attention {
+    c_attn: Linear,
+    c_proj: Linear,
+    heads: usize,
+}
+
+impl Attention {
+    fn forward(&self, x: Tensor) -> Result<Tensor> {
+        let [batch, seq, width] = x.dims()?;
+        let heads = self.c_attn.forward(x)?.reshape([batch, seq, 3 * self.heads, width / self.heads])?;
+        let qkv = ops::chunk_with(heads.transpose(1, 2)?, 3, ops::ChunkOptions::new().dim(1))?;
+        let causal = ScaledDotProductAttentionOptions::new().is_causal(true);
+        let mixed = ops::scaled_dot_product_attention_with(&qkv[0], &qkv[1], &qkv[2], causal)?;
+        self.c_proj.forward(mixed.transpose(1, 2)?.reshape([batch, seq, width])?)
+    }
+}
+
+#[derive(Module)]
+struct Mlp {
+    c_fc: Linear,
+    c_proj: Linear,
+}
+
+impl Mlp {
+    fn forward(&self, x: Tensor) -> Result<Tensor> {
+        self.c_proj.forward(gelu_new(self.c_fc.forward(x)?)?)
+    }
+}

@@ -1,0 +1,54 @@
+//! Runs the program as a user would.
+
+use std::process::{Command, Output};
+
+const TINY: &str = "--layers 4 --width 16 --heads 2";
+
+fn run(folder: &tempfile::TempDir, options: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpt2"));
+    command.current_dir(folder).args(options.split_whitespace()).output().unwrap()
+}
+
+/// Each step's loss and norm.
+fn train(folder: &tempfile::TempDir, options: &str) -> Vec<[f64; 2]> {
+    let output = run(folder, &format!("--json --batch 5 --seq 16 --lr 1e-2 {options}"));
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let steps = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
+    steps.map(Result::unwrap).map(|step| ["loss", "grad_norm"].map(|key| step[key].as_f64().unwrap())).collect()
+}
+
+#[test]
+fn the_loss_falls_and_a_resumed_run_continues_bit_for_bit() {
+    let folder = tempfile::tempdir().unwrap();
+    for dtype in ["f32", "bf16"] {
+        let whole = train(&folder, &format!("{TINY} --dtype {dtype} --steps 20"));
+        assert!((whole[0][0] - 256_f64.ln()).abs() < 0.1 && whole[19][0] < 3.6, "{whole:?}");
+        train(&folder, &format!("{TINY} --dtype {dtype} --steps 12 --save half"));
+        assert_eq!(train(&folder, &format!("--dtype {dtype} --steps 20 --resume half")), whole[12..]);
+    }
+}
+
+#[test]
+fn a_sample_continues_the_text() {
+    let output = run(&tempfile::tempdir().unwrap(), &format!("{TINY} --steps 1 --sample 5"));
+    assert!(output.stdout.starts_with(b"The cloc") && output.stdout.len() >= 14, "{output:?}");
+}
+
+#[test]
+fn bad_input_names_its_cause() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("short"), "too short").unwrap();
+    let cases = [
+        ("--text absent", "cannot read absent"),
+        ("--text short", "the text has 9 tokens"),
+        ("--resume short", "not a safetensors file"),
+        ("--heads 5", "5 heads do not divide a width of 96"),
+        ("--dropout 2", "between 0 and 1"),
+        ("--batch 0", "at least one token"),
+    ];
+    for (options, cause) in cases {
+        let output = run(&folder, options);
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains(cause), "{options}: {message}");
+    }
+}

@@ -1,0 +1,46 @@
+//! Models: named parameters, their initial values, and the common layers.
+//!
+//! ```
+//! use opforge::nn::{Init, Linear, Module};
+//! use opforge::{Result, Tensor};
+//!
+//! #[derive(Module)]
+//! struct Mlp {
+//!     up: Linear,
+//!     down: Linear,
+//! }
+//!
+//! impl Mlp {
+//!     fn new(init: &Init) -> Result<Self> {
+//!         Ok(Self { up: Linear::new(&init.at("up"), 2, 8)?, down: Linear::new(&init.at("down"), 8, 1)? })
+//!     }
+//!
+//!     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+//!         self.down.forward(self.up.forward(x)?.relu()?)
+//!     }
+//! }
+//!
+//! let params = Mlp::new(&Init::new(0))?.params();
+//! assert!(params.names().eq(["up.weight", "up.bias", "down.weight", "down.bias"]));
+//! # Ok::<(), opforge::Error>(())
+//! ```
+
+mod init;
+mod layers;
+mod module;
+mod params;
+
+pub use init::{Fill, Init};
+pub use layers::{Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
+pub use module::{Mode, Module, Visitor};
+/// A field takes `#[module(skip)]`, `#[module(rename = "name")]`, or `#[module(flatten)]`, which adds nothing to the
+/// names in it. The only field of a tuple struct or variant is flattened. Numbers, strings and tensors need no
+/// attribute. A field of any other type must be a module or be skipped, so that no parameter is left out by mistake.
+pub use opforge_macros::Module;
+pub use params::Params;
+
+/// A name inside another, where either may be empty.
+fn join(outer: &str, inner: impl std::fmt::Display) -> String {
+    let inner = inner.to_string();
+    format!("{outer}{}{inner}", if outer.is_empty() || inner.is_empty() { "" } else { "." })
+}

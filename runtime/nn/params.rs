@@ -1,0 +1,73 @@
+//! A list of named parameters.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Module, Visitor};
+use crate::{Param, Result, ensure};
+
+/// Distinct parameters with their names, in the order of the model's fields. It is itself a [`Module`].
+#[derive(Clone, Debug, Default)]
+pub struct Params(Vec<(String, Param)>);
+
+impl Params {
+    /// Each name with its parameter.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Param)> {
+        self.0.iter().map(|(name, param)| (name.as_str(), param))
+    }
+
+    /// The names alone.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.iter().map(|(name, _)| name)
+    }
+
+    /// The parameter with this name.
+    pub fn get(&self, name: &str) -> Option<&Param> {
+        self.iter().find_map(|(other, param)| (other == name).then_some(param))
+    }
+
+    /// Those that `keep` accepts.
+    #[must_use]
+    pub fn filter(&self, mut keep: impl FnMut(&str, &Param) -> bool) -> Self {
+        Self(self.0.iter().filter(|(name, param)| keep(name, param)).cloned().collect())
+    }
+
+    /// The number of elements in all of them.
+    pub fn numel(&self) -> usize {
+        self.iter().map(|(_, param)| param.meta().numel()).sum()
+    }
+
+    /// Freezes or thaws every float among them.
+    pub fn set_trainable(&self, trainable: bool) -> Result<()> {
+        self.iter().try_for_each(|(_, param)| param.set_trainable(trainable && param.dtype().is_float()))
+    }
+
+    /// Drops their gradients.
+    pub fn zero_grad(&self) {
+        self.iter().for_each(|(_, param)| param.zero_grad());
+    }
+
+    /// For whatever is keyed by name, where two parameters of one name would be mixed up.
+    pub(crate) fn by_name(self) -> Result<BTreeMap<String, Param>> {
+        let mut map = BTreeMap::new();
+        for (name, param) in self.0 {
+            ensure!(!map.contains_key(&name), Argument, "two different parameters are named `{name}`");
+            map.insert(name, param);
+        }
+        Ok(map)
+    }
+}
+
+/// A parameter that comes again keeps its first name.
+impl<S: Into<String>> FromIterator<(S, Param)> for Params {
+    fn from_iter<I: IntoIterator<Item = (S, Param)>>(named: I) -> Self {
+        let mut seen = HashSet::new();
+        let distinct = named.into_iter().filter(|(_, param)| seen.insert(std::sync::Arc::as_ptr(param.leaf())));
+        Self(distinct.map(|(name, param)| (name.into(), param)).collect())
+    }
+}
+
+impl Module for Params {
+    fn visit(&self, visitor: &mut Visitor) {
+        self.iter().for_each(|(name, param)| visitor.field(name, param));
+    }
+}

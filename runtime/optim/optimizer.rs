@@ -1,0 +1,129 @@
+//! Groups of parameters, and the step that updates all of them or none.
+
+use std::collections::BTreeMap;
+
+use super::Rule;
+use super::state::State;
+use crate::nn::Module;
+use crate::{Meta, Param, Result, Tensor, ensure};
+
+/// Updates parameters from their gradients.
+///
+/// State is keyed by parameter name, appears with a parameter's first gradient, and counts as
+/// [state](crate::memory::Ledger::state_bytes). A bf16 or f16 parameter is updated through an f32 master copy.
+#[derive(Debug)]
+pub struct Optimizer {
+    groups: Vec<Rule>,
+    members: BTreeMap<String, Member>,
+}
+
+#[derive(Debug)]
+struct Member {
+    param: Param,
+    group: usize,
+    state: State,
+}
+
+impl Optimizer {
+    /// Puts all of the model's parameters in group 0, with this rule.
+    pub fn new(model: &impl Module, rule: impl Into<Rule>) -> Result<Self> {
+        let member = |(name, param)| (name, Member { param, group: 0, state: State::default() });
+        let members = model.params().by_name()?.into_iter().map(member).collect();
+        Ok(Self { groups: vec![rule.into().checked()?], members })
+    }
+
+    /// Moves the parameters that `select` accepts to a new group, which takes the next number.
+    ///
+    /// ```
+    /// # use opforge::{nn::{Init, Linear}, optim::{AdamW, Optimizer}};
+    /// # let model = Linear::new(&Init::new(0), 3, 1)?;
+    /// let rule = AdamW::new(1e-3);
+    /// let optimizer = Optimizer::new(&model, rule)?.group(rule.weight_decay(0.0), |name, _| name.ends_with("bias"))?;
+    /// # Ok::<(), opforge::Error>(())
+    /// ```
+    pub fn group(mut self, rule: impl Into<Rule>, mut select: impl FnMut(&str, &Param) -> bool) -> Result<Self> {
+        for (_, member) in self.members.iter_mut().filter(|(name, member)| select(name, &member.param)) {
+            (member.group, member.state) = (self.groups.len(), State::default());
+        }
+        self.groups.push(rule.into().checked()?);
+        Ok(self)
+    }
+
+    /// The learning rate of a group, if there is one of that number.
+    pub fn lr(&self, group: usize) -> Option<f64> {
+        self.groups.get(group).map(Rule::lr)
+    }
+
+    /// Sets the learning rate of every group.
+    pub fn set_lr(&mut self, lr: f64) -> Result<()> {
+        (0..self.groups.len()).try_for_each(|group| self.set_group_lr(group, lr))
+    }
+
+    /// Sets the learning rate of one group.
+    pub fn set_group_lr(&mut self, group: usize, lr: f64) -> Result<()> {
+        ensure!(group < self.groups.len(), Index, "there is no group {group} among {}", self.groups.len());
+        self.groups[group] = self.groups[group].with_lr(lr)?;
+        Ok(())
+    }
+
+    /// Updates each trainable parameter that has a gradient: in place, unless a graph still reads its value.
+    ///
+    /// # Errors
+    /// If a gradient is incomplete, or memory runs out. No parameter has then changed.
+    pub fn step(&mut self) -> Result<()> {
+        self.step_if(|| Ok(()))
+    }
+
+    /// Drops the gradients.
+    pub fn zero_grad(&self) {
+        self.members.values().for_each(|member| member.param.zero_grad());
+    }
+
+    /// Calls `confirm` between the part of a step that can fail and the part that writes.
+    pub(crate) fn step_if(&mut self, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut ready = Vec::new();
+        for (name, Member { param, group, state }) in &mut self.members {
+            let (rule, named) =
+                (&self.groups[*group], |error: crate::Error| error.context(format_args!("parameter `{name}`")));
+            if !param.is_trainable() {
+                *state = State::default();
+            } else if let Some(gradient) = param.grad().map_err(named)? {
+                state.prepare(rule, param).map_err(named)?;
+                ready.push((state, rule, param, gradient));
+            }
+        }
+        confirm()?;
+        ready.into_iter().try_for_each(|(state, rule, param, gradient)| state.apply(rule, param, &gradient))
+    }
+
+    /// Every part of the state, as `PARAMETER/PART`.
+    pub(crate) fn export(&self) -> Result<Vec<(String, Tensor)>> {
+        let mut tensors = Vec::new();
+        for (name, Member { param, group, state }) in self.members.iter().filter(|(_, it)| it.param.is_trainable()) {
+            let parts = state.parts(&self.groups[*group], param)?;
+            tensors.extend(parts.into_iter().map(|(part, tensor)| (format!("{name}/{part}"), tensor)));
+        }
+        Ok(tensors)
+    }
+
+    /// Reads what [`Optimizer::export`] gave, for [`Optimizer::install`].
+    pub(crate) fn import(
+        &self,
+        has: impl Fn(&str) -> bool,
+        mut read: impl FnMut(&str, &Meta) -> Result<Tensor>,
+    ) -> Result<Vec<State>> {
+        let state = |(name, Member { param, group, .. }): (&String, &Member)| {
+            let has = |part: &str| param.is_trainable() && has(&format!("{name}/{part}"));
+            State::from_parts(&self.groups[*group], param, has, |part, meta| read(&format!("{name}/{part}"), meta))
+        };
+        self.members.iter().map(state).collect()
+    }
+
+    /// The parameters must already have the values that go with `states`.
+    pub(crate) fn install(&mut self, states: Vec<State>) {
+        for (member, state) in self.members.values_mut().zip(states) {
+            member.state = state;
+            member.state.replacements = member.param.replacements();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What an optimizer keeps for one parameter.
+
+use opforge_kernels::memory::Account;
+
+use super::{Rule, arithmetic};
+use crate::{DType, Meta, Param, Result, Tensor};
+
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    steps: u64,
+    /// One for each of [`Rule::moments`], in the parameter's compute dtype.
+    moments: Vec<Tensor>,
+    /// A half's weights in f32, where small updates are not rounded away.
+    master: Option<Tensor>,
+    /// The parameter's [`Param::replacements`] when `master` was taken.
+    pub(super) replacements: u64,
+}
+
+impl State {
+    /// Allocates all that [`State::apply`] needs, and changes no value.
+    pub(super) fn prepare(&mut self, rule: &Rule, param: &Param) -> Result<()> {
+        let (meta, compute) = (param.meta(), param.dtype().compute());
+        while self.moments.len() < rule.moments().len() {
+            self.moments.push(arithmetic::zeros(meta.shape(), compute)?);
+        }
+        if compute != meta.dtype() && self.current_master(param).is_none() {
+            self.master = Some(param.tensor().copied(compute, Account::State)?);
+            self.replacements = param.replacements();
+        }
+        self.moments.iter_mut().chain(&mut self.master).try_for_each(arithmetic::unshare)?;
+        param.update(arithmetic::unshare)
+    }
+
+    pub(super) fn apply(&mut self, rule: &Rule, param: &Param, gradient: &Tensor) -> Result<()> {
+        self.steps = self.steps.saturating_add(1);
+        let step = rule.at(self.steps);
+        param.update(|value| match &mut self.master {
+            None => arithmetic::update(&step, value, gradient, &mut self.moments),
+            Some(master) => {
+                arithmetic::update(&step, master, gradient, &mut self.moments)?;
+                arithmetic::round_into(master, value)
+            }
+        })
+    }
+
+    fn current_master(&self, param: &Param) -> Option<&Tensor> {
+        self.master.as_ref().filter(|_| self.replacements == param.replacements())
+    }
+
+    /// Its parts by name, for a checkpoint. There are none before the first step.
+    pub(super) fn parts(&self, rule: &Rule, param: &Param) -> Result<Vec<(&'static str, Tensor)>> {
+        if self.steps == 0 {
+            return Ok(Vec::new());
+        }
+        let mut parts = vec![("steps", Tensor::scalar(self.steps.cast_signed())?)];
+        parts.extend(rule.moments().iter().copied().zip(self.moments.iter().cloned()));
+        parts.extend(self.current_master(param).map(|master| ("master", master.clone())));
+        Ok(parts)
+    }
+
+    /// The reverse of [`State::parts`].
+    pub(super) fn from_parts(
+        rule: &Rule,
+        param: &Param,
+        has: impl Fn(&str) -> bool,
+        mut read: impl FnMut(&str, &Meta) -> Result<Tensor>,
+    ) -> Result<Self> {
+        if !has("steps") {
+            return Ok(Self::default());
+        }
+        let meta = Meta::new(param.meta().shape(), param.dtype().compute());
+        let has_master = meta.dtype() != param.dtype() && has("master");
+        Ok(Self {
+            steps: read("steps", &Meta::new(&[], DType::I64))?.item::<i64>()?.cast_unsigned(),
+            moments: rule.moments().iter().map(|name| read(name, &meta)).collect::<Result<_>>()?,
+            master: has_master.then(|| read("master", &meta)).transpose()?,
+            replacements: 0,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Weights and checkpoints on disk.
+
+use std::fs;
+
+use opforge::memory::Ledger;
+use opforge::nn::{Init, Linear, Module, Params};
+use opforge::optim::{AdamW, Optimizer};
+use opforge::random::{self, Stream};
+use opforge::store::{self, Checkpoint, Weights};
+use opforge::{DType, ErrorKind, Param, Result, Tensor};
+
+fn model(init: &Init, outputs: usize) -> Result<[Linear; 2]> {
+    Ok([Linear::new(&init.at(0), 3, 4)?, Linear::new(&init.at(1), 4, outputs)?])
+}
+
+fn snapshot(model: &impl Module) -> Vec<Vec<f64>> {
+    model.params().iter().map(|(_, param)| param.tensor().cast(DType::F64).unwrap().to_vec().unwrap()).collect()
+}
+
+fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+#[test]
+fn every_dtype_and_odd_shape_comes_back() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("weights");
+    let build = |start: i64| -> Result<Vec<Param>> {
+        let numbers = Tensor::arange(start, start + 6)?.reshape([2, 3])?.transpose(0, 1)?;
+        let mut tensors = vec![numbers.slice((0, 0))?, numbers.slice(..0)?];
+        tensors.extend(DType::ALL.iter().map(|&dtype| numbers.cast(dtype).unwrap()));
+        tensors.into_iter().map(Param::frozen).collect()
+    };
+    let (saved, loaded) = (build(0)?, build(-3)?);
+    store::save(&path, &saved)?;
+    Weights::open(&path)?.load_into(&loaded)?;
+    assert_eq!(snapshot(&loaded), snapshot(&saved));
+    assert_eq!(fs::read_dir(&folder)?.count(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_model_is_built_from_a_file_in_another_dtype() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, ledger) = (folder.path().join("weights"), Ledger::new());
+    store::save(&path, &model(&Init::new(1), 2)?)?;
+    let init = Init::from(Weights::open(&path)?).dtype(DType::BF16);
+    let built = ledger.scope(|| model(&init, 2))?;
+    assert_eq!(ledger.state_bytes(), 2 * built.params().numel());
+    assert_eq!(snapshot(&built), snapshot(&model(&Init::new(1).dtype(DType::BF16), 2)?));
+    assert!(model(&init, 5).unwrap_err().to_string().contains("parameter `1.bias`: it is stored as f32[2]"));
+    Ok(())
+}
+
+#[test]
+fn a_bad_file_names_its_fault_and_changes_nothing() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, target) = (folder.path().join("weights"), model(&Init::new(0), 2)?);
+    let before = snapshot(&target);
+    let refused = |cause: &str| {
+        let error = Weights::open(&path).and_then(|file| file.load_into(&target)).unwrap_err();
+        assert!(error.to_string().contains(cause) && error.to_string().contains("weights"), "{error}");
+        assert_eq!(snapshot(&target), before);
+        error.kind()
+    };
+    assert_eq!(refused("cannot read"), ErrorKind::Io);
+
+    let other = model(&Init::new(1), 2)?;
+    store::save(&path, &model(&Init::new(1), 5)?)?;
+    refused("stored as f32[5], but the model needs f32[2]");
+    store::save(&path, &&other[..1])?;
+    refused("has no tensor `1.bias`");
+    store::save(&path, &[&other[0], &other[1], &Linear::new(&Init::new(0), 1, 1)?])?;
+    refused("the model has no place for it");
+    Weights::open(&path)?.load_part_into(&model(&Init::new(0), 2)?)?;
+
+    store::save(&path, &other)?;
+    let (whole, opened) = (fs::read(&path)?, Weights::open(&path)?);
+    for len in 0..whole.len() {
+        fs::write(&path, &whole[..len])?;
+        assert_eq!(refused("truncated"), ErrorKind::Format);
+    }
+    // Cut short after it was opened, so that only the last tensor fails.
+    assert!(opened.load_into(&target).is_err() && snapshot(&target) == before);
+
+    let entry =
+        |dtype, shape, end| format!(r#"{{"0.bias":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[0,{end}]}}}}"#);
+    let cases = [
+        ([&whole[..], b"x"].concat(), "1 bytes after its last tensor"),
+        (b"<html>Not found</html>".to_vec(), "not a safetensors file"),
+        (with_header("{]", &[]), "header is damaged"),
+        (with_header(&entry("F32", "[4]", 4), &[0; 4]), "header is damaged"),
+        (with_header(&entry("F32", "[4294967296,4294967296]", 0), &[]), "header is damaged"),
+        (with_header(&entry("U8", "[4]", 4), &[0; 4]), "U8 is not supported"),
+        (with_header(&entry("I64", "[4]", 32), &[0; 32]), "stored as i64[4]"),
+    ];
+    for (bytes, cause) in cases {
+        fs::write(&path, bytes)?;
+        assert_eq!(refused(cause), ErrorKind::Format);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_failed_save_leaves_the_earlier_file() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, model) = (folder.path().join("weights"), model(&Init::new(0), 2)?);
+    store::save(&path, &model)?;
+    let before = fs::read(&path)?;
+    for names in [["__metadata__", "other"], ["same", "same"]] {
+        let params: Params = names.into_iter().zip(model.iter().map(|layer| layer.weight().clone())).collect();
+        assert!(store::save(&path, &params).unwrap_err().to_string().contains(names[0]));
+    }
+    assert_eq!((fs::read(&path)?, fs::read_dir(&folder)?.count()), (before, 1));
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_continues_bit_for_bit() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("run");
+    for dtype in [DType::F32, DType::BF16] {
+        let start = |seed| -> Result<_> {
+            random::seed(seed);
+            let model = model(&Init::new(seed).dtype(dtype), 2)?;
+            Ok((Optimizer::new(&model, AdamW::new(1e-3))?, model))
+        };
+        let train = |model: &[Linear; 2], optimizer: &mut Optimizer| -> Result<_> {
+            for _ in 0..10 {
+                model[1].forward(model[0].forward(Tensor::randn([5, 3], dtype)?)?)?.square()?.sum()?.backward()?;
+                optimizer.step()?;
+                optimizer.zero_grad();
+            }
+            Ok(snapshot(model))
+        };
+        let ((mut optimizer, model), saved) = (start(1)?, Checkpoint::new(10).with("note", "a \"b\""));
+        train(&model, &mut optimizer)?;
+        saved.save(&path, &model, &optimizer)?;
+        let expected = train(&model, &mut optimizer)?;
+
+        let (mut optimizer, model) = start(2)?;
+        assert_eq!([&Checkpoint::peek(&path)?, &Checkpoint::load(&path, &model, &mut optimizer)?], [&saved; 2]);
+        assert_eq!(train(&model, &mut optimizer)?, expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_of_another_kind_is_refused() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, target) = (folder.path().join("run"), model(&Init::new(0), 2)?);
+    let refused = |cause: &str| -> Result<()> {
+        let before = (snapshot(&target), Stream::current());
+        let error = Checkpoint::load(&path, &target, &mut Optimizer::new(&target, AdamW::new(1.0))?).unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+        assert_eq!((snapshot(&target), Stream::current()), before);
+        Ok(())
+    };
+    store::save(&path, &target)?;
+    refused("holds weights, not a checkpoint")?;
+    fs::write(&path, with_header(r#"{"__metadata__":{"opforge.checkpoint":"2"}}"#, &[]))?;
+    refused("has checkpoint format 2")?;
+    fs::write(&path, with_header(r#"{"__metadata__":{"opforge.checkpoint":"1"}}"#, &[]))?;
+    refused("`opforge.step`")?;
+
+    let other = model(&Init::new(1), 2)?;
+    let mut optimizer = Optimizer::new(&other, opforge::optim::Sgd::new(1.0))?;
+    other[1].weight().tensor().sum()?.backward()?;
+    optimizer.step()?;
+    Checkpoint::new(1).save(&path, &other, &optimizer)?;
+    refused("no tensor `optimizer/1.weight/mean`")
+}
