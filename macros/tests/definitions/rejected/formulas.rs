@@ -1,0 +1,3 @@
+opforge::define_ops!("formulas.yaml");
+
+fn main() {}

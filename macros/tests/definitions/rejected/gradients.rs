@@ -1,0 +1,5 @@
+#![deny(deprecated)]
+
+opforge::define_ops!("gradients.yaml");
+
+fn main() {}

@@ -1,0 +1,3 @@
+opforge::define_ops!("links.yaml");
+
+fn main() {}

@@ -1,0 +1,3 @@
+opforge::define_ops!("- {op: f, args: (Tensor x), kernel: f_kernel, backward: none}");
+
+fn main() {}

@@ -1,0 +1,5 @@
+#![deny(deprecated)]
+
+opforge::define_ops!("retention.yaml");
+
+fn main() {}

@@ -1,0 +1,3 @@
+opforge::define_ops!("rules.yaml");
+
+fn main() {}

@@ -1,0 +1,5 @@
+#![deny(deprecated)]
+
+opforge::define_ops!("structure.yaml");
+
+fn main() {}
