@@ -59,6 +59,11 @@
 
 # ---- Views -----------------------------------------------------------------------------------------------------------
 
+- backward_op: transfer_grad
+  forward: transfer
+  composite:
+    x_grad: transfer(out_grad, target, source)
+
 - backward_op: contiguous_grad
   forward: contiguous
   composite:

@@ -646,6 +646,7 @@
   args: (Tensor x, int[] shape)
   dtypes: float, int
   kernel: sum_to_size
+  cuda: sum_to_size
   backward: sum_to_size_grad
   examples:
     - sum_to_size(randn([2, 3, 4], f64), [3, 1])
@@ -937,6 +938,7 @@
   args: (int[] shape, float value, DataType dtype)
   output_dtype: {out: dtype}
   kernel: full
+  cuda: full
 
 - op: zeros
   doc: A tensor of zeros.
@@ -985,6 +987,7 @@
   private: true
   output_dtype: {out: i64}
   kernel: positions
+  cuda: positions
 
 - op: linspace
   doc: '`steps` evenly spaced values from `start` to `end`, both included.'
@@ -1010,6 +1013,7 @@
       else: dtype must be a float
   random: true
   kernel: rand
+  cuda: rand
 
 - op: randn
   doc: Normal random numbers with mean 0 and variance 1.
@@ -1020,6 +1024,7 @@
       else: dtype must be a float
   random: true
   kernel: randn
+  cuda: randn_cuda
 
 - op: randint
   doc: Uniform random integers from `low` up to but not including `high`.
@@ -1030,6 +1035,7 @@
       else: low must be less than high
   random: true
   kernel: randint
+  cuda: randint_cuda
   examples:
     - randint(-2, 5, [2, 3])
 
@@ -1048,6 +1054,15 @@
   output_dtype: {out: dtype}
   formula: x
   backward: auto
+
+- op: transfer
+  doc: A copy on another device. A GPU goes by its ordinal, and the CPU by -1.
+  args: (Tensor x, int source, int target)
+  private: true
+  dtypes: float, int, bool
+  kernel: transfer
+  cuda: transfer
+  backward: transfer_grad
 
 # ---- Views -----------------------------------------------------------------------------------------------------------
 
@@ -1146,6 +1161,7 @@
   args: (Tensor x, int dim, int start, int size)
   private: true
   kernel: unnarrow
+  cuda: unnarrow
   backward: unnarrow_grad
 
 - op: select
@@ -1165,6 +1181,7 @@
   dtypes: float, int, bool
   infer_meta: cat_meta
   kernel: cat
+  cuda: cat
   backward: cat_grad
   examples:
     - cat([randn([2, 3], f64), randn([1, 3], f64), randn([0, 3], f64)])
@@ -1203,6 +1220,7 @@
   args: (Tensor x, int[] dims)
   dtypes: float, int, bool
   kernel: flip
+  cuda: flip_cuda
   backward: flip_grad
 
 - op: roll
@@ -1230,6 +1248,7 @@
   args: (Tensor x, int diagonal = 0)
   dtypes: float, int, bool
   kernel: tril
+  cuda: tril_cuda
   backward: tril_grad
 
 - op: triu
@@ -1237,6 +1256,7 @@
   args: (Tensor x, int diagonal = 0)
   dtypes: float, int, bool
   kernel: triu
+  cuda: triu_cuda
   backward: triu_grad
 
 - op: pad
@@ -1245,6 +1265,7 @@
   dtypes: float, int, bool
   infer_meta: pad_meta
   kernel: pad
+  cuda: pad
   backward: pad_grad
   examples:
     - pad(randn([2, 3], f64), [1, 2, 0, 1], 0.5)
@@ -1266,6 +1287,7 @@
   index: index
   infer_meta: index_select_meta
   kernel: index_select
+  cuda: index_select_cuda
   backward: index_select_grad
   examples:
     - index_select(randn([4, 3], f64), 0, randint(0, 4, [6]))
@@ -1279,6 +1301,7 @@
   index: index
   infer_meta: index_add_meta
   kernel: index_add
+  cuda: index_add_cuda
   backward: index_add_grad
   examples:
     - index_add(randn([4, 3], f64), 0, randint(0, 4, [6]), randn([6, 3], f64))
@@ -1291,6 +1314,7 @@
   index: indices
   infer_meta: embedding_meta
   kernel: embedding
+  cuda: embedding_cuda
   backward: embedding_grad
   examples:
     - embedding(randint(0, 4, [2, 3]), randn([4, 3], f64))
@@ -1304,6 +1328,7 @@
   index: index
   infer_meta: gather_meta
   kernel: gather
+  cuda: gather_cuda
   backward: gather_grad
   examples:
     - gather(randn([3, 4], f64), 1, randint(0, 4, [2, 5]))
@@ -1317,6 +1342,7 @@
   index: index
   infer_meta: scatter_add_meta
   kernel: scatter_add
+  cuda: scatter_add_cuda
   backward: scatter_add_grad
   examples:
     - scatter_add(randn([3, 4], f64), 1, randint(0, 4, [2, 5]), randn([3, 5], f64))
@@ -1351,6 +1377,7 @@
   args: (Tensor x, int dim)
   dtypes: float, int
   kernel: cumsum
+  cuda: cumsum_cuda
   backward: cumsum_grad
 
 - op: cumprod
@@ -1358,6 +1385,7 @@
   args: (Tensor x, int dim)
   dtypes: float, int
   kernel: cumprod
+  cuda: cumprod_cuda
   backward: cumprod_grad
 
 - op: prod
@@ -1366,6 +1394,7 @@
   dtypes: float, int
   infer_meta: prod_meta
   kernel: prod
+  cuda: prod_cuda
   backward: prod_grad
 
 - op: recurrence
@@ -1375,6 +1404,7 @@
   args: (Tensor factors, Tensor terms, int dim, bool reverse)
   private: true
   kernel: recurrence
+  cuda: recurrence_cuda
   backward: recurrence_grad
 
 - op: delay
@@ -1414,6 +1444,7 @@
   output_dtype: {out: i64}
   infer_meta: top_positions_meta
   kernel: top_positions
+  cuda: top_positions_cuda
 
 # ---- Linear algebra and attention ------------------------------------------------------------------------------------
 
@@ -1423,6 +1454,7 @@
   dtypes: float, int
   infer_meta: matmul_meta
   kernel: matmul
+  cuda: matmul_cuda
   cost: 2.0 * out.numel * x.size(-1)
   backward: matmul_grad
   examples:
@@ -1432,11 +1464,20 @@
     - matmul(randn([3], f64), randn([3], f64))
     - matmul(randn([2, 0], f64), randn([0, 3], f64))
 
+- op: row_products
+  doc: The dot product of each pair of rows, which is how a GPU multiplies integer matrices.
+  args: (Tensor x, Tensor y)
+  private: true
+  dtypes: int
+  reduce: -1
+  formula: sum(x * y)
+
 - op: linear
   doc: Multiplies `x` by the transpose of `weight`, which is `[outputs, inputs]`, and adds `bias`.
   args: (Tensor x, Tensor weight, Tensor? bias)
   infer_meta: linear_meta
   kernel: linear
+  cuda: linear_cuda
   cost: 2.0 * out.numel * x.size(-1)
   backward: linear_grad
   examples:
@@ -1468,6 +1509,7 @@
   any_dtype: attn_mask
   infer_meta: attention_meta
   kernel: attention
+  cuda: attention_cuda
   cost: |
     let pairs = if is_causal { 0.5 } else { 1.0 } * out.shape[..-1].product() * key.size(-2);
     2.0 * pairs * (key.size(-1) + value.size(-1))
@@ -1553,6 +1595,7 @@
   args: (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] dilation = {1}, int groups = 1)
   infer_meta: conv2d_meta
   kernel: conv2d
+  cuda: conv2d_cuda
   cost: 2.0 * out.numel * weight.shape[1..].product()
   backward: conv2d_grad
   examples:
@@ -1565,6 +1608,7 @@
   args: (Tensor signal, Tensor weight, int[] shape, int[] stride, int[] padding, int[] dilation, int groups)
   private: true
   kernel: conv2d_to_input
+  cuda: conv2d_to_input_cuda
   cost: 2.0 * signal.numel * weight.shape[1..].product()
   backward: conv2d_to_input_grad
 
@@ -1573,6 +1617,7 @@
   args: (Tensor signal, Tensor x, int[] shape, int[] stride, int[] padding, int[] dilation, int groups)
   private: true
   kernel: conv2d_to_weight
+  cuda: conv2d_to_weight_cuda
   cost: 2.0 * signal.numel * shape[1..].product()
   backward: conv2d_to_weight_grad
 
@@ -1588,6 +1633,7 @@
   output_dtype: {positions: i64}
   infer_meta: max_pool2d_meta
   kernel: max_pool2d
+  cuda: max_pool2d_cuda
   backward: max_pool2d_grad
   examples:
     - max_pool2d(randn([2, 2, 5, 4], f64), [3, 2], [2], [1], ceil_mode = true)
@@ -1598,6 +1644,7 @@
   args: (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, bool ceil_mode = false, bool count_include_pad = true)
   infer_meta: avg_pool2d_meta
   kernel: avg_pool2d
+  cuda: avg_pool2d_cuda
   backward: avg_pool2d_grad
   examples:
     - avg_pool2d(randn([2, 2, 5, 4], f64), [3, 2], [2], [1], true, false)
@@ -1608,4 +1655,5 @@
   args: (Tensor signal, int[] shape, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, bool count_include_pad)
   private: true
   kernel: avg_unpool2d
+  cuda: avg_unpool2d_cuda
   backward: avg_unpool2d_grad

@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Budget,
     /// A gradient that cannot be computed or used.
     Autograd,
+    /// A device that cannot be used, tensors on different devices, or an op with no body for one.
+    Device,
     /// A file that cannot be read or written.
     Io,
     /// A file whose contents are damaged, or do not match the model.
@@ -123,12 +125,14 @@ impl std::error::Error for Error {}
 impl From<opforge_kernels::Error> for Error {
     fn from(error: opforge_kernels::Error) -> Self {
         use opforge_kernels::Error as Cause;
-        let kind = match error {
-            Cause::TooLarge(_) | Cause::OutOfMemory(_) => ErrorKind::Memory,
+        let cause = if let Cause::Deferred { cause, .. } = &error { cause } else { &error };
+        let kind = match cause {
+            Cause::TooLarge(_) | Cause::OutOfMemory(_) | Cause::OutOfDeviceMemory { .. } => ErrorKind::Memory,
             Cause::OverBudget { .. } => ErrorKind::Budget,
             Cause::TooManyDims(_) => ErrorKind::Shape,
             Cause::IndexOutOfRange { .. } => ErrorKind::Index,
             Cause::DivisionByZero => ErrorKind::Argument,
+            Cause::Device(_) | Cause::Deferred { .. } => ErrorKind::Device,
         };
         let budget = if let Cause::OverBudget { limit, needed } = error { Some((limit, needed)) } else { None };
         Self(Box::new(Details { budget, ..*Self::new(kind, error).0 }))

@@ -41,7 +41,7 @@ pub use autograd::no_grad;
 pub use error::{Error, ErrorKind, Result};
 pub use op::{Int, Ints, OptionalTensor};
 pub use opforge_kernels::parallel::{threads, with_threads};
-pub use opforge_kernels::{DType, bf16, f16};
+pub use opforge_kernels::{DType, Device, bf16, f16};
 /// ```
 /// use opforge::kernel::{Array, Context};
 /// use opforge::{Result, Tensor};
@@ -66,7 +66,7 @@ pub use opforge_kernels::{DType, bf16, f16};
 pub use opforge_macros::kernel;
 pub use param::Param;
 pub use recompute::recompute;
-pub use tensor::{Element, Meta, Slice, Slices, Tensor};
+pub use tensor::{Element, Meta, Slice, Slices, Tensor, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {
@@ -78,7 +78,7 @@ pub mod kernel {
     pub use opforge_kernels::Stored;
     pub use opforge_kernels::isa::Float;
 
-    pub use crate::op::{Context, Retained};
+    pub use crate::op::{Context, CudaLaunch, CudaSource, Retained};
     pub use crate::tensor::{Array, Values};
 }
 

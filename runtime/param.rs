@@ -50,6 +50,11 @@ impl Param {
         self.read().dtype()
     }
 
+    /// Where it lies. [`Param::set`] keeps it there.
+    pub fn device(&self) -> crate::Device {
+        self.read().device()
+    }
+
     /// Replaces the value with another of the same shape and dtype.
     pub fn set(&self, value: Tensor) -> Result<()> {
         let (own, new) = (self.meta(), value.meta());
@@ -63,7 +68,7 @@ impl Param {
             DType,
             "cannot set a parameter that is {own:?} to a tensor that is {new:?}"
         );
-        self.replace(value)
+        self.replace(value.moved(self.device())?)
     }
 
     /// Whether gradients reach it.

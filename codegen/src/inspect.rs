@@ -37,6 +37,11 @@ impl Checked {
         Ok(crate::format(emit::one_op(self.find(op)?)))
     }
 
+    /// The CUDA C that is generated for the op: a function for each stage of its formula, and of its gradient.
+    pub fn expand_cuda(&self, op: &str) -> Result<String, UnknownOp> {
+        Ok(emit::cuda::listing(&Analysis::new(self.find(op)?)))
+    }
+
     /// The whole generated file.
     pub fn rust(&self) -> String {
         crate::format(emit::rust(&self.library, self.target))

@@ -16,6 +16,12 @@ pub enum Error {
     IndexOutOfRange { index: i64, size: usize },
     #[error("integer division by zero")]
     DivisionByZero,
+    #[error("out of memory on {device}: cannot allocate {bytes} bytes")]
+    OutOfDeviceMemory { bytes: usize, device: crate::Device },
+    #[error("{0}")]
+    Device(String),
+    #[error("an earlier call of {op} on {device} failed: {cause}")]
+    Deferred { op: &'static str, device: crate::Device, cause: Box<Self> },
 }
 
 /// The result of a kernel.

@@ -3,6 +3,8 @@
 //! This crate is an implementation detail of `opforge`, and makes no promise of a stable API.
 
 pub mod cpu;
+pub mod cuda;
+mod device;
 pub mod dtype;
 mod error;
 pub mod formula;
@@ -14,6 +16,7 @@ pub mod memory;
 pub mod parallel;
 pub mod random;
 
+pub use device::Device;
 pub use dtype::{DType, Scalar, Stored};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};

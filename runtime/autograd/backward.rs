@@ -5,7 +5,7 @@ use opforge_kernels::memory::Account;
 
 use super::engine::{self, Frontier, Targets};
 use super::mode::with_grad;
-use crate::{Error, ErrorKind, Result, Tensor, ensure, recompute};
+use crate::{Device, Error, ErrorKind, Result, Tensor, ensure, recompute};
 
 impl Tensor {
     /// Adds the gradient of this one-element tensor to every [`Param`](crate::Param) and
@@ -38,6 +38,7 @@ pub struct Backward {
 /// It does not hold the root's own buffer, which backward may have no use for.
 struct Root {
     meta: crate::Meta,
+    device: Device,
     edge: Option<super::Edge>,
     seed: Option<Tensor>,
 }
@@ -50,13 +51,23 @@ impl Backward {
 
     /// Starts from a tensor of one element, with gradient 1. The gradients from several roots add up.
     pub fn root(mut self, tensor: &Tensor) -> Self {
-        self.roots.push(Root { meta: tensor.meta(), edge: tensor.edge().cloned(), seed: None });
+        self.roots.push(Root {
+            meta: tensor.meta(),
+            device: tensor.device(),
+            edge: tensor.edge().cloned(),
+            seed: None,
+        });
         self
     }
 
     /// Starts from any tensor, with a gradient of the same shape and dtype.
     pub fn seeded(mut self, tensor: &Tensor, gradient: impl Into<Tensor>) -> Self {
-        self.roots.push(Root { meta: tensor.meta(), edge: tensor.edge().cloned(), seed: Some(gradient.into()) });
+        self.roots.push(Root {
+            meta: tensor.meta(),
+            device: tensor.device(),
+            edge: tensor.edge().cloned(),
+            seed: Some(gradient.into()),
+        });
         self
     }
 
@@ -116,7 +127,7 @@ impl Backward {
     fn run<R>(self, pass: impl FnOnce(Frontier, bool) -> Result<R>) -> Result<R> {
         as_pass(self.keep_graph, self.create_graph, || {
             let mut frontier = Frontier::default();
-            for Root { meta, edge, seed } in self.roots {
+            for Root { meta, device, edge, seed } in self.roots {
                 let seed = match seed {
                     Some(seed) => {
                         ensure!(
@@ -125,6 +136,8 @@ impl Backward {
                             "backward from {meta:?} was given a gradient that is {:?}",
                             seed.meta()
                         );
+                        let own = seed.device();
+                        ensure!(own == device, Device, "backward on {device} was given a gradient on {own}");
                         seed
                     }
                     None => {
@@ -133,7 +146,9 @@ impl Backward {
                             Shape,
                             "backward needs one element, not {meta:?}; sum it, or use Backward::seeded"
                         );
-                        Tensor::filled(meta.shape(), meta.dtype(), Scalar::Int(1), Account::Activations)?
+                        device.scope(|| {
+                            Tensor::filled(meta.shape(), meta.dtype(), Scalar::Int(1), Account::Activations)
+                        })?
                     }
                 };
                 edge.map_or(Ok(()), |edge| frontier.add(&edge, seed))?;

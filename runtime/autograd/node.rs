@@ -138,14 +138,16 @@ impl Node {
     /// saved tensor is let go as soon as no gradient that is still to come reads it.
     pub(super) fn backward(self: &Arc<Self>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<Gradients> {
         let (op, site) = (self.context.op, self.context.site);
-        trace::span(trace::Kind::Backward, self.gradient().name, || self.differentiate(incoming, selected, keep))
+        let differentiate =
+            || Context::on_device(op, self.context.device, || self.differentiate(incoming, selected, keep));
+        trace::span(trace::Kind::Backward, self.gradient().name, differentiate)
             .map_err(|error| error.in_call(self.gradient().name, describe(op, &self.args), site))
     }
 
     fn differentiate(self: &Arc<Self>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<Gradients> {
         let (op, gradient) = (self.context.op, self.gradient());
         let context = Context { wanted: self.arg_mask(selected.iter().copied()), ..self.context.clone() };
-        let kind = rule::choose(op, gradient)?;
+        let kind = rule::choose(&context, gradient)?;
         let as_values = |values: &mut dyn Iterator<Item = Value>| -> SmallVec<[Value; 2]> {
             if op.returns_list() { smallvec::smallvec![Value::List(values.collect())] } else { values.collect() }
         };

@@ -5,12 +5,12 @@ use opforge_kernels::memory::Account;
 
 use super::mode::{composite_setting, note_rule};
 use super::{RuleKind, is_grad_enabled, opaque};
-use crate::op::def::{Composite, Fused, Gradient, OpDef};
+use crate::op::def::{Composite, Fused, Gradient};
 use crate::op::{Context, Frame, Value, run_formula_backward, run_steps};
 use crate::{Result, Tensor, bail, ensure, ops};
 
-pub(super) fn choose(op: &OpDef, gradient: &Gradient) -> Result<RuleKind> {
-    let setting = composite_setting(op);
+pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
+    let setting = composite_setting(context.op);
     if is_grad_enabled() {
         let name = gradient.name;
         ensure!(
@@ -25,6 +25,13 @@ pub(super) fn choose(op: &OpDef, gradient: &Gradient) -> Result<RuleKind> {
         );
         return Ok(RuleKind::Composite);
     }
+    if let Some(Fused::Kernel { run, cuda }) = gradient.fused
+        && context.kernel(run, cuda).is_none()
+    {
+        let name = gradient.name;
+        ensure!(gradient.composite.is_some(), Device, "`{name}` has neither a CUDA body nor a composite rule");
+        return Ok(RuleKind::Composite);
+    }
     let composite = gradient.fused.is_none() || gradient.composite.is_some() && setting == Some(true);
     Ok(if composite { RuleKind::Composite } else { RuleKind::Fused })
 }
@@ -34,7 +41,9 @@ pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame:
     note_rule(context.op.name, kind);
     match (kind, &gradient.fused, &gradient.composite) {
         (RuleKind::Fused, Some(Fused::Formula(pass)), _) => run_formula_backward(context, gradient, pass, frame),
-        (RuleKind::Fused, Some(Fused::Kernel(kernel)), _) => opaque(context, || kernel(context, frame)),
+        (RuleKind::Fused, Some(Fused::Kernel { run, cuda }), _) if let Some(kernel) = context.kernel(*run, *cuda) => {
+            opaque(context, || kernel(context, frame))
+        }
         (_, _, Some(Composite::Steps { steps, results })) => run_steps(context, gradient, steps, results, frame),
         (_, _, Some(Composite::Function(function))) => function(context, frame),
         (_, _, Some(Composite::Rules(rules))) => {

@@ -53,6 +53,11 @@ impl Ledger {
         self.0.live(Account::State)
     }
 
+    /// The bytes of both kinds that lie on one device. The other counts cover all devices together.
+    pub fn bytes_on(&self, device: crate::Device) -> usize {
+        self.0.live_on(device)
+    }
+
     /// The most activation bytes that were alive at once.
     pub fn peak_activation_bytes(&self) -> usize {
         self.0.peak()

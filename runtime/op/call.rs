@@ -25,8 +25,8 @@ pub(super) fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Res
 }
 
 fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
-    let dtype = check::prepare(op, args)?;
-    let mut context = Context::new(op, site, dtype);
+    let (dtype, device) = check::prepare(op, args)?;
+    let mut context = Context::new(op, site, dtype, device);
     check::requirements(&context, &Frame::forward(args))?;
     if let Body::Invoke(rule) = op.body {
         let stopped = op.args.iter().zip(args.iter_mut()).filter(|(arg, _)| !arg.differentiable);
@@ -35,7 +35,7 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
                 tensor.set_edge(None);
             }
         }
-        return tensors_of(rule(&context, &Frame::forward(args))?);
+        return tensors_of(Context::on_device(op, device, || rule(&context, &Frame::forward(args)))?);
     }
     if op.random {
         context.key = random::next_key();
@@ -57,9 +57,16 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
 
 /// Runs a formula or a kernel on checked arguments, and records nothing.
 pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
+    Context::on_device(context.op, context.device, || run_body(context, args))
+}
+
+fn run_body(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
     match &context.op.body {
         Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args),
-        Body::Kernel { run, infer_meta } => {
+        Body::Kernel { run, cuda, infer_meta } => {
+            let Some(run) = context.kernel(*run, *cuda) else {
+                bail!(Device, "`{}` has no CUDA body; name one under `cuda`, or call it on the CPU", context.op.name)
+            };
             let frame = Frame::forward(args);
             if let Some(infer_meta) = infer_meta {
                 context.inferred = infer_meta(context, &frame)?;

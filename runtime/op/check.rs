@@ -1,13 +1,16 @@
 //! Checks a call's arguments against the op's signature, and its results too.
 
 use opforge_kernels::Scalar;
+use opforge_kernels::memory::Account;
 
 use super::def::{Arg, Body, DTypes, OpDef, OutputDType, Role, Type};
 use super::{Context, Frame, Value};
-use crate::{DType, Result, Tensor, bail, ensure};
+use crate::{DType, Device, Result, Tensor, bail, ensure};
 
-/// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have.
-pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
+/// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have
+/// and the device that all have.
+pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)> {
+    let mut placed: Option<(&str, Device)> = None;
     let mut shared: Option<(&str, DType)> = None;
     let mut numbers = None;
     for (arg, value) in op.args.iter().zip(args.iter_mut()) {
@@ -15,6 +18,14 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
         let (Type::Tensor(role, _) | Type::Tensors(role)) = arg.ty else { continue };
         for tensor in value.items().iter().filter_map(Value::tensor) {
             let (name, dtype) = (arg.name, tensor.dtype());
+            if !tensor.view().is_number {
+                let (own, &mut (first, device)) = (tensor.device(), placed.get_or_insert((name, tensor.device())));
+                ensure!(
+                    own == device,
+                    Device,
+                    "{first} is on {device} but {name} is on {own}; move one with to_device"
+                );
+            }
             match role {
                 Role::Shared if tensor.view().is_number => {
                     numbers = numbers.filter(|_| !dtype.is_float()).or(Some((name, dtype)))
@@ -36,6 +47,7 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
             }
         }
     }
+    let device = placed.map_or_else(Device::current, |(_, device)| device);
     let (name, dtype) = match (shared, numbers) {
         (Some((first, dtype)), Some((name, number)))
             if !dtype.is_float() && (number.is_float() || dtype == DType::Bool) =>
@@ -43,15 +55,15 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<DType> {
             bail!(DType, "{first} is {dtype}, which cannot hold the number given for {name}; cast it to a float")
         }
         (Some(shared), _) => shared,
-        (None, Some((_, DType::I64))) if op.dtypes.int => return Ok(DType::I64),
+        (None, Some((_, DType::I64))) if op.dtypes.int => return Ok((DType::I64, device)),
         (None, Some((name, _))) => (name, DType::F32),
-        (None, None) => return Ok(DType::F32),
+        (None, None) => return Ok((DType::F32, device)),
     };
     ensure!(op.dtypes.allows(dtype), DType, "{name} must be {}, not {dtype}", op.dtypes.describe());
     if numbers.is_some() && matches!(op.body, Body::Kernel { .. }) {
-        give_numbers_a_buffer(op, args, dtype)?;
+        device.scope(|| give_numbers_a_buffer(op, args, dtype))?;
     }
-    Ok(dtype)
+    Ok((dtype, device))
 }
 
 fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
@@ -93,8 +105,8 @@ fn give_numbers_a_buffer(op: &OpDef, args: &mut [Value], dtype: DType) -> Result
         .zip(args)
         .filter(|(arg, _)| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared)));
     for item in shared.flat_map(|(_, value)| value.items_mut()) {
-        if let Value::Tensor(tensor) = item {
-            *tensor = tensor.clone().converted(dtype)?;
+        if let Some(number) = item.tensor().and_then(Tensor::as_number) {
+            *item = Tensor::filled(&[], dtype, number, Account::Activations)?.into();
         }
     }
     Ok(())

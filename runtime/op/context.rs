@@ -1,12 +1,14 @@
 //! What a body is told about the call that it serves.
 
+use opforge_kernels::cuda;
 use opforge_kernels::isa::Float;
+use opforge_kernels::memory::Account;
 use opforge_kernels::random::{self, Key};
 
 use super::Value;
 use super::def::{OpDef, Slot};
 use crate::error::Site;
-use crate::{DType, Error, ErrorKind, Meta, Result, Tensor};
+use crate::{DType, Device, Error, ErrorKind, Meta, Result, Tensor};
 
 /// The first argument of a hand-written kernel.
 #[derive(Clone)]
@@ -16,14 +18,15 @@ pub struct Context {
     pub(crate) key: Key,
     /// That of the shared arguments.
     pub(crate) dtype: DType,
+    pub(crate) device: Device,
     /// A bit for each argument whose gradient is wanted.
     pub(crate) wanted: u64,
     pub(crate) inferred: Vec<Meta>,
 }
 
 impl Context {
-    pub(crate) fn new(op: &'static OpDef, site: Site, dtype: DType) -> Self {
-        Self { op, site, key: Key::from_bits(0), dtype, wanted: 0, inferred: Vec::new() }
+    pub(crate) fn new(op: &'static OpDef, site: Site, dtype: DType, device: Device) -> Self {
+        Self { op, site, key: Key::from_bits(0), dtype, device, wanted: 0, inferred: Vec::new() }
     }
 
     /// Whether the gradient of the named argument is wanted: now in a gradient kernel, or later in a forward one.
@@ -40,9 +43,37 @@ impl Context {
     /// Fills `values` from `[0, 1)`, starting at element `first` of the call's random draw. The op must be declared
     /// `random`. Its gradient kernel, and a replay, get the same numbers.
     pub fn fill_uniform<F: Float>(&self, first: usize, values: &mut [F]) -> Result<()> {
-        crate::ensure!(self.op.random, Other, "the kernel draws random numbers, but the op lacks `random: true`");
-        random::fill_uniform(self.key, first as u64, 1, values);
+        random::fill_uniform(self.random_key()?, first as u64, 1, values);
         Ok(())
+    }
+
+    /// The device of the call's tensors. It is the current one while the call lasts.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// A counted, contiguous tensor on that device, whose values are unspecified until a CUDA kernel writes them.
+    pub fn empty(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
+        Tensor::allocate_on(self.device, shape, dtype, Account::Activations)
+    }
+
+    pub(crate) fn random_key(&self) -> Result<Key> {
+        crate::ensure!(self.op.random, Other, "the kernel draws random numbers, but the op lacks `random: true`");
+        Ok(self.key)
+    }
+
+    /// Runs part of the call with its device as the current one, so that what it makes from nothing lands there.
+    #[inline]
+    pub(crate) fn on_device<R>(op: &OpDef, device: Device, body: impl FnOnce() -> R) -> R {
+        if device == Device::Cpu && Device::current() == device {
+            return body();
+        }
+        device.scope(|| cuda::blaming(op.name, body))
+    }
+
+    /// The one of a kernel's two functions that runs on the call's device.
+    pub(crate) fn kernel<F>(&self, cpu: F, cuda: Option<F>) -> Option<F> {
+        if self.device == Device::Cpu { Some(cpu) } else { cuda }
     }
 
     pub(crate) fn wants_arg(&self, arg: usize) -> bool {

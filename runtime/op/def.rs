@@ -108,15 +108,11 @@ pub enum Cost {
     Flops(Rule),
 }
 
+pub type KernelFn = fn(&Context, &Frame) -> Result<Outputs>;
+
 pub enum Body {
-    Formula {
-        reduce: Option<Reduce>,
-        pass: Pass,
-    },
-    Kernel {
-        run: fn(&Context, &Frame) -> Result<Outputs>,
-        infer_meta: Option<fn(&Context, &Frame) -> Result<Vec<Meta>>>,
-    },
+    Formula { reduce: Option<Reduce>, pass: Pass },
+    Kernel { run: KernelFn, cuda: Option<KernelFn>, infer_meta: Option<fn(&Context, &Frame) -> Result<Vec<Meta>>> },
     Invoke(Rule),
 }
 
@@ -186,7 +182,7 @@ pub type GradientFn = fn(&Context, &Frame) -> Result<Vec<Value>>;
 
 pub enum Fused {
     Formula(Pass),
-    Kernel(GradientFn),
+    Kernel { run: GradientFn, cuda: Option<GradientFn> },
 }
 
 pub enum Composite {

@@ -165,7 +165,7 @@ fn launch(
     let outputs = tensors.iter_mut().zip(wanted).map(|(tensor, wanted)| {
         let (tensor, wanted) = (tensor.as_mut()?, wanted.as_ref()?);
         let strides = space.align(wanted.placement, tensor.shape(), tensor.strides(), 0);
-        Some(Output { bytes: tensor.unshared_buffer()?.as_mut_slice(), dtype: wanted.meta.dtype(), offset: 0, strides })
+        Some(Output { buffer: tensor.unshared_buffer()?, dtype: wanted.meta.dtype(), offset: 0, strides })
     });
     let launch = Launch {
         shape: &space.shape,

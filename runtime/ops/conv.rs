@@ -8,7 +8,12 @@ use crate::kernel::{Array, Context};
 use crate::op::sizes;
 use crate::{Meta, Result, Tensor, bail, ensure, kernel};
 
-fn geometry(x: &[usize], weight: &[usize], [stride, padding, dilation]: [&[i64]; 3], groups: i64) -> Result<Conv> {
+pub(super) fn geometry(
+    x: &[usize],
+    weight: &[usize],
+    [stride, padding, dilation]: [&[i64]; 3],
+    groups: i64,
+) -> Result<Conv> {
     let &[filters, inputs, height, width] = weight else {
         bail!(Shape, "weight must be [out channels, in channels / groups, height, width]")
     };

@@ -35,7 +35,7 @@ fn cat_meta(tensors: &[Meta], dim: i64) -> Result<Meta> {
 fn cat(context: &Context, tensors: &[Tensor], dim: i64) -> Result<Tensor> {
     let out = context.output(0)?;
     let (whole, mut start) = (Layout::contiguous(out.shape())?, 0);
-    let mut buffer = Buffer::new(whole.numel() * out.dtype().size(), Account::Activations)?;
+    let mut buffer = Buffer::on(context.device(), whole.numel() * out.dtype().size(), Account::Activations)?;
     for part in tensors.iter().filter(|part| part.numel() > 0) {
         let axis = out.axis(dim)?;
         let place = Layout::strided(part.shape(), whole.strides(), start * whole.strides()[axis])?;

@@ -6,6 +6,7 @@ mod attention;
 mod compute;
 mod conv;
 mod creation;
+mod cuda;
 mod indexing;
 mod joining;
 mod linalg;
@@ -14,5 +15,7 @@ mod rearranging;
 mod scans;
 mod views;
 mod windows;
+
+pub(crate) use cuda::transfer_to;
 
 crate::include_ops!();

@@ -9,7 +9,11 @@ use crate::kernel::{Array, Context};
 use crate::op::sizes;
 use crate::{DType, Meta, Result, Tensor, ensure, kernel};
 
-fn geometry(x: &[usize], [kernel, stride, padding, dilation]: [&[i64]; 4], ceil_mode: bool) -> Result<Plane> {
+pub(super) fn geometry(
+    x: &[usize],
+    [kernel, stride, padding, dilation]: [&[i64]; 4],
+    ceil_mode: bool,
+) -> Result<Plane> {
     ensure!(x.iter().rev().take(3).all(|&size| size > 0), Shape, "only the batch dimension of x may be empty");
     let stride = if stride.is_empty() { kernel } else { stride };
     let plane = Sliding { kernel, stride, padding, dilation, ceil_mode }.plane(x)?;

@@ -10,13 +10,18 @@ use super::joining::join;
 use crate::kernel::Context;
 use crate::{Meta, Result, Tensor, bail, ensure, kernel, ops};
 
-#[kernel(in super)]
-fn flip(_: &Context, x: &Tensor, dims: &[i64]) -> Result<Tensor> {
+pub(super) fn flipped_dims(x: &Tensor, dims: &[i64]) -> Result<Dims> {
     let (meta, mut flipped) = (x.meta(), Dims::new());
     for &dim in dims {
         ensure!(!flipped.contains(&meta.axis(dim)?), Argument, "dims names dimension {dim} twice");
         flipped.push(meta.axis(dim)?);
     }
+    Ok(flipped)
+}
+
+#[kernel(in super)]
+fn flip(_: &Context, x: &Tensor, dims: &[i64]) -> Result<Tensor> {
+    let (meta, flipped) = (x.meta(), flipped_dims(x, dims)?);
     let is_flipped = |dim| flipped.contains(&dim);
     with_stored!(x.dtype(), T => mapped::<T>(x, &meta, |out, x| rearrange::flip(out, x, meta.shape(), is_flipped)))
 }
@@ -68,8 +73,13 @@ fn triu(_: &Context, x: &Tensor, diagonal: i64) -> Result<Tensor> {
     band(x, [diagonal, i64::MAX])
 }
 
-fn band(x: &Tensor, diagonals: [i64; 2]) -> Result<Tensor> {
+pub(super) fn matrix_shape(x: &Tensor) -> Result<[usize; 2]> {
     let &[.., rows, cols] = x.shape() else { bail!(Shape, "x must have at least two dimensions") };
+    Ok([rows, cols])
+}
+
+fn band(x: &Tensor, diagonals: [i64; 2]) -> Result<Tensor> {
+    let [rows, cols] = matrix_shape(x)?;
     with_stored!(x.dtype(), T => mapped::<T>(x, &x.meta(), |out, x| rearrange::band(out, x, [rows, cols], diagonals)))
 }
 

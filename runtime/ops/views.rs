@@ -103,7 +103,7 @@ fn unnarrow(_: &Context, x: &Tensor, dim: i64, start: i64, size: i64) -> Result<
     shape[dim] = size as usize;
     let whole = Layout::contiguous(&shape)?;
     let part = Layout::strided(x.shape(), whole.strides(), start as usize * whole.strides()[dim])?;
-    let mut buffer = Buffer::zeroed(whole.numel() * x.dtype().size(), Account::Activations)?;
+    let mut buffer = Buffer::zeroed_on(x.device(), whole.numel() * x.dtype().size(), Account::Activations)?;
     x.copy_into(&mut buffer, x.dtype(), &part)?;
     Ok(Tensor::from_buffer(buffer, whole, x.dtype()))
 }

@@ -4,8 +4,9 @@
 
 use opforge_kernels::cpu::optim as kernel;
 use opforge_kernels::memory::Account;
-use opforge_kernels::{DType, parallel, with_stored};
+use opforge_kernels::{DType, Device, parallel};
 
+use super::cuda;
 use super::rule::Step;
 use crate::{Result, Tensor};
 
@@ -24,7 +25,7 @@ macro_rules! with_float {
 
 /// Gives the tensor a buffer that no graph or other handle reads, unless it has one.
 pub(crate) fn unshare(tensor: &mut Tensor) -> Result<()> {
-    with_stored!(tensor.dtype(), T => tensor.make_mut::<T>().map(drop))
+    tensor.unshare().map(drop)
 }
 
 pub(super) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
@@ -32,6 +33,9 @@ pub(super) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
 }
 
 pub(super) fn update(step: &Step, weights: &mut Tensor, gradient: &Tensor, moments: &mut [Tensor]) -> Result<()> {
+    if weights.device() != Device::Cpu {
+        return cuda::update(step, weights, gradient, moments);
+    }
     with_float!(weights, F => {
         let (weights, gradient) = (weights.make_mut::<F>()?, gradient.values::<F>()?);
         match (step, moments) {
@@ -50,11 +54,20 @@ pub(super) fn round_into(master: &Tensor, half: &mut Tensor) -> Result<()> {
     master.copy_into(half.unshared_buffer().expect("it was just made so"), dtype, master.layout())
 }
 
-pub(crate) fn sum_of_squares(gradient: &Tensor) -> Result<f64> {
-    with_float!(gradient, F => Ok(kernel::sum_of_squares(&gradient.values::<F>()?)))
+pub(crate) fn sums_of_squares(gradients: &[Tensor]) -> Result<Vec<f64>> {
+    let on_gpus: Vec<_> = gradients.iter().filter(|gradient| gradient.device() != Device::Cpu).collect();
+    let mut from_gpus = cuda::sums_of_squares(&on_gpus)?.into_iter();
+    let sum = |gradient: &Tensor| match gradient.device() {
+        Device::Cpu => with_float!(gradient, F => Ok(kernel::sum_of_squares(&gradient.values::<F>()?))),
+        _ => Ok(from_gpus.next().expect("a sum for each gradient")),
+    };
+    gradients.iter().map(sum).collect()
 }
 
 pub(crate) fn scale(gradient: &mut Tensor, factor: f64) -> Result<()> {
+    if gradient.device() != Device::Cpu {
+        return cuda::scale(gradient, factor);
+    }
     with_float!(gradient, F => {
         let (values, factor) = (gradient.make_mut::<F>()?, factor as F);
         let scale = |chunk: &mut [F]| chunk.iter_mut().for_each(|value| *value *= factor);

@@ -20,13 +20,14 @@ pub fn clip_grad_norm(model: &impl Module, max_norm: f64) -> Result<f64> {
 
 /// The sum of the squares of each gradient, by name.
 pub(crate) fn squares(params: &Params) -> Result<Vec<(String, f64)>> {
-    let mut squares = Vec::new();
+    let (mut names, mut gradients) = (Vec::new(), Vec::new());
     for (name, param) in params.iter() {
         if let Some(gradient) = param.grad().map_err(|error| error.context(format_args!("parameter `{name}`")))? {
-            squares.push((name.to_owned(), arithmetic::sum_of_squares(&gradient)?));
+            names.push(name.to_owned());
+            gradients.push(gradient);
         }
     }
-    Ok(squares)
+    Ok(names.into_iter().zip(arithmetic::sums_of_squares(&gradients)?).collect())
 }
 
 /// Adds in the order of the names, so that the bits do not depend on how a model is split.

@@ -18,6 +18,7 @@
 
 pub(crate) mod arithmetic;
 pub(crate) mod clip;
+mod cuda;
 mod optimizer;
 mod rule;
 pub(crate) mod state;

@@ -1,6 +1,6 @@
 //! Groups of parameters, and the step that updates all of them or none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::Rule;
 use super::state::State;
@@ -92,6 +92,9 @@ impl Optimizer {
                 ready.push((state, rule, param, gradient));
             }
         }
+        // A GPU reports a bad index only when it is asked, and what followed from one must not reach the weights.
+        let devices: HashSet<_> = ready.iter().map(|(.., gradient)| gradient.device()).collect();
+        devices.into_iter().try_for_each(crate::synchronize)?;
         confirm()?;
         ready.into_iter().try_for_each(|(state, rule, param, gradient)| state.apply(rule, param, &gradient))
     }

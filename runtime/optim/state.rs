@@ -21,7 +21,7 @@ impl State {
     pub(super) fn prepare(&mut self, rule: &Rule, param: &Param) -> Result<()> {
         let (meta, compute) = (param.meta(), param.dtype().compute());
         while self.moments.len() < rule.moments().len() {
-            self.moments.push(arithmetic::zeros(meta.shape(), compute)?);
+            self.moments.push(param.device().scope(|| arithmetic::zeros(meta.shape(), compute))?);
         }
         if compute != meta.dtype() && self.current_master(param).is_none() {
             self.master = Some(param.tensor().copied(compute, Account::State)?);
@@ -70,10 +70,12 @@ impl State {
         }
         let meta = Meta::new(param.meta().shape(), param.dtype().compute());
         let has_master = meta.dtype() != param.dtype() && has("master");
+        let steps = read("steps", &Meta::new(&[], DType::I64))?.item::<i64>()?.cast_unsigned();
+        let mut read = |name: &str| param.device().scope(|| read(name, &meta));
         Ok(Self {
-            steps: read("steps", &Meta::new(&[], DType::I64))?.item::<i64>()?.cast_unsigned(),
-            moments: rule.moments().iter().map(|name| read(name, &meta)).collect::<Result<_>>()?,
-            master: has_master.then(|| read("master", &meta)).transpose()?,
+            steps,
+            moments: rule.moments().iter().map(|name| read(name)).collect::<Result<_>>()?,
+            master: has_master.then(|| read("master")).transpose()?,
             replacements: 0,
         })
     }

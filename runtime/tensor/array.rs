@@ -35,6 +35,7 @@ impl<T: Stored> Array<T> {
 
     /// An array that starts as the elements of a tensor, converted if need be.
     pub fn copy_of(tensor: &Tensor) -> Result<Self> {
+        tensor.ensure_on_host()?;
         let mut array = Self::new(tensor.shape())?;
         tensor.copy_into(&mut array.buffer, T::DTYPE, &array.layout)?;
         Ok(array)
@@ -82,6 +83,7 @@ impl<T: Stored> Deref for Values<T> {
 impl Tensor {
     /// The elements as a row-major slice of `T`, copied only if they are strided or of another type.
     pub fn values<T: Stored>(&self) -> Result<Values<T>> {
+        self.ensure_on_host()?;
         let as_is = self.dtype() == T::DTYPE && self.is_contiguous();
         let tensor = if as_is { self.clone() } else { self.copied(T::DTYPE, Account::Activations)? };
         Ok(Values { tensor, element: PhantomData })
@@ -89,6 +91,7 @@ impl Tensor {
 
     /// The buffer from the first element on, to be indexed by [`Tensor::strides`].
     pub fn strided_values<T: Stored>(&self) -> Result<&[T]> {
+        self.ensure_on_host()?;
         ensure!(self.dtype() == T::DTYPE, DType, "expected {} elements, not {}", T::DTYPE, self.dtype());
         Ok(&self.buffer().as_slice()[self.layout().offset()..])
     }

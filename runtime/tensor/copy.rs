@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 impl Tensor {
     /// A contiguous copy in a buffer of its own.
     pub(crate) fn copied(&self, dtype: DType, account: Account) -> Result<Self> {
-        let mut copy = Self::allocate(self.shape(), dtype, account)?;
+        let mut copy = Self::allocate_on(self.device(), self.shape(), dtype, account)?;
         copy.write(
             self.shape(),
             self.compute_with(dtype),
@@ -34,7 +34,7 @@ impl Tensor {
 
     /// The sum over the dimensions along which `shape` broadcasts to this tensor's.
     pub(crate) fn summed_to(&self, shape: &[usize], dtype: DType) -> Result<Self> {
-        let mut sum = Self::allocate(shape, dtype, Account::Activations)?;
+        let mut sum = Self::allocate_on(self.device(), shape, dtype, Account::Activations)?;
         sum.write(
             self.shape(),
             self.compute_with(dtype),
@@ -77,12 +77,7 @@ impl Tensor {
     /// This tensor as a formula's operand, with one stride for each dimension of the launch.
     pub(crate) fn as_input(&self, strides: Dims) -> Input<'_> {
         self.as_number().map_or_else(
-            || Input::Strided {
-                bytes: self.buffer().as_slice(),
-                dtype: self.dtype(),
-                offset: self.layout().offset(),
-                strides,
-            },
+            || Input::Strided { buffer: self.buffer(), dtype: self.dtype(), offset: self.layout().offset(), strides },
             Input::Constant,
         )
     }
@@ -118,7 +113,6 @@ fn run(
     layout: &Layout,
 ) -> Result<()> {
     let launch = Launch { shape: layout.shape(), reduced: None, compute, scalars: &[], inputs, key };
-    let output =
-        Output { bytes: buffer.as_mut_slice(), dtype, offset: layout.offset(), strides: layout.strides().into() };
+    let output = Output { buffer, dtype, offset: layout.offset(), strides: layout.strides().into() };
     Ok(formula::run(program, &launch, &mut [Some(output)])?)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use opforge_kernels::DType;
+use opforge_kernels::{DType, Device};
 
 use super::Tensor;
 
@@ -12,14 +12,21 @@ const EDGE: usize = 3;
 /// As `Tensor(f32[2, 3])`.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor({:?})", self.meta())
+        match self.device() {
+            Device::Cpu => write!(f, "Tensor({:?})", self.meta()),
+            device => write!(f, "Tensor({:?} on {device})", self.meta()),
+        }
     }
 }
 
 /// The values in nested brackets, without the middle of a long dimension. A precision applies to each float.
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_nested(self, 0, f)
+        // Reading reports a kernel's fault only once, so it must not be lost here.
+        match self.moved(Device::Cpu) {
+            Ok(tensor) => write_nested(&tensor, 0, f),
+            Err(error) => write!(f, "<{error}>"),
+        }
     }
 }
 

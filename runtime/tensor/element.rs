@@ -1,10 +1,11 @@
 //! Moving values between Rust and tensors.
 
+use opforge_kernels::memory::Account;
 use opforge_kernels::{Stored, bf16, f16};
 
-use super::{Array, Tensor};
+use super::{Array, Meta, Tensor};
 use crate::op::{Ints, sizes};
-use crate::{Error, ErrorKind, Result, ensure};
+use crate::{Device, Error, ErrorKind, Result, ensure};
 
 /// A Rust type that a tensor can hold: `f64`, `f32`, [`bf16`], [`f16`](struct@f16), `i64` or `bool`.
 pub trait Element: Copy + sealed::Sealed {}
@@ -38,11 +39,20 @@ elements! {
 }
 
 impl Tensor {
-    /// A tensor of these values in row-major order, with their dtype.
+    /// A tensor of these values in row-major order, with their dtype, on the [current](Device::current) device.
     pub fn from_slice<T: Element>(values: &[T], shape: impl Ints) -> Result<Self> {
         let shape = sizes(&shape.into_ints())?;
         let count = opforge_kernels::layout::checked_numel(&shape)?;
         ensure!(count == values.len(), Shape, "shape {shape:?} holds {count} values, but {} were given", values.len());
+        if let device @ Device::Cuda(_) = Device::current() {
+            let stored: Vec<T::Stored> = values.iter().map(|value| value.store()).collect();
+            return Self::uploaded(
+                bytemuck::cast_slice(&stored),
+                &Meta::new(&shape, T::Stored::DTYPE),
+                device,
+                Account::Activations,
+            );
+        }
         let mut array = Array::<T::Stored>::new(&shape)?;
         array.iter_mut().zip(values).for_each(|(stored, value)| *stored = value.store());
         Ok(array.into_tensor())
@@ -62,7 +72,7 @@ impl Tensor {
             "cannot read {:?} as {asked}; cast it first",
             self.meta()
         );
-        let values = self.values::<T::Stored>()?;
+        let values = self.moved(Device::Cpu)?.values::<T::Stored>()?;
         let mut elements = Vec::new();
         elements.try_reserve_exact(values.len()).map_err(|error| Error::new(ErrorKind::Memory, error))?;
         elements.extend(values.iter().map(|&stored| T::load(stored)));

@@ -3,6 +3,7 @@
 mod array;
 mod bytes;
 mod copy;
+mod device;
 mod display;
 mod element;
 mod meta;
@@ -13,9 +14,10 @@ use std::sync::Arc;
 
 use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
-use opforge_kernels::{DType, Scalar, Stored};
+use opforge_kernels::{DType, Device, Scalar, Stored};
 
 pub use array::{Array, Values};
+pub use device::synchronize;
 pub use element::Element;
 pub use meta::Meta;
 pub(crate) use meta::{axis, position};
@@ -133,10 +135,14 @@ impl Tensor {
         Self::from_parts(Arc::new(buffer), View { layout, dtype, is_number: false }, None)
     }
 
-    /// A contiguous tensor with unspecified values.
+    /// A contiguous tensor with unspecified values, on the current device.
     pub(crate) fn allocate(shape: &[usize], dtype: DType, account: Account) -> Result<Self> {
+        Self::allocate_on(Device::current(), shape, dtype, account)
+    }
+
+    pub(crate) fn allocate_on(device: Device, shape: &[usize], dtype: DType, account: Account) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
-        Ok(Self::from_buffer(Buffer::new(layout.numel() * dtype.size(), account)?, layout, dtype))
+        Ok(Self::from_buffer(Buffer::on(device, layout.numel() * dtype.size(), account)?, layout, dtype))
     }
 
     pub(crate) fn number(value: Scalar) -> Self {
@@ -200,11 +206,17 @@ impl Tensor {
 
     /// The elements for writing, in place if they are unshared and otherwise in a copy that counts as state.
     pub(crate) fn make_mut<T: Stored>(&mut self) -> Result<&mut [T]> {
+        self.ensure_on_host()?;
         ensure!(T::DTYPE == self.dtype(), DType, "expected {} elements, not {}", T::DTYPE, self.dtype());
+        Ok(self.unshare()?.as_mut_slice())
+    }
+
+    /// Its buffer if that is unshared, and otherwise that of a copy that counts as state.
+    pub(crate) fn unshare(&mut self) -> Result<&mut Buffer> {
         if self.unshared_buffer().is_none() {
             *self = self.copied(self.dtype(), Account::State)?.with_edge(self.0.edge.clone());
         }
-        Ok(self.unshared_buffer().expect("a fresh copy is unshared").as_mut_slice())
+        Ok(self.unshared_buffer().expect("a fresh copy is unshared"))
     }
 }
 

@@ -25,7 +25,7 @@ const DOMAINS: [(f64, f64); 4] = [(-3.0, 3.0), (0.2, 0.8), (1.2, 3.0), (-0.8, -0
 /// Valid calls, with every default filled in, and floats that all dtypes can hold exactly.
 pub(super) fn of(op: &'static OpDef) -> Result<Vec<Vec<Value>>> {
     if !op.examples.is_empty() {
-        let context = Context::new(op, Location::caller(), DType::F64);
+        let context = Context::new(op, Location::caller(), DType::F64, crate::Device::current());
         let example = |example: &crate::op::def::Rule| ready(op, example(&context, &Frame::forward(&mut []))?.items());
         return op.examples.iter().map(example).collect();
     }

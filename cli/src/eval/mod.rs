@@ -7,20 +7,26 @@ use std::process::ExitCode;
 
 use opforge::autograd::{Backward, CompositeMode};
 use opforge::memory::retained_bytes;
-use opforge::{Error, ErrorKind, Result, Tensor, ensure, ops};
+use opforge::{Device, Error, ErrorKind, Result, Tensor, ensure, ops};
 use serde_json::{Map, Value as Json, json};
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Example:
   echo '{"op": "exp", "args": {"x": {"dtype": "f32", "shape": [2], "data": [0, 1]}}}' | opforge eval"#)]
-pub struct Args {}
+pub struct Args {
+    /// Where the ops run: cpu, cuda or cuda:N
+    #[arg(long, default_value_t)]
+    device: Device,
+}
 
-pub fn run(_: &Args) -> crate::Outcome {
+pub fn run(args: &Args) -> crate::Outcome {
+    opforge::synchronize(args.device)?;
     let mut out = std::io::stdout().lock();
     for line in std::io::stdin().lock().split(b'\n') {
         let line = line?;
         if !line.trim_ascii().is_empty() {
-            let reply = answer(&line).unwrap_or_else(|error| json!({ "error": error.to_string() }));
+            let reply =
+                args.device.scope(|| answer(&line)).unwrap_or_else(|error| json!({ "error": error.to_string() }));
             writeln!(out, "{reply}")?;
         }
     }

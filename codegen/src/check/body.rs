@@ -18,6 +18,7 @@ pub const BODIES: [&str; 3] = ["formula", "kernel", "invoke"];
 /// Keys that go with only some bodies, and why.
 const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("infer_meta", &["kernel"], "the shapes of its results follow from its body"),
+    ("cuda", &["kernel"], "it runs on a GPU as it is"),
     ("reduce", &["formula"], "only a formula has rows"),
     ("per_row", &["formula"], "only a formula has rows"),
     ("per_column", &["formula"], "only a formula has rows"),
@@ -51,11 +52,8 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: 
     match kind {
         "formula" => formula(op, field, signature).map(Body::Formula),
         "kernel" => {
-            let infer_meta = entry.fields.get("infer_meta").map(|field| function(op, field));
-            Some(Body::Kernel {
-                function: function(op, field)?,
-                infer_meta: infer_meta.map_or(Some(None), |name| name.map(Some))?,
-            })
+            let [cuda, infer_meta] = ["cuda", "infer_meta"].map(|key| optional_function(op, entry.fields.get(key)));
+            Some(Body::Kernel { function: function(op, field)?, cuda: cuda?, infer_meta: infer_meta? })
         }
         _ if field.is_map() => function(op, field).map(Body::InvokeFunction),
         _ => {
@@ -71,6 +69,11 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: 
 pub fn function(op: &Declared, field: &Field) -> Option<String> {
     let name = field.function()?;
     names::function(&name, op.entry.report).map(|()| name.text)
+}
+
+/// As [`function`], for a key that may be absent.
+pub fn optional_function(op: &Declared, field: Option<&Field>) -> Option<Option<String>> {
+    field.map_or(Some(None), |field| function(op, field).map(Some))
 }
 
 /// Starts to lower one of the op's formulas.

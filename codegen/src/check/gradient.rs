@@ -56,6 +56,10 @@ pub fn gradient(
             .help("write the gradient under `composite`, or as a `kernel`")
             .fail(),
     };
+    if let (Some(cuda), None, false) = (fields.get("cuda"), fields.get("kernel"), fields.incomplete) {
+        let draft = cuda.error(Code::WrongForm, "`cuda` goes only with a `kernel`");
+        draft.help("remove it: a formula or a composite rule runs on a GPU as it is");
+    }
     let composite = this.composite(fused.as_ref().is_none_or(Option::is_some), catalog, &unneeded);
     for (name, slot) in &unneeded {
         if let Some((_, span)) = this.reads.iter().find(|(read, _)| read == slot) {
@@ -191,8 +195,10 @@ impl Written<'_> {
             reads[targets.binary_search(&target?).ok()?] = slots;
             Some(())
         }));
-        let function = body::function(self.op, field)?;
-        listed.map(|_| GradientFunction { function, params, reads })
+        let cuda =
+            body::optional_function(self.op, self.entry.fields.get("cuda").filter(|_| field.key.text == "kernel"));
+        let (function, cuda) = (body::function(self.op, field)?, cuda?);
+        listed.map(|_| GradientFunction { function, cuda, params, reads })
     }
 
     /// For each differentiable argument: its index, the `let`s that its gradient needs, and the gradient.

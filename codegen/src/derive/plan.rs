@@ -132,6 +132,11 @@ impl Plan {
 }
 
 impl Stage {
+    /// The values that it writes and has to compute, in order.
+    pub fn results(&self) -> Vec<Id> {
+        self.writes.iter().map(|write| write.0).filter(|&id| self.read_of(id).is_none()).collect()
+    }
+
     /// The position of a node among the reads, if the stage has no need to compute it.
     pub fn read_of(&self, id: Id) -> Option<usize> {
         self.reads.binary_search_by_key(&id, |read| read.0).ok()

@@ -94,6 +94,10 @@ impl Binding {
         }
     }
 
+    pub(super) fn cuda_gradient(op: &Op, gradient: &Gradient, kernel: &GradientFunction) -> Option<Self> {
+        Some(Self { function: kernel.cuda.clone()?, ..Self::gradient(op, gradient, kernel) })
+    }
+
     /// Calls the function with the values of a frame.
     pub(super) fn closure(&self) -> TokenStream {
         let (function, values, finish) =
@@ -149,8 +153,8 @@ fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) ->
 fn bindings_of(op: &Op) -> Vec<Binding> {
     let mut bindings = Vec::new();
     match &op.body {
-        Body::Kernel { function, infer_meta } => {
-            bindings.push(Binding::kernel(op, function));
+        Body::Kernel { function, cuda, infer_meta } => {
+            bindings.extend([function].into_iter().chain(cuda).map(|function| Binding::kernel(op, function)));
             bindings.extend(infer_meta.iter().map(|function| Binding::infer_meta(op, function)));
         }
         Body::InvokeFunction(function) => bindings.push(Binding::invoke(op, function)),
@@ -159,6 +163,7 @@ fn bindings_of(op: &Op) -> Vec<Binding> {
     if let Backward::Written(gradient) = &op.backward {
         if let Some(Fused::Kernel(function)) = &gradient.fused {
             bindings.push(Binding::gradient(op, gradient, function));
+            bindings.extend(Binding::cuda_gradient(op, gradient, function));
         }
         if let Composite::Function(function) = &gradient.composite {
             bindings.push(Binding::gradient(op, gradient, function));

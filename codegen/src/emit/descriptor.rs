@@ -104,10 +104,13 @@ fn body(analysis: &Analysis, items: &mut TokenStream) -> TokenStream {
             quote!(Body::Formula { reduce: #reduce, pass: #pass })
         }
         (Body::Formula(_), None) => unreachable!("the analysis derives every formula"),
-        (Body::Kernel { function, infer_meta }, _) => {
+        (Body::Kernel { function, cuda, infer_meta }, _) => {
             let run = Binding::kernel(op, function).closure();
             let infer_meta = option(infer_meta.as_ref().map(|function| Binding::infer_meta(op, function).closure()));
-            quote!(Body::Kernel { run: #run, infer_meta: #infer_meta })
+            // A view reads no data, so its one kernel serves every device.
+            let cuda = cuda.as_ref().or(matches!(op.cost, Cost::View).then_some(function));
+            let cuda = option(cuda.map(|function| Binding::kernel(op, function).closure()));
+            quote!(Body::Kernel { run: #run, cuda: #cuda, infer_meta: #infer_meta })
         }
         (Body::Invoke(expr), _) => invoke(rule::closure(expr)),
         (Body::InvokeFunction(function), _) => invoke(Binding::invoke(op, function).closure()),
@@ -163,7 +166,8 @@ fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream>
     if let Some(gradient) = written {
         if let Some(Fused::Kernel(function)) = &gradient.fused {
             let kernel = Binding::gradient(op, gradient, function).closure();
-            fused = Some(quote!(Fused::Kernel(#kernel)));
+            let cuda = option(Binding::cuda_gradient(op, gradient, function).map(|binding| binding.closure()));
+            fused = Some(quote!(Fused::Kernel { run: #kernel, cuda: #cuda }));
         }
         match &gradient.composite {
             Composite::Rules { gradients, .. } => {

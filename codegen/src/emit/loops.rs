@@ -7,7 +7,7 @@ use quote::{format_ident, quote};
 
 use super::tokens::{float, ident, index};
 use crate::derive::plan::{Plan, Stage};
-use crate::formula::{Id, Level, Node, Primitive, Ty};
+use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
 use crate::model::{Signature, Slot};
 
 /// Each condition that gets loops of its own doubles the code.
@@ -125,21 +125,8 @@ impl LoopWriter<'_> {
         quote!(let #name = #value;)
     }
 
-    /// Every name ends in its node's number, so none can collide.
-    fn name(&self, id: Id) -> String {
-        let (args, outputs) = (&self.signature.args, &self.signature.outputs);
-        match self.plan.graph[id] {
-            Node::Read { slot: Slot::Arg(arg), .. } => format!("{}_{}", args[arg].name, id.index()),
-            Node::Read { slot: Slot::Output(output), .. } => format!("{}_{}", outputs[output].name, id.index()),
-            Node::Read { slot: Slot::OutputGrad(output), .. } => {
-                format!("{}_grad_{}", outputs[output].name, id.index())
-            }
-            _ => format!("v{}", id.index()),
-        }
-    }
-
     fn slice(&self, id: Id) -> Ident {
-        format_ident!("{}s", self.name(id))
+        format_ident!("{}s", name(self.signature, &self.plan.graph, id))
     }
 
     fn value(&self, id: Id) -> TokenStream {
@@ -150,10 +137,23 @@ impl LoopWriter<'_> {
             }
             Node::Bool(value) => quote!(#value),
             _ => {
-                let name = format_ident!("{}", self.name(id));
+                let name = format_ident!("{}", name(self.signature, &self.plan.graph, id));
                 quote!(#name)
             }
         }
+    }
+}
+
+/// Every name ends in its node's number, so none can collide.
+pub(super) fn name(signature: &Signature, graph: &Graph, id: Id) -> String {
+    let (args, outputs) = (&signature.args, &signature.outputs);
+    match graph[id] {
+        Node::Read { slot: Slot::Arg(arg), .. } => format!("{}_{}", args[arg].name, id.index()),
+        Node::Read { slot: Slot::Output(output), .. } => format!("{}_{}", outputs[output].name, id.index()),
+        Node::Read { slot: Slot::OutputGrad(output), .. } => {
+            format!("{}_grad_{}", outputs[output].name, id.index())
+        }
+        _ => format!("v{}", id.index()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod api;
 mod bindings;
+pub(crate) mod cuda;
 mod descriptor;
 mod docs;
 mod loops;

@@ -21,8 +21,7 @@ pub(super) fn pass(
     items: &mut TokenStream,
 ) -> TokenStream {
     let stages = plan.stages.iter().enumerate().map(|(number, stage)| {
-        let results: Vec<Id> =
-            stage.writes.iter().map(|write| write.0).filter(|&id| stage.read_of(id).is_none()).collect();
+        let results = stage.results();
         let mut code = quote!(None);
         if !results.is_empty() {
             let (name, body) = (format_ident!("{name}{number}"), LoopWriter { signature, plan, stage, results }.body());
@@ -45,9 +44,9 @@ pub(super) fn pass(
     let stages: Vec<_> = stages.collect();
     let inputs = plan.inputs.iter().copied().map(slot);
     let scalars = plan.scalars.iter().map(|&id| scalar_source(signature, &plan.graph[id]));
-    let row_values = index(plan.row_values);
+    let (row_values, cuda) = (index(plan.row_values), super::cuda::stages(signature, plan));
     quote! {
-        Pass { program: Program { stages: &[#(#stages),*], row_values: #row_values }, inputs: &[#(#inputs),*], scalars: &[#(#scalars),*] }
+        Pass { program: Program { stages: &[#(#stages),*], row_values: #row_values, cuda: #cuda }, inputs: &[#(#inputs),*], scalars: &[#(#scalars),*] }
     }
 }
 

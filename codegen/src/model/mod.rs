@@ -73,6 +73,8 @@ pub enum Body {
     Formula(Formula),
     Kernel {
         function: String,
+        /// The function that runs in its place on a GPU.
+        cuda: Option<String>,
         infer_meta: Option<String>,
     },
     Invoke(rule::Expr),
@@ -160,6 +162,8 @@ pub enum Fused {
 #[derive(Clone, Debug)]
 pub struct GradientFunction {
     pub function: String,
+    /// For a kernel, the function that runs in its place on a GPU.
+    pub cuda: Option<String>,
     pub params: Vec<GradientParam>,
     /// For each gradient, the tensors among `params` whose data it reads: those under `reads`, or else all that are
     /// not `no_need_buffer`. Only [`Slot::Arg`] and [`Slot::Output`] appear.

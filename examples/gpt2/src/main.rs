@@ -17,6 +17,10 @@ use options::Options;
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    options.device.scope(|| run(options))
+}
+
+fn run(options: Options) -> Result<()> {
     let (config, init, tokenizer) = choose_model(&options)?;
     let tokens = tokenizer.encode(&match &options.text {
         Some(path) => std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,

@@ -72,7 +72,7 @@ impl Gpt2 {
     pub fn forward(&self, stage: usize, mut x: Tensor) -> Result<Tensor> {
         let Stage { input, h, output } = &self.stages[&stage];
         if let Some(Input { wte, wpe, dropout }) = input {
-            let positions = Tensor::arange(0, x.size(1)?)?;
+            let positions = x.device().scope(|| Tensor::arange(0, x.size(1)?))?;
             x = dropout.forward((wte.forward(x)? + wpe.forward(positions)?)?)?;
         }
         for block in h.values() {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use opforge::DType;
+use opforge::{DType, Device};
 
 /// Trains GPT-2. With no options: a small byte-level model, on a built-in text.
 #[derive(clap::Parser)]
@@ -19,6 +19,9 @@ pub struct Options {
     /// Write a checkpoint at the end
     #[arg(long)]
     pub save: Option<PathBuf>,
+    /// cpu, cuda or cuda:N (a GPU needs the feature `cuda`)
+    #[arg(long, default_value_t)]
+    pub device: Device,
     /// Print a line of JSON for each step, and nothing else
     #[arg(long)]
     pub json: bool,

@@ -23,6 +23,12 @@ pub struct AdamW {
 }
 
 impl AdamW {
+    /// For this step: the first moment's rate, what unbiases the second's root, and the share of a weight that stays.
+    pub fn factors(&self) -> [f64; 3] {
+        let bias = |beta: f64| 1.0 - beta.powf(self.step as f64);
+        [self.lr / bias(self.betas.0), bias(self.betas.1).sqrt().recip(), 1.0 - self.lr * self.weight_decay]
+    }
+
     /// Updates the weights and the two moments, which start as zeros.
     pub fn apply<F: Float>(&self, weights: &mut [F], grads: &[F], first: &mut [F], second: &mut [F]) {
         assert_eq!([grads.len(), first.len(), second.len()], [weights.len(); 3]);
@@ -47,9 +53,8 @@ impl<F: Float> Task<F> for AdamWTask<'_, F> {
 
     #[inline(always)]
     fn run<T: Real<Raw = F>>(self) {
-        let AdamW { lr, betas: (beta1, beta2), eps, weight_decay, step, grad_scale } = *self.options;
-        let bias = |beta: f64| 1.0 - beta.powf(step as f64);
-        let [rate, unbias, kept] = [lr / bias(beta1), bias(beta2).sqrt().recip(), 1.0 - lr * weight_decay].map(T::of);
+        let AdamW { betas: (beta1, beta2), eps, grad_scale, .. } = *self.options;
+        let [rate, unbias, kept] = self.options.factors().map(T::of);
         let [beta1, rest1, beta2, rest2] = [beta1, 1.0 - beta1, beta2, 1.0 - beta2].map(T::of);
         let [eps, grad_scale] = [eps, grad_scale].map(T::of);
         let moments = self.first.iter_mut().zip(self.second);

@@ -13,6 +13,7 @@ macro_rules! passing {
                 code: None,
             }],
             row_values: 0,
+            cuda: "",
         }
     };
 }
@@ -35,6 +36,7 @@ pub static ADD: Program = Program {
         code: Some(Code::integer::<Add>()),
     }],
     row_values: 0,
+    cuda: "DEVICE void stage0(const T*, const T* reads, T* results) { results[0] = reads[0] + reads[1]; }",
 };
 
 struct Add;

@@ -44,8 +44,8 @@ pub(super) fn try_run<T: Compute>(
     for read in stage.reads {
         let Read::Input(index) = *read else { return false };
         reads.push(match &launch.inputs[index] {
-            Input::Strided { bytes, dtype, offset, strides } if fits(*dtype, strides) => {
-                &bytemuck::cast_slice(bytes)[*offset..][..len]
+            Input::Strided { buffer, dtype, offset, strides } if fits(*dtype, strides) => {
+                &buffer.as_slice()[*offset..][..len]
             }
             Input::Strided { .. } => return false,
             input => {
@@ -81,5 +81,5 @@ pub(super) fn try_run<T: Compute>(
 }
 
 fn elements<'a, T: Compute>(output: &'a mut Output, len: usize) -> &'a mut [T] {
-    &mut bytemuck::cast_slice_mut(output.bytes)[output.offset..][..len]
+    &mut output.buffer.as_mut_slice()[output.offset..][..len]
 }

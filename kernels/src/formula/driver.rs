@@ -12,13 +12,16 @@ use super::tiling::{Axes, Tiling, chunks};
 use crate::dtype::convert;
 use crate::layout::contiguous_strides;
 use crate::memory::{Account, Buffer};
-use crate::{DType, Result, parallel, with_stored};
+use crate::{DType, Device, Result, cuda, parallel, with_stored};
 
-/// Runs `program`, skipping the stages that only an absent output needs.
+/// Runs `program` on the device of its operands, skipping the stages that only an absent output needs.
 ///
 /// # Panics
 /// If the operands do not fit the program or their buffers.
 pub fn run(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -> Result<()> {
+    if let Some(device @ Device::Cuda(_)) = outputs.iter().flatten().next().map(|output| output.buffer.device()) {
+        return cuda::gpu(device)?.run(program, launch, outputs);
+    }
     match launch.compute {
         DType::F64 => run_as::<f64>(program, launch, outputs),
         DType::I64 => run_as::<i64>(program, launch, outputs),
@@ -127,10 +130,11 @@ fn targets<'a>(
 ) -> (SmallVec<[Target<'a>; 3]>, SmallVec<[Sum<'a>; 3]>) {
     let (mut targets, mut sums, mut summed) = (SmallVec::new(), SmallVec::new(), 0);
     for (index, output) in outputs.iter_mut().enumerate() {
-        let Some(Output { bytes, dtype, offset, strides }) = output else {
+        let Some(Output { buffer, dtype, offset, strides }) = output else {
             targets.push(Target::Unwanted);
             continue;
         };
+        let bytes = buffer.as_mut_slice::<u8>();
         let writes_it = |stage: &Stage| stage.writes.iter().any(|write| write.sink() == Sink::Output(index));
         let per_element = stages.iter().any(|stage| stage.level == Level::Element && writes_it(stage));
         if axes.extents(strides, per_element).any(|(size, stride)| size != 1 && stride == 0) {

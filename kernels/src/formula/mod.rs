@@ -1,4 +1,4 @@
-//! Runs generated formulas on the CPU.
+//! Runs generated formulas on the CPU, or hands them to a GPU.
 //!
 //! Generated code is only ever a loop over contiguous slices. Broadcasting, strides, half conversion, reductions, the
 //! sums of broadcast gradients and threads are all here, once.

@@ -1,6 +1,7 @@
 //! What one run of a program is given.
 
 use crate::layout::Dims;
+use crate::memory::Buffer;
 use crate::random::Key;
 use crate::{DType, Scalar};
 
@@ -25,7 +26,7 @@ pub enum Input<'a> {
     /// Elements in a buffer.
     Strided {
         /// The whole buffer.
-        bytes: &'a [u8],
+        buffer: &'a Buffer,
         /// The type of its elements.
         dtype: DType,
         /// The position of the first element.
@@ -42,7 +43,7 @@ pub enum Input<'a> {
 /// A tensor that a program writes.
 pub struct Output<'a> {
     /// The whole buffer.
-    pub bytes: &'a mut [u8],
+    pub buffer: &'a mut Buffer,
     /// The type of its elements.
     pub dtype: DType,
     /// The position of the first element.

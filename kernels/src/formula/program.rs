@@ -10,6 +10,8 @@ pub struct Program {
     pub stages: &'static [Stage],
     /// How many values each row hands from one stage to a later one.
     pub row_values: usize,
+    /// The code of stage N as the CUDA function `stageN`.
+    pub cuda: &'static str,
 }
 
 /// One pass.

@@ -283,11 +283,11 @@ impl<'a, T: Compute> Pass<'a, T> {
         match read {
             Read::Row(value) if window.cols.len() == 1 => return &self.row_values[job.row_range(value, tile.len())],
             Read::Input(input) => {
-                if let Input::Strided { bytes, dtype, .. } = job.launch.inputs[input]
+                if let Input::Strided { buffer, dtype, .. } = job.launch.inputs[input]
                     && dtype == T::DTYPE
                     && let Some(range) = grid.as_tile(window)
                 {
-                    return &bytemuck::cast_slice(bytes)[range];
+                    return &buffer.as_slice()[range];
                 }
             }
             _ => {}
@@ -322,8 +322,8 @@ impl<'a, T: Compute> Pass<'a, T> {
 
     fn load_input(&self, input: &Input, grid: &Grid, window: &Window, tile: &mut [T]) {
         match *input {
-            Input::Strided { bytes, dtype, .. } => {
-                with_stored!(dtype, S => grid.gather::<S, T>(window, bytemuck::cast_slice(bytes), tile));
+            Input::Strided { buffer, dtype, .. } => {
+                with_stored!(dtype, S => grid.gather::<S, T>(window, buffer.as_slice(), tile));
             }
             Input::Constant(value) => tile.fill(value.cast()),
             Input::InPlace(output) => {

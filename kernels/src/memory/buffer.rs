@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::ledger::{Account, Charge, Ledger};
 use super::limit::Room;
 use super::pool;
-use crate::{Error, Result};
+use crate::{Device, Error, Result, cuda};
 
 const INLINE_WORDS: usize = 8;
 const CACHE_LINE: usize = 64;
@@ -26,6 +26,11 @@ enum Block {
         words: Vec<u64>,
         start: usize,
     },
+    /// The address is 0 if there are no bytes.
+    Gpu {
+        device: Device,
+        address: u64,
+    },
 }
 
 impl Buffer {
@@ -43,13 +48,42 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// As [`Buffer::new`], on any device.
+    #[inline]
+    pub fn on(device: Device, len: usize, account: Account) -> Result<Self> {
+        if device == Device::Cpu { Self::new(len, account) } else { Self::on_gpu(device, len, account) }
+    }
+
+    /// As [`Buffer::zeroed`], on any device.
+    pub fn zeroed_on(device: Device, len: usize, account: Account) -> Result<Self> {
+        if device == Device::Cpu {
+            return Self::zeroed(len, account);
+        }
+        let buffer = Self::on_gpu(device, len, account)?;
+        if len > 0 {
+            cuda::gpu(device)?.clear(buffer.address(), len)?;
+        }
+        Ok(buffer)
+    }
+
+    fn on_gpu(device: Device, len: usize, account: Account) -> Result<Self> {
+        let (gpu, room) = (cuda::gpu(device)?, room_for(len, account)?);
+        let block = Block::Gpu { device, address: if len == 0 { 0 } else { gpu.allocate(len)? } };
+        Ok(Self::charged(block, len, account, room))
+    }
+
+    fn charged(block: Block, len: usize, account: Account, room: Room) -> Self {
+        let charge = Charge::new(Ledger::current(), account, block.device(), len);
+        Self { block, len, charge: Mutex::new(Some((charge, room))) }
+    }
+
     /// One Rust number on its way into a kernel, which counts as no memory.
     pub fn uncharged(word: u64) -> Self {
         Self { block: Block::Inline([word; INLINE_WORDS]), len: 8, charge: Mutex::new(None) }
     }
 
     fn allocate(len: usize, account: Account) -> Result<(Self, bool)> {
-        let room = if account == Account::Activations { Room::make(len)? } else { Room::default() };
+        let room = room_for(len, account)?;
         let (block, zeroed) = if len <= INLINE_WORDS * 8 {
             (Block::Inline([0; INLINE_WORDS]), true)
         } else {
@@ -59,10 +93,7 @@ impl Buffer {
             let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
             (Block::Heap { words, start }, zeroed)
         };
-        Ok((
-            Self { block, len, charge: Mutex::new(Some((Charge::new(Ledger::current(), account, len), room))) },
-            zeroed,
-        ))
+        Ok((Self::charged(block, len, account, room), zeroed))
     }
 
     /// The bytes that it is charged for, when it is.
@@ -75,11 +106,24 @@ impl Buffer {
         self.len == 0
     }
 
-    /// Its bytes as values of a type whose size divides its length.
+    /// Whose memory it is.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.block.device()
+    }
+
+    /// Where it starts on its GPU. It must be on one.
+    pub fn address(&self) -> u64 {
+        let Block::Gpu { address, .. } = self.block else { unreachable!("a GPU is given only its own buffers") };
+        address
+    }
+
+    /// Its bytes as values of a type whose size divides its length. It must be on the CPU.
     pub fn as_slice<T: Pod>(&self) -> &[T] {
         let words = match &self.block {
             Block::Inline(words) => words,
             Block::Heap { words, start } => &words[*start..],
+            Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
         &bytemuck::cast_slice(words)[..self.len / size_of::<T>()]
     }
@@ -89,6 +133,7 @@ impl Buffer {
         let words = match &mut self.block {
             Block::Inline(words) => words,
             Block::Heap { words, start } => &mut words[*start..],
+            Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
         &mut bytemuck::cast_slice_mut(words)[..self.len / size_of::<T>()]
     }
@@ -109,8 +154,9 @@ impl Buffer {
     /// Has it count as state from now on, in the same ledger.
     pub fn recharge_as_state(&self) {
         let mut charge = self.charge();
-        *charge =
-            charge.take().map(|(old, _)| (Charge::new(old.ledger.clone(), Account::State, self.len), Room::default()));
+        *charge = charge.take().map(|(old, _)| {
+            (Charge::new(old.ledger.clone(), Account::State, self.device(), self.len), Room::default())
+        });
     }
 
     /// Moves an activation's charge to this thread's ledger and limit, as when it arrives from another thread.
@@ -120,7 +166,7 @@ impl Buffer {
             return Ok(());
         }
         let room = Room::make(self.len)?;
-        *self.charge() = Some((Charge::new(Ledger::current(), Account::Activations, self.len), room));
+        *self.charge() = Some((Charge::new(Ledger::current(), Account::Activations, self.device(), self.len), room));
         Ok(())
     }
 
@@ -129,12 +175,23 @@ impl Buffer {
     }
 }
 
+impl Block {
+    #[inline]
+    fn device(&self) -> Device {
+        if let Self::Gpu { device, .. } = *self { device } else { Device::Cpu }
+    }
+}
+
+fn room_for(len: usize, account: Account) -> Result<Room> {
+    if account == Account::Activations { Room::make(len) } else { Ok(Room::default()) }
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Block::Heap { words, .. } = &mut self.block
-            && words.len() >= pool::MIN_WORDS
-        {
-            pool::give_back(std::mem::take(words));
+        match &mut self.block {
+            Block::Heap { words, .. } if words.len() >= pool::MIN_WORDS => pool::give_back(std::mem::take(words)),
+            &mut Block::Gpu { device, address: address @ 1.. } if let Ok(gpu) = cuda::gpu(device) => gpu.free(address),
+            _ => {}
         }
     }
 }

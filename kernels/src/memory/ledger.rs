@@ -1,8 +1,11 @@
 //! Exact counts of live bytes, by scope.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::Device;
 
 /// What a buffer's bytes count as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +25,14 @@ struct Counts {
     parent: Option<Ledger>,
     live: [AtomicUsize; 2],
     peak: AtomicUsize,
+    /// How much of `live` is on each GPU.
+    on_gpus: Mutex<HashMap<Device, usize>>,
+}
+
+impl Counts {
+    fn on_gpus(&self) -> MutexGuard<'_, HashMap<Device, usize>> {
+        self.on_gpus.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 thread_local! {
@@ -56,6 +67,16 @@ impl Ledger {
         self.0.live[account as usize].load(Relaxed)
     }
 
+    /// The bytes alive now on one device, in both accounts.
+    pub fn live_on(&self, device: Device) -> usize {
+        let (gpus, all) = (self.0.on_gpus(), self.live(Account::Activations) + self.live(Account::State));
+        if device == Device::Cpu {
+            all.saturating_sub(gpus.values().sum())
+        } else {
+            gpus.get(&device).copied().unwrap_or(0)
+        }
+    }
+
     /// The most activation bytes that were alive at once.
     pub fn peak(&self) -> usize {
         self.0.peak.load(Relaxed)
@@ -80,18 +101,22 @@ impl Ledger {
 pub(super) struct Charge {
     pub(super) ledger: Ledger,
     pub(super) account: Account,
+    device: Device,
     bytes: usize,
 }
 
 impl Charge {
-    pub(super) fn new(ledger: Ledger, account: Account, bytes: usize) -> Self {
+    pub(super) fn new(ledger: Ledger, account: Account, device: Device, bytes: usize) -> Self {
         for counts in ledger.with_ancestors() {
             let live = counts.live[account as usize].fetch_add(bytes, Relaxed) + bytes;
             if account == Account::Activations && live > counts.peak.load(Relaxed) {
                 counts.peak.fetch_max(live, Relaxed);
             }
+            if device != Device::Cpu {
+                *counts.on_gpus().entry(device).or_default() += bytes;
+            }
         }
-        Self { ledger, account, bytes }
+        Self { ledger, account, device, bytes }
     }
 }
 
@@ -99,6 +124,9 @@ impl Drop for Charge {
     fn drop(&mut self) {
         for counts in self.ledger.with_ancestors() {
             counts.live[self.account as usize].fetch_sub(self.bytes, Relaxed);
+            if self.device != Device::Cpu {
+                *counts.on_gpus().entry(self.device).or_default() -= self.bytes;
+            }
         }
     }
 }

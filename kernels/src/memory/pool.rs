@@ -69,6 +69,7 @@ pub(super) fn give_back(block: Vec<u64>) {
 
 /// Returns to the system the freed buffers that are being kept for reuse.
 pub fn release_cached_memory() {
+    crate::cuda::opened().for_each(|gpu| gpu.release_cached_memory());
     let mut pool = pool();
     pool.shrink_to(0);
     pool.most_used_words = pool.used_words;

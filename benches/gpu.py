@@ -1,0 +1,95 @@
+"""Times opforge's generated kernels against PyTorch, eager and compiled, and against a plain copy."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+Case = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
+
+# Each with the number of whole matrices that its forward pass must read or write.
+CASES: dict[str, tuple[int, Case]] = {
+    "add": (3, lambda x, y, weight, bias, target: x + y),
+    "bias": (2, lambda x, y, weight, bias, target: x + bias),
+    "gelu": (2, lambda x, y, weight, bias, target: F.gelu(x)),
+    "swiglu": (3, lambda x, y, weight, bias, target: F.silu(x) * y),
+    "row_sum": (1, lambda x, y, weight, bias, target: x.sum(1)),
+    "softmax": (2, lambda x, y, weight, bias, target: x.softmax(1)),
+    "rms_norm": (2, lambda x, y, weight, bias, target: F.rms_norm(x, weight.shape, weight, 1e-6)),
+    "layer_norm": (2, lambda x, y, weight, bias, target: F.layer_norm(x, weight.shape, weight, bias)),
+    "cross_entropy": (1, lambda x, y, weight, bias, target: F.cross_entropy(x, target)),
+}
+
+
+def seconds(run: Callable[[], object], repeats: int) -> float:
+    """The median of five rounds, after one that compiles."""
+    rounds = []
+    for _ in range(6):
+        start = time.perf_counter()
+        for _ in range(repeats):
+            run()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        rounds.append((time.perf_counter() - start) / repeats)
+    return statistics.median(rounds[1:])
+
+
+def time_torch(case: Case, inputs: list[Tensor], repeats: int) -> dict[str, float]:
+    run = partial(case, *inputs)
+    with torch.no_grad():
+        seed, forward = torch.ones_like(run()), seconds(run, repeats)
+    both = seconds(lambda: torch.autograd.grad(run(), inputs[:4], seed, allow_unused=True), repeats)
+    return {"forward": forward, "both": both}
+
+
+def time_opforge(args: argparse.Namespace, dtype: str) -> dict[str, dict[str, float]]:
+    command = [args.binary] if args.binary else ["cargo", "bench", "--features", "cuda", "--bench", "gpu", "--"]
+    command += [str(value) for value in (args.device, dtype, args.rows, args.cols, args.repeats)]
+    output = subprocess.run(command, cwd=Path(__file__).parents[1], check=True, stdout=subprocess.PIPE).stdout
+    return {line.pop("case"): line for line in map(json.loads, output.splitlines())}
+
+
+def report(args: argparse.Namespace, dtype: str) -> None:
+    ours, device = time_opforge(args, dtype), args.torch_device or args.device
+    shapes = [(args.rows, args.cols)] * 2 + [(args.cols,)] * 2
+    inputs = [torch.randn(shape, dtype=DTYPES[dtype], device=device, requires_grad=True) for shape in shapes]
+    inputs.append(torch.randint(args.cols, (args.rows,), device=device))
+    copy = seconds(partial(torch.empty_like(inputs[0]).copy_, inputs[0].detach()), args.repeats)
+
+    hardware = torch.cuda.get_device_name() if device.startswith("cuda") else "the CPU"
+    print(f"\n{dtype}[{args.rows}, {args.cols}], with PyTorch {torch.__version__} on {hardware}.", end=" ")
+    print(f"A copy moves {2 * inputs[0].nbytes / copy / 1e9:.0f} GB/s. Times are forward / both ways, in µs.\n")
+    print("| Op | opforge | Eager | torch.compile | opforge's forward, of copy bandwidth |\n" + "| --- " * 5 + "|")
+    for name, (matrices, case) in CASES.items():
+        compiled = torch.compile(case, backend=args.backend, dynamic=False)
+        times = [ours[name], time_torch(case, inputs, args.repeats), time_torch(compiled, inputs, args.repeats)]
+        cells = " | ".join(f"{each['forward'] * 1e6:.0f} / {each['both'] * 1e6:.0f}" for each in times)
+        print(f"| {name} | {cells} | {matrices / 2 * copy / ours[name]['forward']:.0%} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--torch-device", help="where PyTorch runs, if not on --device")
+    parser.add_argument("--backend", default="inductor", help="that of torch.compile")
+    parser.add_argument("--binary", help="benches/gpu.rs, already built")
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
+    parser.add_argument("--rows", type=int, default=16384)
+    parser.add_argument("--cols", type=int, default=4096)
+    parser.add_argument("--repeats", type=int, default=50)
+    args = parser.parse_args()
+    for dtype in args.dtypes:
+        report(args, dtype)
+
+
+if __name__ == "__main__":
+    main()

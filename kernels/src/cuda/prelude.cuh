@@ -1,0 +1,106 @@
+// What every kernel, generated or hand-written, can use. It needs no header, and so no toolkit.
+
+#define DEVICE __device__ __forceinline__
+
+typedef long long i64;
+typedef unsigned long long u64;
+struct bf16 { unsigned short bits; };
+struct f16 { unsigned short bits; };
+
+// ---- Conversions: as Rust's `as`, and to bool by comparing with zero ----
+
+DEVICE double widen(double value) { return value; }
+DEVICE float widen(float value) { return value; }
+DEVICE i64 widen(i64 value) { return value; }
+DEVICE float widen(bool value) { return value; }
+DEVICE float widen(bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
+DEVICE float widen(f16 value) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+    return wide;
+}
+
+template <class From> DEVICE void assign(double& to, From from) { to = double(from); }
+template <class From> DEVICE void assign(float& to, From from) { to = float(from); }
+template <class From> DEVICE void assign(bool& to, From from) { to = from != 0; }
+DEVICE void assign(i64& to, i64 from) { to = from; }
+template <class From> DEVICE void assign(i64& to, From from) {
+    const i64 largest = 0x7fffffffffffffff;
+    to = from != from ? 0 : from >= From(largest) ? largest : from <= -From(largest) ? -largest - 1 : i64(from);
+}
+template <class From> DEVICE void assign(bf16& to, From from) {
+    unsigned bits = __float_as_uint(float(from));
+    to.bits = (from != from ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+DEVICE void assign(f16& to, float from) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(from)); }
+DEVICE void assign(f16& to, double from) { asm("cvt.rn.f16.f64 %0, %1;" : "=h"(to.bits) : "d"(from)); }
+DEVICE void assign(f16& to, i64 from) { assign(to, float(from)); }
+
+template <class To, class From> DEVICE To convert(From from) {
+    To to;
+    assign(to, widen(from));
+    return to;
+}
+
+// ---- Maths that C lacks, or has with another meaning ----
+
+DEVICE double infinity() { return __longlong_as_double(0x7ff0000000000000); }
+DEVICE double not_a_number() { return __longlong_as_double(0x7ff8000000000000); }
+
+template <class N> DEVICE N maximum(N a, N b) { return a > b || a != a ? a : b; }
+template <class N> DEVICE N minimum(N a, N b) { return a < b || a != a ? a : b; }
+template <class N> DEVICE N sign(N a) { return N((a > 0) - (a < 0)); }
+template <class N> DEVICE N magnitude(N a) { return fabs(a); }
+DEVICE i64 magnitude(i64 a) { return a < 0 ? i64(0 - u64(a)) : a; }
+template <class N> DEVICE bool is_inf(N a) { return fabs(a) == N(infinity()); }
+DEVICE bool is_inf(i64) { return false; }
+template <class N> DEVICE bool is_finite(N a) { return a == a && !is_inf(a); }
+template <class N> DEVICE N divide(N a, N b) { return a / b; }
+DEVICE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? i64(0 - u64(a)) : a / b; }
+template <class N> DEVICE N truncated_remainder(N a, N b) { return fmod(a, b); }
+DEVICE i64 truncated_remainder(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
+
+template <class N> DEVICE N floored_remainder(N a, N b) {
+    N rest = truncated_remainder(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+template <class N> DEVICE N sigmoid(N a) {
+    N small = exp(-fabs(a));
+    return (a < 0 ? small : N(1)) / (1 + small);
+}
+
+// ---- Random numbers: the CPU's, bit for bit ----
+
+DEVICE u64 random_bits(u64 key, u64 element) {
+    u64 z = key + element * 0x9e3779b97f4a7c15;
+    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    return z ^ z >> 31;
+}
+
+DEVICE float top_fraction(u64 bits) { return float(unsigned(bits >> 40)) * (1.0f / (1 << 24)); }
+DEVICE float uniform(u64 key, u64 element) { return top_fraction(random_bits(key, element)); }
+
+// ---- Faults: the first one is kept for the host to report ----
+
+struct Flag { u64 op, division; i64 index, size; };
+
+struct Faults {
+    Flag* flag;
+    u64 op;
+
+    DEVICE void report(bool division, i64 index, i64 size) const {
+        if (atomicCAS(&flag->op, 0, op) == 0) flag->division = division, flag->index = index, flag->size = size;
+    }
+
+    // Whether an index may be used. If not, that is reported.
+    DEVICE bool in_range(i64 index, i64 size) const {
+        if (index < 0 || index >= size) report(false, index, size);
+        return index >= 0 && index < size;
+    }
+};
+
+// Deals the numbers below `count` out to the threads of a one-dimensional grid.
+#define FOR_EACH(name, count) \
+    for (i64 name = i64(blockIdx.x) * blockDim.x + threadIdx.x; name < (count); name += i64(gridDim.x) * blockDim.x)

@@ -1,0 +1,76 @@
+//! Where a buffer lies, and where new ones go.
+
+use std::cell::Cell;
+use std::fmt;
+
+/// The processor whose memory holds a tensor, and which runs the ops on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// The host.
+    #[default]
+    Cpu,
+    /// The NVIDIA GPU with this ordinal. Using it takes the feature `cuda`.
+    Cuda(u8),
+}
+
+thread_local! {
+    static CURRENT: Cell<Device> = const { Cell::new(Device::Cpu) };
+}
+
+impl Device {
+    /// Where this thread puts the tensors that it makes from nothing: the CPU, outside any [`Device::scope`].
+    #[inline]
+    pub fn current() -> Self {
+        CURRENT.get()
+    }
+
+    /// Runs `body` with this as the thread's current device, so that new tensors and parameters are made on it.
+    pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Device);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+        let _restore = Restore(CURRENT.replace(self));
+        body()
+    }
+}
+
+/// As `cpu` or `cuda:0`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+/// Reads `cpu`, `cuda` or `cuda:N`.
+impl std::str::FromStr for Device {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => Ok(Self::Cuda(ordinal)),
+            _ => Err(format!("`{name}` is not a device: expected cpu, cuda or cuda:N")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_round_trip() {
+        for device in [Device::Cpu, Device::Cuda(0), Device::Cuda(7)] {
+            assert_eq!(device.to_string().parse(), Ok(device));
+        }
+        assert!(["gpu", "cuda:", "cuda:-1", "cuda:256"].iter().all(|name| name.parse::<Device>().is_err()));
+    }
+}

@@ -1,0 +1,13 @@
+// Random tensors, with the CPU's numbers.
+
+extern "C" __global__ void normal(S* out, i64 count, u64 key) {
+    FOR_EACH(i, count) {
+        u64 bits = random_bits(key, i);
+        double radius = sqrt(-2 * log(1 - double(top_fraction(bits))));
+        out[i] = convert<S>(radius * cos(6.283185307179586 * top_fraction(bits << 24)));
+    }
+}
+
+extern "C" __global__ void integers(i64* out, i64 count, u64 key, i64 low, i64 high) {
+    FOR_EACH(i, count) out[i] = i64(low + __umul64hi(random_bits(key, i), u64(high) - u64(low)));
+}

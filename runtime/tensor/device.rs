@@ -1,0 +1,72 @@
+//! Moving tensors between devices.
+
+use opforge_kernels::cuda;
+use opforge_kernels::layout::Layout;
+use opforge_kernels::memory::{Account, Buffer};
+
+use super::Tensor;
+use crate::{Device, Meta, Result, ensure, ops};
+
+/// Waits until a device has done all the work that it was given, as a benchmark must.
+///
+/// # Errors
+/// If the device cannot be used, or if a kernel has met a bad index that no read has reported yet.
+pub fn synchronize(device: Device) -> Result<()> {
+    if device == Device::Cpu { Ok(()) } else { Ok(cuda::gpu(device)?.synchronize()?) }
+}
+
+impl Tensor {
+    /// Where its elements lie.
+    pub fn device(&self) -> Device {
+        self.buffer().device()
+    }
+
+    /// The same values on a device, copied only if they are elsewhere. The gradient flows back the other way.
+    #[track_caller]
+    pub fn to_device(&self, device: Device) -> Result<Self> {
+        if self.device() == device { Ok(self.clone()) } else { ops::transfer_to(self, device) }
+    }
+
+    /// As [`Tensor::to_device`], but no graph records it.
+    pub(crate) fn moved(&self, device: Device) -> Result<Self> {
+        if self.device() == device {
+            return Ok(self.clone());
+        }
+        if !self.is_contiguous() {
+            return self.copied(self.dtype(), Account::Activations)?.moved(device);
+        }
+        let (start, len) = (self.layout().offset() * self.dtype().size(), self.numel() * self.dtype().size());
+        if self.device() == Device::Cpu {
+            return Self::uploaded(
+                &self.buffer().as_slice()[start..][..len],
+                &self.meta(),
+                device,
+                Account::Activations,
+            );
+        }
+        let mut host = Buffer::new(len, Account::Activations)?;
+        cuda::gpu(self.device())?.download(self.address(), host.as_mut_slice())?;
+        Self::from_buffer(host, Layout::contiguous(self.shape())?, self.dtype()).moved(device)
+    }
+
+    /// A tensor on a GPU with these row-major elements.
+    pub(crate) fn uploaded(bytes: &[u8], meta: &Meta, device: Device, account: Account) -> Result<Self> {
+        let tensor = Self::allocate_on(device, meta.shape(), meta.dtype(), account)?;
+        if !bytes.is_empty() {
+            cuda::gpu(device)?.upload(tensor.address(), bytes)?;
+        }
+        Ok(tensor)
+    }
+
+    /// Where its first element lies on its GPU.
+    pub(crate) fn address(&self) -> u64 {
+        self.buffer().address() + (self.layout().offset() * self.dtype().size()) as u64
+    }
+
+    /// Guards a way to the elements as a slice.
+    pub(crate) fn ensure_on_host(&self) -> Result<()> {
+        let device = self.device();
+        ensure!(device == Device::Cpu, Device, "the host cannot read a tensor on {device} in place; use to_device");
+        Ok(())
+    }
+}

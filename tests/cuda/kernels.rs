@@ -1,0 +1,110 @@
+//! The hand-written standard ops against the CPU.
+
+use opforge::DType::{BF16, F16, F32, F64, I64};
+use opforge::Tensor;
+use opforge::ops::{
+    self, Conv2dOptions, LinearOptions, MaxPool2dOptions, ScaledDotProductAttentionOptions, SortOptions,
+};
+
+use crate::harness::{compare, indices, on_gpu, random};
+
+#[test]
+fn matrix_products_take_any_layout() {
+    on_gpu(|| {
+        let pairs: [[&[usize]; 2]; 9] = [
+            [&[3, 4], &[4, 5]],
+            [&[4], &[4]],
+            [&[1, 4], &[4, 1]],
+            [&[3, 1], &[1, 5]],
+            [&[2, 3, 4], &[4]],
+            [&[4], &[2, 4, 5]],
+            [&[2, 1, 3, 4], &[3, 4, 5]],
+            [&[3, 0], &[0, 5]],
+            [&[70_000, 1, 2], &[70_000, 2, 1]],
+        ];
+        for [left, right] in pairs {
+            compare([&random(left, F32), &random(right, F32)], |[x, y]| x.matmul(y));
+        }
+        let x = random(&[2, 6, 6], F32);
+        compare([&x], |[x]| x.transpose(1, 2)?.matmul(x.narrow(2, 1, 3)?));
+        compare([&x], |[x]| x.permute([2, 1, 0])?.matmul(x.select(1, 0)?.narrow(0, 0, 1)?.expand([2, 6])?));
+        compare([&indices(9, &[2, 3, 4]), &indices(9, &[4, 2])], |[x, y]| x.matmul(y));
+        for dtype in [F64, F32, F16, BF16] {
+            let inputs = [&random(&[2, 3, 8], dtype), &random(&[5, 8], dtype), &random(&[5], dtype)];
+            compare(inputs, |[x, weight, bias]| ops::linear_with(x, weight, LinearOptions::new().bias(bias)));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn attention_falls_back_on_its_composite_rule() {
+    on_gpu(|| {
+        let [query, key, value] = [(); 3].map(|()| random(&[2, 2, 5, 4], F32));
+        compare([&query, &key, &value], |[query, key, value]| {
+            ops::scaled_dot_product_attention_with(
+                query,
+                key,
+                value,
+                ScaledDotProductAttentionOptions::new().is_causal(true),
+            )
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn indices_read_and_add() {
+    on_gpu(|| {
+        compare([&indices(10, &[4, 30]), &random(&[10, 7], F32)], |[tokens, table]| tokens.embedding(table));
+        let x = random(&[4, 5, 6], F32);
+        compare([&x, &indices(5, &[9])], |[x, index]| x.index_select(1, index));
+        compare([&x, &indices(5, &[3, 8, 4])], |[x, index]| x.gather(1, index));
+        compare([&x, &indices(5, &[3, 4, 4]), &x], |[x, index, source]| x.scatter_add(1, index, source));
+        Ok(())
+    });
+}
+
+#[test]
+fn elements_are_moved_about() {
+    on_gpu(|| {
+        let x = random(&[3, 4, 5], F32);
+        compare([&x], |[x]| ops::cat([x.flip([0, 2])?, x.tril()?, x.triu()?])?.pad([1, -1, 2, 0]));
+        Ok(())
+    });
+}
+
+#[test]
+fn scans_and_sorts_match() {
+    on_gpu(|| {
+        let x = random(&[3, 9, 4], F32);
+        compare([&x], |[x]| x.cumsum(1));
+        compare([&x], |[x]| x.cumprod(1));
+        compare([&x], |[x]| x.prod(1));
+        let ties = indices(6, &[3, 301]).cast(F32)?;
+        let ties = ties.masked_fill(ties.eq(2)?, f64::NAN)?;
+        for descending in [false, true] {
+            compare([&ties], |[x]| ops::sort_with(x, SortOptions::new().descending(descending))?.1.cast(I64));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn convolution_and_pooling_match() {
+    on_gpu(|| {
+        let x = random(&[2, 4, 9, 8], F32);
+        compare([&x, &random(&[6, 2, 3, 2], F32), &random(&[6], F32)], |[x, weight, bias]| {
+            ops::conv2d_with(
+                x,
+                weight,
+                Conv2dOptions::new().bias(bias).stride([2, 1]).padding([1]).dilation([1, 2]).groups(2),
+            )
+        });
+        compare([&x], |[x]| {
+            ops::max_pool2d_with(x, [3], MaxPool2dOptions::new().stride([2]).padding([1]).ceil_mode(true))
+        });
+        compare([&x], |[x]| Tensor::avg_pool2d(&x, [2, 3]));
+        Ok(())
+    });
+}

@@ -1,0 +1,11 @@
+//! The CUDA backend, on a stand-in for a GPU that needs only g++. With `OPFORGE_TEST_GPU=1`, on the real one.
+#![cfg(target_os = "linux")]
+
+mod failures;
+mod formulas;
+mod harness;
+mod kernels;
+mod memory;
+mod nvrtc;
+mod training;
+mod user_ops;

@@ -1,0 +1,60 @@
+//! Compiles the kernels with the real NVRTC, which needs no GPU. `scripts/nvrtc.sh` runs these tests.
+
+use std::{fs, thread};
+
+use opforge::DType;
+use opforge::kernel::CudaSource;
+use opforge::ops::OPS;
+
+/// Compiles one formula op in every `every`, and returns how many kernels that made.
+fn compile_formulas(dtype: DType, wide: bool, architecture: &str, every: usize) -> usize {
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let share = |first| {
+        let cubins = OPS.all().step_by(every).skip(first).step_by(threads).flat_map(|op| {
+            op.cubins(dtype, wide, architecture).unwrap_or_else(|error| panic!("{op:?} for {dtype}: {error}"))
+        });
+        cubins.inspect(|cubin| assert!(cubin.starts_with(b"\x7fELF"))).count()
+    };
+    let count = thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
+        workers.into_iter().map(|worker| worker.join().unwrap()).sum()
+    });
+    println!("{architecture} {dtype}{}: {count} formula kernels", if wide { ", 64-bit positions" } else { "" });
+    count
+}
+
+/// Each file, if it serves this dtype.
+fn compile_hand_written(dtype: DType, architecture: &str) {
+    for folder in ["ops/cuda", "optim"] {
+        for entry in fs::read_dir(format!("{}/runtime/{folder}", env!("CARGO_MANIFEST_DIR"))).into_iter().flatten() {
+            let path = entry.unwrap().path();
+            if path.extension() == Some("cu".as_ref()) && (folder != "optim" || dtype.is_float() && dtype.size() > 2) {
+                let source = CudaSource::new(fs::read_to_string(&path).unwrap().leak());
+                source.check(dtype, architecture).unwrap_or_else(|error| panic!("{path:?} for {dtype}: {error}"));
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn sample() {
+    assert!(compile_formulas(DType::F32, false, "sm_80", 1) > 150);
+    compile_hand_written(DType::F32, "sm_80");
+    for (dtype, wide) in [(DType::BF16, false), (DType::F16, true), (DType::F64, false), (DType::I64, true)] {
+        assert!(compile_formulas(dtype, wide, "sm_90", if dtype.is_float() { 17 } else { 5 }) > 0);
+    }
+    compile_hand_written(DType::F16, "sm_90");
+}
+
+#[test]
+#[ignore = "needs NVRTC, and is slow"]
+fn full() {
+    for architecture in ["sm_80", "sm_90"] {
+        for &dtype in DType::ALL {
+            assert!(compile_formulas(dtype, false, architecture, 1) > 0);
+            assert!(compile_formulas(dtype, true, architecture, 1) > 0);
+            compile_hand_written(dtype, architecture);
+        }
+    }
+}
