@@ -164,6 +164,21 @@ impl Isa {
     }
 }
 
+/// Runs plain loops with the vectors of [`Isa::current`]. The closure must be marked `#[inline(always)]`.
+#[inline]
+pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+    struct Body<B>(B);
+    impl<R, B: FnOnce() -> R> Task<f32> for Body<B> {
+        type Output = R;
+
+        #[inline(always)]
+        fn run<T: Real<Raw = f32>>(self) -> R {
+            self.0()
+        }
+    }
+    f32::dispatch(Body(body))
+}
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
 fn run_avx512<K: Task<f32>>(task: K) -> K::Output {

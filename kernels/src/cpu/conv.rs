@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::window::{Plane, add_strided, read_strided};
+use super::window::{Plane, add_strided, copy_strided};
 use crate::gemm::{self, Matrix, MatrixMut, Write, ranges};
-use crate::isa::Float;
+use crate::isa::{Float, vectorised};
 use crate::parallel;
 
 /// The rows of patches that are unfolded at a time.
@@ -173,18 +173,35 @@ impl Conv {
         }
         for (row, patches) in rows.clone().zip(buffer.chunks_exact_mut(cols.len())) {
             let (channel, tap) = self.locate(row);
+            if self.plane.is_shift() {
+                let (run, first) = self.plane.joined_run(tap, cols.clone());
+                patches[..run.start].fill(F::ZERO);
+                patches[run.end..].fill(F::ZERO);
+                copy_strided(&mut patches[run], &x[channel + first..], 1);
+                self.plane.clear_sides(tap, cols.start, patches);
+                continue;
+            }
             patches.fill(F::ZERO);
             self.plane.for_each_run(tap, cols.clone(), |run, first| {
-                read_strided(patches[run].iter_mut(), &x[channel + first..], across.stride, |to, from| *to = from);
+                copy_strided(&mut patches[run], &x[channel + first..], across.stride);
             });
         }
         Matrix::new(buffer, rows.len(), cols.len())
     }
 
     /// Adds a tile of patches to the inputs that they stand for.
-    fn fold<F: Float>(&self, x: &mut [F], rows: Range<usize>, cols: Range<usize>, tile: &[F]) {
-        for (row, patches) in rows.zip(tile.chunks_exact(cols.len())) {
+    fn fold<F: Float>(&self, x: &mut [F], rows: Range<usize>, cols: Range<usize>, tile: &mut [F]) {
+        for (row, patches) in rows.zip(tile.chunks_exact_mut(cols.len())) {
             let (channel, tap) = self.locate(row);
+            if self.plane.is_shift() {
+                let (run, first) = self.plane.joined_run(tap, cols.clone());
+                self.plane.clear_sides(tap, cols.start, patches);
+                vectorised(
+                    #[inline(always)]
+                    || add_strided(&mut x[channel + first..], 1, patches[run].iter().copied()),
+                );
+                continue;
+            }
             self.plane.for_each_run(tap, cols.clone(), |run, first| {
                 add_strided(&mut x[channel + first..], self.plane.across.stride, patches[run].iter().copied());
             });
@@ -204,6 +221,8 @@ mod tests {
             (2, 3, 2, 4, window(9, 2, 2, 3, 2), window(40, 4, 3, 1, 3)),
             (9, 1, 2, 3, window(30, 12, 1, 0, 1), window(28, 12, 2, 5, 1)),
             (2, 2, 140, 3, window(5, 1, 1, 0, 1), window(70, 1, 1, 0, 1)),
+            (1, 1, 30, 2, window(23, 4, 1, 5, 2), window(17, 3, 1, 4, 4)),
+            (1, 1, 2, 2, window(1, 5, 1, 2, 1), window(2, 7, 1, 3, 1)),
             (0, 1, 2, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
             (2, 1, 0, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
         ];

@@ -1,44 +1,63 @@
 //! Pooling over row-major planes, none of which is empty.
 
-use super::runs_per_task;
-use super::window::{Plane, Window, add_strided, read_strided};
-use crate::isa::Float;
+use super::window::{Plane, Window, add_strided, copy_strided};
+use super::{Arithmetic, runs_per_task};
+use crate::gemm::ranges;
+use crate::isa::{Float, vectorised};
 use crate::math::select;
 use crate::parallel;
 
-/// Runs `run` on each output plane with its input plane and the useful taps, in tasks of a few planes.
+/// The outputs that take in a tap together, in one long loop.
+const TILE: usize = 1024;
+
+/// Runs `run` on each output plane, with its input plane and the taps that read something, in row-major order.
 fn for_each_plane<T: Send, F: Sync>(
     outputs: impl Iterator<Item = T>,
-    inputs: &[F],
-    input_len: usize,
+    inputs: std::slice::Chunks<F>,
     plane: &Plane,
-    run: impl Fn(T, &[F], &[Vec<usize>; 2]) + Sync,
+    run: impl Fn(T, &[F], &[[usize; 2]]) + Sync,
 ) {
-    let mut planes: Vec<_> = outputs.zip(inputs.chunks(input_len)).map(Some).collect();
-    let (work, taps) = (plane.outputs().saturating_mul(plane.taps()), plane.useful_taps());
+    let mut planes: Vec<_> = outputs.zip(inputs).map(Some).collect();
+    let [rows, cols] = plane.useful_taps();
+    let taps: Vec<_> = rows.iter().flat_map(|&row| cols.iter().map(move |&col| [row, col])).collect();
+    let work = plane.outputs().saturating_mul(taps.len());
     parallel::for_each(work.saturating_mul(planes.len()), planes.chunks_mut(runs_per_task(work)), |planes| {
         planes.iter_mut().filter_map(Option::take).for_each(|(output, input)| run(output, input, &taps));
     });
 }
 
 /// Writes the largest value of each window, and its position in its plane. The first of equals wins, and so does NaN.
-pub fn max<T>(out: &mut [T], positions: &mut [i64], x: &[T], plane: &Plane)
-where
-    T: Copy + PartialOrd + Send + Sync,
-{
-    let (outputs, stride) =
-        (out.chunks_mut(plane.outputs()).zip(positions.chunks_mut(plane.outputs())), plane.across.stride);
-    for_each_plane(outputs, x, plane.inputs(), plane, |(out, positions), x, taps| {
+pub fn max<T: Arithmetic>(out: &mut [T], positions: &mut [i64], x: &[T], plane: &Plane) {
+    let outputs = out.chunks_mut(plane.outputs()).zip(positions.chunks_mut(plane.outputs()));
+    for_each_plane(outputs, x.chunks(plane.inputs()), plane, |(out, positions), x, taps| {
+        let (mut values, mut sources) = ([T::zeroed(); TILE], [0; TILE]);
         positions.fill(-1);
-        plane.for_each_tap_run(taps, |run, first| {
-            let items = out[run.clone()].iter_mut().zip(&mut positions[run]).enumerate();
-            read_strided(items, &x[first..], stride, |(at, (best, position)), value| {
-                let wins = (*position < 0) | (value > *best) | value.partial_cmp(&value).is_none();
-                *best = select(wins, value, *best);
-                *position = select(wins, (first + at * stride) as i64, *position);
+        for (tile, &tap) in ranges(out.len(), TILE).flat_map(|tile| std::iter::repeat(tile).zip(taps)) {
+            sources[..tile.len()].fill(-1);
+            plane.for_each_run(tap, tile.clone(), |run, first| {
+                copy_strided(&mut values[run.clone()], &x[first..], plane.across.stride);
+                for (at, source) in sources[run].iter_mut().enumerate() {
+                    *source = (first + at * plane.across.stride) as i64;
+                }
             });
-        });
+            keep_larger(&mut out[tile.clone()], &mut positions[tile], &values, &sources);
+        }
     });
+}
+
+/// A negative position marks a value that is not there.
+fn keep_larger<T: Arithmetic>(best: &mut [T], positions: &mut [i64], values: &[T], sources: &[i64]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for ((best, position), (&value, &source)) in best.iter_mut().zip(positions).zip(values.iter().zip(sources))
+            {
+                #[allow(clippy::eq_op, reason = "true for NaN")]
+                let wins = (source >= 0) & ((*position < 0) | (value > *best) | (value != value));
+                (*best, *position) = (select(wins, value, *best), select(wins, source, *position));
+            }
+        },
+    );
 }
 
 /// The mean of each window, with taps next to each other.
@@ -54,11 +73,15 @@ impl Average {
     /// Writes the mean of each window. `scratch` has the size of one output plane.
     pub fn forward<F: Float>(&self, out: &mut [F], x: &[F], scratch: &mut [F]) {
         let (plane, counts) = (&self.plane, self.counts(scratch));
-        for_each_plane(out.chunks_mut(plane.outputs()), x, plane.inputs(), plane, |out, x, taps| {
+        for_each_plane(out.chunks_mut(plane.outputs()), x.chunks(plane.inputs()), plane, |out, x, taps| {
             out.fill(F::ZERO);
-            plane.for_each_tap_run(taps, |run, first| {
-                read_strided(out[run].iter_mut(), &x[first..], plane.across.stride, |sum, value| *sum += value);
-            });
+            for &tap in taps {
+                plane.for_each_run(tap, 0..out.len(), |run, first| {
+                    for (at, sum) in out[run].iter_mut().enumerate() {
+                        *sum += x[first + at * plane.across.stride];
+                    }
+                });
+            }
             out.iter_mut().zip(counts).for_each(|(sum, &count)| *sum = *sum / count);
         });
     }
@@ -66,19 +89,16 @@ impl Average {
     /// The transpose of [`Average::forward`]: shares each output's gradient among the inputs of its window.
     pub fn spread<F: Float>(&self, x_grad: &mut [F], out_grad: &[F], scratch: &mut [F]) {
         let (plane, counts) = (&self.plane, self.counts(scratch));
-        for_each_plane(
-            x_grad.chunks_mut(plane.inputs()),
-            out_grad,
-            plane.outputs(),
-            plane,
-            |x_grad, out_grad, taps| {
-                x_grad.fill(F::ZERO);
-                plane.for_each_tap_run(taps, |run, first| {
+        let out_grads = out_grad.chunks(plane.outputs());
+        for_each_plane(x_grad.chunks_mut(plane.inputs()), out_grads, plane, |x_grad, out_grad, taps| {
+            x_grad.fill(F::ZERO);
+            for &tap in taps {
+                plane.for_each_run(tap, 0..out_grad.len(), |run, first| {
                     let shares = out_grad[run.clone()].iter().zip(&counts[run]).map(|(&grad, &count)| grad / count);
                     add_strided(&mut x_grad[first..], plane.across.stride, shares);
                 });
-            },
-        );
+            }
+        });
     }
 
     fn counts<'a, F: Float>(&self, counts: &'a mut [F]) -> &'a [F] {
@@ -105,7 +125,7 @@ mod tests {
     #[test]
     fn the_first_largest_value_wins() {
         for across in [window(31, 3, 1, 1, 2), window(31, 2, 2, 0, 1), window(31, 4, 3, 2, 1)] {
-            let plane = Plane { down: window(30, 3, 2, 1, 1), across };
+            let plane = Plane { down: window(90, 3, 2, 1, 1), across };
             let x: Vec<_> = normal::<f32>(0, PLANES * plane.inputs()).iter().map(|value| value.round() - 9.0).collect();
             let (mut out, mut positions) = (vec![0.0; PLANES * plane.outputs()], vec![0; PLANES * plane.outputs()]);
             max(&mut out, &mut positions, &x, &plane);

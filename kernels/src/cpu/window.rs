@@ -85,6 +85,32 @@ impl Plane {
         }
     }
 
+    /// Whether the outputs lie as the inputs do, so that each tap reads the plane shifted by a constant.
+    pub(super) fn is_shift(&self) -> bool {
+        (self.down.stride, self.across.stride, self.across.output) == (1, 1, self.across.input)
+    }
+
+    /// For a [shift](Plane::is_shift), the runs of [`Plane::for_each_run`] as one, with the gaps between them.
+    pub(super) fn joined_run(&self, tap: [usize; 2], outputs: Range<usize>) -> (Range<usize>, usize) {
+        let (rows, cols, width) = (self.down.outputs_of(tap[0]), self.across.outputs_of(tap[1]), self.across.output);
+        let (corner, end) = (rows.start * width + cols.start, rows.end.saturating_sub(1) * width + cols.end);
+        let (start, end) = (corner.max(outputs.start), end.min(outputs.end));
+        if rows.is_empty() || cols.is_empty() || start >= end {
+            return (0..0, 0);
+        }
+        let first = self.down.position(rows.start, tap[0]) * width + self.across.position(cols.start, tap[1]);
+        (start - outputs.start..end - outputs.start, first + (start - corner))
+    }
+
+    /// Of values for the outputs from `start` on, clears those for which a tap reads the padding at either side.
+    pub(super) fn clear_sides<T: Default>(&self, tap: [usize; 2], start: usize, values: &mut [T]) {
+        let (cols, width) = (self.across.outputs_of(tap[1]), self.across.output);
+        for col in (0..cols.start).chain(cols.end..width) {
+            let column = values.iter_mut().skip((col + width - start % width) % width).step_by(width);
+            column.for_each(|value| *value = T::default());
+        }
+    }
+
     /// The taps, down and across, that read the input for some output. A kernel may be far larger than its input.
     pub(super) fn useful_taps(&self) -> [Vec<usize>; 2] {
         [self.down, self.across].map(|window| {
@@ -95,31 +121,20 @@ impl Plane {
             taps
         })
     }
-
-    /// As [`Plane::for_each_run`], for all outputs and each of `taps` in row-major order.
-    #[inline(always)]
-    pub(super) fn for_each_tap_run(&self, taps: &[Vec<usize>; 2], mut visit: impl FnMut(Range<usize>, usize)) {
-        for &row in &taps[0] {
-            for &col in &taps[1] {
-                self.for_each_run([row, col], 0..self.outputs(), &mut visit);
-            }
-        }
-    }
 }
 
-/// Calls `visit` with each of `items` and every `stride`-th of `inputs`. The usual strides get loops of their own, which
-/// vectorise.
+/// Fills `target` with every `stride`-th of `inputs`. The usual strides get loops of their own, which vectorise.
 #[inline(always)]
-pub(super) fn read_strided<I, T: Copy>(
-    items: impl Iterator<Item = I>,
-    inputs: &[T],
-    stride: usize,
-    mut visit: impl FnMut(I, T),
-) {
-    match stride {
-        1 => items.zip(inputs).for_each(|(item, &input)| visit(item, input)),
-        2 => items.enumerate().for_each(|(at, item)| visit(item, inputs[2 * at])),
-        _ => items.zip(inputs.iter().step_by(stride)).for_each(|(item, &input)| visit(item, input)),
+pub(super) fn copy_strided<T: Copy>(target: &mut [T], inputs: &[T], stride: usize) {
+    match (stride, target) {
+        (1, target) => target.copy_from_slice(&inputs[..target.len()]),
+        (2, [most @ .., last]) => {
+            *last = inputs[2 * most.len()];
+            for (to, pair) in most.iter_mut().zip(inputs.as_chunks::<2>().0) {
+                *to = pair[0];
+            }
+        }
+        (_, target) => target.iter_mut().zip(inputs.iter().step_by(stride)).for_each(|(to, &from)| *to = from),
     }
 }
 
