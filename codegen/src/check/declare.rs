@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::names;
-use crate::diagnostic::{Code, Report};
+use crate::diagnostic::{Code, Report, all};
 use crate::limits;
 use crate::model::{Arg, DType, DTypeClasses, Literal, Output, OutputDType, Placement, Signature, TensorRole, Type};
 use crate::parse::signature::{self, Param};
@@ -42,7 +42,7 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
         }
     };
     let (args, outputs) = (args?, outputs?);
-    report.unless_errors(|| Some(distinct_names(outputs.iter().chain(&args), entry)))?;
+    distinct_names(outputs.iter().chain(&args), entry)?;
 
     let mut op = Declared {
         entry,
@@ -71,7 +71,7 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
 /// The value of `output`: one text, or a YAML list of them.
 pub fn outputs(field: &Field, report: &Report) -> Option<Vec<Param>> {
     let parse = |item: &Field| signature::outputs(item.text("outputs such as `Tensor(out)`")?, report);
-    let outputs = crate::diagnostic::all(field.items().iter().map(parse))?.concat();
+    let outputs = all(field.items().iter().map(parse))?.concat();
     if outputs.is_empty() || outputs.len() > limits::LIST_ITEMS {
         return field.error(Code::Limit, format_args!("an op has from 1 to {} outputs", limits::LIST_ITEMS)).fail();
     }
@@ -88,19 +88,17 @@ pub fn output(param: Param) -> Output {
     Output { name: param.name.text, list: param.ty == Type::Tensors, intermediate: false, dtype: OutputDType::Shared }
 }
 
-pub fn distinct_names<'p>(params: impl Iterator<Item = &'p Param>, entry: &Entry) {
+pub fn distinct_names<'p>(params: impl Iterator<Item = &'p Param>, entry: &Entry) -> Option<()> {
     let mut seen = HashMap::new();
-    for Param { name, .. } in params {
-        if let (Some(()), Some(first)) = (names::identifier(name, entry.report), seen.insert(&name.text, name.span)) {
-            let label = if first == entry.name.span {
-                "this op's output is called `out` by default"
-            } else {
-                "also declared here"
-            };
-            let draft = entry.report.add(Code::DuplicateName, name.span, format_args!("`{name}` is declared twice"));
-            draft.also(first, label).help("rename one of them");
-        }
-    }
+    let check = |Param { name, .. }: &'p Param| {
+        names::identifier(name, entry.report)?;
+        let Some(first) = seen.insert(&name.text, name.span) else { return Some(()) };
+        let label =
+            if first == entry.name.span { "this op's output is called `out` by default" } else { "also declared here" };
+        let draft = entry.report.add(Code::DuplicateName, name.span, format_args!("`{name}` is declared twice"));
+        draft.also(first, label).help("rename one of them").fail()
+    };
+    all(params.map(check)).map(drop)
 }
 
 impl Declared<'_> {

@@ -1,6 +1,6 @@
 //! Pairs ops with their gradients: `backward` and `forward` must name each other.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::diagnostic::{Code, Report};
 use crate::parse::signature::{self, Header};
@@ -44,8 +44,28 @@ impl<'a> Claim<'a> {
     }
 }
 
-/// One link for each op. With `incomplete`, a name that is not found is not reported.
-pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], incomplete: bool, report: &Report) -> Vec<Link<'a>> {
+/// The entries whose links may dangle because of a mistake that has been reported.
+pub struct Excuses {
+    /// Some definitions were unreadable.
+    all: bool,
+    /// The partners of entries that repeat a name, as a copy does that was not renamed.
+    partners: HashSet<String>,
+}
+
+impl Excuses {
+    pub fn new(all: bool, repeated_ops: &[&Entry], repeated_gradients: &[&Entry]) -> Self {
+        let backward = repeated_ops.iter().filter_map(|op| op.fields.get("backward")?.name());
+        let forward = repeated_gradients.iter().filter_map(|entry| Some(Claim::new(entry).forward?.name));
+        Self { all, partners: backward.chain(forward).map(|name| name.text).collect() }
+    }
+
+    fn cover(&self, entry: &Name) -> bool {
+        self.all || self.partners.contains(&entry.text)
+    }
+}
+
+/// One link for each op.
+pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], excuses: &Excuses, report: &Report) -> Vec<Link<'a>> {
     let by_name: HashMap<&str, &Claim> = claims.iter().map(|claim| (claim.entry.name.text.as_str(), claim)).collect();
     let claimant: HashMap<&str, &Name> = claims
         .iter()
@@ -53,13 +73,14 @@ pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], incomplete: bool
         .collect();
     let keys: Vec<Option<Option<Name>>> = ops.iter().map(|op| op.fields.get("backward").map(Field::name)).collect();
     let key_of: HashMap<&str, &Option<Option<Name>>> = ops.iter().map(|op| op.name.text.as_str()).zip(&keys).collect();
-    let named: HashMap<&str, ()> = keys.iter().flatten().flatten().map(|name| (name.text.as_str(), ())).collect();
+    let named: HashSet<&str> = keys.iter().flatten().flatten().map(|name| name.text.as_str()).collect();
 
     // An entry that some op names is judged from that op's side, below.
-    for claim in claims.iter().filter(|claim| !named.contains_key(claim.entry.name.text.as_str())) {
+    for claim in claims.iter().filter(|claim| !named.contains(claim.entry.name.text.as_str())) {
         let (name, Some(Header { name: forward, .. })) = (&claim.entry.name, &claim.forward) else { continue };
         match key_of.get(forward.text.as_str()) {
-            None if !incomplete => {
+            _ if excuses.cover(name) => {}
+            None => {
                 let draft = report.add(Code::WrongForward, forward.span, format_args!("there is no op `{forward}`"));
                 draft.suggest(&forward.text, key_of.keys());
             }
@@ -86,7 +107,7 @@ pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], incomplete: bool
         };
         match by_name.get(name.text.as_str()) {
             _ if op.fields.get("invoke").is_some() => {}
-            None if incomplete => {}
+            None if excuses.cover(&op.name) => {}
             None => {
                 let mut draft = report.add(
                     Code::UnknownBackward,

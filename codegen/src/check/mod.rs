@@ -26,10 +26,10 @@ use crate::standard::Standard;
 
 /// The ops that have no mistakes.
 pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Library {
-    let ops = distinct(&entries.ops);
-    let claims: Vec<_> = distinct(&entries.gradients).into_iter().map(links::Claim::new).collect();
-    let incomplete = entries.incomplete || ops.len() < entries.ops.len() || claims.len() < entries.gradients.len();
-    let links = links::link(&ops, &claims, incomplete, report);
+    let ((ops, repeated_ops), (gradients, repeated_gradients)) = (distinct(&entries.ops), distinct(&entries.gradients));
+    let claims: Vec<_> = gradients.into_iter().map(links::Claim::new).collect();
+    let excuses = links::Excuses::new(entries.incomplete, &repeated_ops, &repeated_gradients);
+    let links = links::link(&ops, &claims, &excuses, report);
 
     let declared: Vec<_> = ops.iter().map(|entry| declare::declare(entry)).collect();
     names::collisions(declared.iter().flatten(), report);
@@ -37,7 +37,7 @@ pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Libra
         .iter()
         .zip(&declared)
         .map(|(entry, op)| (entry.name.text.as_str(), (op.as_ref().map(|op| &op.signature), entry.name.span)));
-    let catalog = rule::Catalog { local: local.collect(), standard, incomplete };
+    let catalog = rule::Catalog { local: local.collect(), standard, incomplete: entries.incomplete };
 
     let mut library = Library::default();
     let (mut calls, mut functions) = (Vec::new(), names::Functions::default());
@@ -57,8 +57,8 @@ pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Libra
     library
 }
 
-/// The first entry of each name.
-fn distinct<'a>(entries: &'a [Entry<'a>]) -> Vec<&'a Entry<'a>> {
+/// The first entry of each name, and the others.
+fn distinct<'a>(entries: &'a [Entry<'a>]) -> (Vec<&'a Entry<'a>>, Vec<&'a Entry<'a>>) {
     let mut first = HashMap::new();
     let is_first = |entry: &&'a Entry| {
         let earlier: &Entry = first.entry(&entry.name.text).or_insert(*entry);
@@ -68,5 +68,5 @@ fn distinct<'a>(entries: &'a [Entry<'a>]) -> Vec<&'a Entry<'a>> {
         }
         std::ptr::eq(earlier, *entry)
     };
-    entries.iter().filter(is_first).collect()
+    entries.iter().partition(is_first)
 }

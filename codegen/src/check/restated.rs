@@ -81,7 +81,7 @@ pub fn slot(op: &Declared, signature: &Signature, name: &Name) -> Option<Slot> {
 /// The entry's `args`, each with what it stands for.
 pub fn args(op: &Declared, signature: &Signature, entry: &Entry, field: &Field) -> Option<Vec<(Name, Slot)>> {
     let params = signature::args(field.text("arguments in brackets")?, entry.report)?;
-    entry.report.unless_errors(|| Some(declare::distinct_names(params.iter(), entry)))?;
+    declare::distinct_names(params.iter(), entry)?;
     all(params.into_iter().map(|param| {
         let slot = slot(op, signature, &param.name)?;
         if agrees(signature, slot, &param) {

@@ -6,4 +6,4 @@ pub mod print;
 
 pub(crate) use crate::check::gradient_template;
 pub use graph::{Graph, Id, Level, Node, Reduction, Ty};
-pub use primitive::{Primitive, PrimitiveInfo};
+pub use primitive::Primitive;

@@ -139,7 +139,7 @@ impl<'a> Loader<'a> {
             let event = self.next()?;
             if event.0.is_node() {
                 items.push(self.node(event, depth + 1)?);
-            } else if matches!(style, StructureStyle::Flow { .. }) {
+            } else if matches!(style, StructureStyle::Flow) {
                 *span = span.to(event.1);
                 return Some((!traps::split_at_comma(&items, self.report)).then_some(items));
             } else {

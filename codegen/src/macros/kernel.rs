@@ -8,7 +8,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
-use syn::spanned::Spanned;
+
 use syn::{Error, FnArg, ItemFn, LitStr, Path, Signature, Token};
 
 use crate::diagnostic::{Code, nearest};
@@ -80,10 +80,10 @@ fn bind(entry: &str, expected: &Signature, module: &TokenStream, actual: &Signat
     let names: Vec<_> = (0..expected.inputs.len()).map(|index| format_ident!("__{index}")).collect();
     let body = match compare(expected, actual) {
         Ok(()) => quote_spanned!(name.span()=> #name(#(#names),*)),
-        Err(error) => {
+        Err((culprit, error)) => {
             let message =
                 format!("[{}]: {error}\n{entry} expects: fn {name}{}", Code::KernelSignature.id(), describe(expected));
-            Error::new(error.span(), message).into_compile_error()
+            Error::new_spanned(culprit, message).into_compile_error()
         }
     };
     let result = &expected.output;
@@ -104,38 +104,39 @@ fn params(signature: &Signature) -> impl Iterator<Item = (TokenStream, TokenStre
     })
 }
 
-fn compare(expected: &Signature, actual: &Signature) -> syn::Result<()> {
+/// The first difference: the tokens to blame, and what is wrong with them.
+fn compare(expected: &Signature, actual: &Signature) -> Result<(), (TokenStream, String)> {
     let (mut wanted, mut given) = (params(expected), params(actual));
     loop {
         let ((name, ty), (own_name, own_ty)) = match (wanted.next(), given.next()) {
             (Some(wanted), Some(given)) => (wanted, given),
             (Some((name, _)), None) => {
-                return Err(Error::new(actual.ident.span(), format!("the parameter `{}` is missing", bare(&name))));
+                return Err((actual.ident.to_token_stream(), format!("the parameter `{}` is missing", bare(&name))));
             }
             (None, Some((name, _))) => {
-                return Err(Error::new(name.span(), format!("the parameter `{name}` is not in the YAML")));
+                return Err((name.clone(), format!("the parameter `{name}` is not in the YAML")));
             }
             (None, None) => break,
         };
         // Names are compared as well, since two tensors in the wrong order would compile.
         let any_name = name.to_string().starts_with("__") || bare(&own_name).is_empty();
         if !any_name && bare(&name) != bare(&own_name) {
-            return Err(Error::new(own_name.span(), format!("expected the parameter `{}` here", bare(&name))));
+            return Err((own_name, format!("expected the parameter `{}` here", bare(&name))));
         }
         let (ty, own) = (spelling(ty), spelling(own_ty.clone()));
         if ty != own {
             let why =
                 if ty.contains("Meta") && own.contains("Tensor") { ", because its data is not available" } else { "" };
-            return Err(Error::new(own_ty.span(), format!("`{}` must be `{ty}`{why}", bare(&name))));
+            return Err((own_ty, format!("`{}` must be `{ty}`{why}", bare(&name))));
         }
     }
     let [result, own] =
         [expected, actual].map(|signature| spelling(signature.output.to_token_stream()).replace(", Error>", ">"));
-    let span = if own.is_empty() { actual.ident.span() } else { actual.output.span() };
+    let culprit = if own.is_empty() { actual.ident.to_token_stream() } else { actual.output.to_token_stream() };
     if result == own {
         Ok(())
     } else {
-        Err(Error::new(span, format!("the result must be `{}`", result.trim_start_matches("->"))))
+        Err((culprit, format!("the result must be `{}`", result.trim_start_matches("->"))))
     }
 }
 

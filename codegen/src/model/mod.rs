@@ -127,6 +127,7 @@ pub enum Keepdim {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each op")]
 pub enum Backward {
     /// No gradient flows: `backward: none`, or no float goes in and comes out.
     None,

@@ -22,6 +22,7 @@ pub struct Arg {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "`DType` is the name everywhere else")]
 pub enum Type {
     Tensor,
     Tensors,

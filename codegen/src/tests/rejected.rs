@@ -74,6 +74,17 @@ fn the_traps_of_yaml_get_their_fix() {
 }
 
 #[test]
+fn a_copy_that_was_not_renamed_is_one_error_and_hides_no_other() {
+    let text = "
+- {op: f, args: (Tensor x), formula: -x, backward: auto}
+- {op: f, args: (Tensor x), formula: x, backward: g_grad}
+- {backward_op: g_grad, forward: g, formula: out_grad}
+- {op: h, args: (Tensor x), formula: x, backward: nothing}
+- {op: k, args: (Tensor x), invoke: nothing(x)}";
+    assert_eq!(messages(text).into_iter().map(|message| message.0).collect::<Vec<_>>(), ["E106", "E202", "E309"]);
+}
+
+#[test]
 fn an_unreadable_file_is_not_blamed_on_the_other() {
     let ops = crate::Source::new("ops.yaml", "- {op: f, args: (Tensor x), formula: x, backward: f_grad}");
     let backward = crate::Source::new("backward.yaml", "- backward_op: f_grad\n forward: f\n");

@@ -1,6 +1,6 @@
 //! The functions of the formula language: the primitives, and those that are lowered to several nodes.
 
-use super::{Lowering, Rows};
+use super::{Draws, Lowering, Rows};
 use crate::diagnostic::{Code, all, count};
 use crate::formula::{Id, Level, Node, Primitive, Reduction, Ty};
 use crate::limits;
@@ -168,23 +168,18 @@ impl Lowering<'_> {
     }
 
     fn uniform(&mut self, function: &Name) -> Option<Node> {
-        if !self.in_gradient {
-            self.needs_floats("`uniform`", function.span)?;
-            self.draws += 1;
-            return Some(Node::Uniform(self.draws - 1));
+        match self.draws {
+            Draws::Forward(drawn) => {
+                self.draws = Draws::Forward(drawn + 1);
+                self.needs_floats("`uniform`", function.span).map(|()| Node::Uniform(drawn))
+            }
+            Draws::Gradient(Some(draw)) => Some(Node::Uniform(draw)),
+            Draws::Gradient(None) => {
+                let message = "in a gradient, `uniform()` needs a forward formula with exactly one draw";
+                let draft = self.report.add(Code::Unsupported, function.span, message);
+                draft.help("use `backward: auto`, which repeats every draw").fail()
+            }
         }
-        if self.draws == u32::MAX {
-            return self
-                .report
-                .add(
-                    Code::Unsupported,
-                    function.span,
-                    "in a gradient, `uniform()` needs a forward formula with exactly one draw",
-                )
-                .help("use `backward: auto`, which repeats every draw")
-                .fail();
-        }
-        Some(Node::Uniform(self.draws))
     }
 
     /// The optional argument that `function` is called on.

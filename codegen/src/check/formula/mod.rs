@@ -34,6 +34,15 @@ pub enum Rows {
     Undeclared,
 }
 
+/// What `uniform()` means.
+#[derive(Clone, Copy)]
+enum Draws {
+    /// A new draw, after this many.
+    Forward(u32),
+    /// The forward formula's draw, if it has exactly one.
+    Gradient(Option<u32>),
+}
+
 pub struct Lowering<'a> {
     pub graph: Graph,
     /// Each place where the data of an argument, output or gradient is read.
@@ -47,8 +56,7 @@ pub struct Lowering<'a> {
     /// The optionals whose unguarded read has been reported.
     unguarded: HashSet<Slot>,
     reductions: HashSet<Id>,
-    draws: u32,
-    in_gradient: bool,
+    draws: Draws,
 }
 
 impl<'a> Lowering<'a> {
@@ -83,8 +91,7 @@ impl<'a> Lowering<'a> {
             integers,
             unguarded: HashSet::new(),
             reductions: HashSet::new(),
-            draws: 0,
-            in_gradient: false,
+            draws: Draws::Forward(0),
         }
     }
 
@@ -94,9 +101,8 @@ impl<'a> Lowering<'a> {
             Node::Uniform(draw) => Some(draw),
             _ => None,
         });
-        // Here `draws` is the one draw that `uniform()` names, and otherwise out of range.
-        self.draws = if let [only] = draws.collect::<Vec<_>>()[..] { only } else { u32::MAX };
-        (self.graph, self.integers, self.in_gradient) = (graph, None, true);
+        self.draws = Draws::Gradient(if let [only] = draws.collect::<Vec<_>>()[..] { Some(only) } else { None });
+        (self.graph, self.integers) = (graph, None);
         for (name, slot) in super::scope::gradient_slots(signature) {
             if let Slot::Output(index) | Slot::OutputGrad(index) = slot {
                 let least = if self.rows == Rows::Declared { Level::Row } else { Level::Element };
@@ -305,7 +311,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// One of [`PrimitiveInfo::gradients`](crate::formula::PrimitiveInfo::gradients) as a graph, in which `a` and `b` read
+/// One of a primitive's `gradients` as a graph, in which `a` and `b` read
 /// arguments 0 and 1, `out` reads output 0, and `g` its gradient.
 pub fn gradient_template(text: &'static str) -> (Rc<Graph>, Id) {
     thread_local!(static CACHE: RefCell<HashMap<&'static str, (Rc<Graph>, Id)>> = RefCell::default());
