@@ -5,6 +5,7 @@ mod definitions;
 mod eval;
 mod expand;
 mod explain;
+mod reference;
 
 use std::process::ExitCode;
 
@@ -20,6 +21,8 @@ enum Command {
     Explain(explain::Args),
     /// Show the code that is generated for an op
     Expand(expand::Args),
+    /// Print a Markdown reference of the standard ops, or of your own
+    Reference(reference::Args),
     /// Run standard ops by name: one JSON request a line in, one reply a line out
     Eval(eval::Args),
 }
@@ -29,6 +32,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Expand(args) => expand::run(&args),
+        Command::Reference(args) => reference::run(&args),
         Command::Eval(args) => eval::run(&args),
     };
     result.unwrap_or_else(|error| {

@@ -89,3 +89,10 @@ fn standard_ops_need_no_files() {
     let (_, code, _) = opforge("", &["expand", "mul"]);
     assert!(code.contains("pub fn mul(") && code.contains("impl Loop for Backward"), "{code}");
 }
+
+#[test]
+fn the_op_reference_is_up_to_date() {
+    let (status, page, _) = opforge("", &["reference"]);
+    let committed = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/ops.md")).unwrap();
+    assert!(status == 0 && page == committed, "run: cargo run -p opforge-cli -- reference > docs/ops.md");
+}

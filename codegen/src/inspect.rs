@@ -42,6 +42,11 @@ impl Checked {
         Ok(emit::cuda::listing(&Analysis::new(self.find(op)?)))
     }
 
+    /// A Markdown page about all the ops.
+    pub fn reference(&self) -> String {
+        crate::reference::page(&self.library)
+    }
+
     /// The whole generated file.
     pub fn rust(&self) -> String {
         crate::format(emit::rust(&self.library, self.target))

@@ -24,6 +24,7 @@ mod load;
 pub mod macros;
 mod model;
 mod parse;
+mod reference;
 mod retention;
 mod source;
 mod standard;

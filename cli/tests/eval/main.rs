@@ -1,0 +1,72 @@
+//! `opforge eval`, and through it the standard ops against results from PyTorch.
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+fn replies(requests: &[u8]) -> Vec<Value> {
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(requests).and_then(|()| input.rewind()).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_opforge")).arg("eval").stdin(input).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Whether `actual` has all that `expected` has. An absent gradient stands for zeros.
+fn agrees(actual: &Value, expected: &Value) -> bool {
+    match (actual, expected) {
+        (Value::Null, Value::Object(tensor)) => tensor["data"].as_array().unwrap().iter().all(|value| value == 0.0),
+        (_, Value::Object(fields)) => fields.iter().all(|(key, field)| agrees(&actual[key], field)),
+        (Value::Array(own), Value::Array(items)) => {
+            own.len() == items.len() && own.iter().zip(items).all(|(a, e)| agrees(a, e))
+        }
+        _ => match (actual.as_f64(), expected.as_f64()) {
+            (Some(actual), Some(expected)) => (actual - expected).abs() <= 1e-9 * (1.0 + expected.abs()),
+            _ => actual == expected,
+        },
+    }
+}
+
+#[test]
+fn results_and_two_derivatives_match_pytorch() {
+    let cases: Vec<Value> =
+        include_str!("pytorch.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    // Asking for a second derivative takes the composite rule, so each case runs without that too.
+    let first_order = |case: &Value| {
+        let mut case = case.clone();
+        case["request"].as_object_mut().unwrap().remove("tangents");
+        case["expected"].as_object_mut().unwrap().remove("hvp");
+        case
+    };
+    let cases: Vec<_> = cases.iter().flat_map(|case| [first_order(case), case.clone()]).collect();
+    let replies = replies(cases.iter().map(|case| format!("{}\n", case["request"])).collect::<String>().as_bytes());
+    assert_eq!(replies.len(), cases.len());
+    for (case, reply) in cases.iter().zip(&replies) {
+        assert!(agrees(reply, &case["expected"]), "{case}\ngave {reply}");
+    }
+}
+
+#[test]
+fn a_bad_request_gets_an_error_and_the_next_is_served() {
+    let x = json!({ "dtype": "f32", "shape": [2], "data": [1, "-inf"] });
+    let bad = [
+        (b"{\"op\": \xff".to_vec(), "bad request"),
+        (b"[".repeat(10_000), "bad request"),
+        (json!({ "args": {} }).to_string().into(), "no `op`"),
+        (json!({ "op": "nag" }).to_string().into(), "no op named `nag`"),
+        (json!({ "op": "neg", "arg": {} }).to_string().into(), "unknown key `arg`"),
+        (
+            json!({ "op": "neg", "args": { "x": { "dtype": "f32", "shape": [3], "data": [1] } } }).to_string().into(),
+            "neg: x: shape [3] holds 3",
+        ),
+        (json!({ "op": "neg", "args": { "x": x }, "cotangents": [] }).to_string().into(), "a list of 1"),
+    ];
+    let good = json!({ "op": "neg", "args": { "x": x } }).to_string().into_bytes();
+    let lines: Vec<_> = bad.iter().map(|(line, _)| line.clone()).chain([good]).collect();
+    let replies = replies(&lines.join(&b'\n'));
+    for ((_, cause), reply) in bad.iter().zip(&replies) {
+        assert!(reply["error"].as_str().unwrap().contains(cause), "{reply} lacks {cause}");
+    }
+    assert_eq!(replies[bad.len()]["outputs"][0]["data"], json!([-1.0, "inf"]));
+}

@@ -1,0 +1,113 @@
+//! The op reference: a Markdown page made from checked definitions.
+
+use std::collections::BTreeSet;
+
+use crate::formula::print::slot_name;
+use crate::model::rule::{Callee, Expr};
+use crate::model::{Backward, Body, Composite, Fused, Library, Op, Slot};
+use crate::retention::Analysis;
+
+/// A section for each public op, by name, then one for each private helper.
+pub(crate) fn page(library: &Library) -> String {
+    let mut ops: Vec<&Op> = library.ops.iter().collect();
+    ops.sort_by_key(|op| (op.private, &op.name));
+    let (public, private) = ops.split_at(ops.partition_point(|op| !op.private));
+    let index: Vec<_> = public.iter().map(|op| link(&op.name)).collect();
+    let mut parts = vec![
+        "# Op reference".to_owned(),
+        "`opforge reference` makes this page from the YAML. `opforge explain OP` shows a derived gradient.".to_owned(),
+        "A `dim` counts from the end if it is negative, and a 0-d tensor accepts 0 and -1 unless its op needs a dimension. \
+         The tensors of a formula broadcast. An op with a composite rule has gradients of every order."
+            .to_owned(),
+        index.join(" "),
+        "## Ops".to_owned(),
+    ];
+    parts.extend(public.iter().map(|op| section(op)));
+    if !private.is_empty() {
+        parts.push("## Helpers\n\nThese are private: only the ops above call them.".to_owned());
+        parts.extend(private.iter().map(|op| section(op)));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+fn link(name: &str) -> String {
+    format!("[{name}](#{})", name.to_lowercase())
+}
+
+fn section(op: &Op) -> String {
+    let classes = [(op.dtypes.float, "floats"), (op.dtypes.int, "i64"), (op.dtypes.bool, "bool")];
+    let dtypes: Vec<_> = classes.iter().filter(|class| class.0).map(|class| class.1).collect();
+    let takes_tensors = op.signature.args.iter().any(|arg| arg.ty.is_tensor());
+    let mut facts = Vec::from_iter(takes_tensors.then(|| format!("Dtypes: {}", dtypes.join(", "))));
+    facts.push(match &op.body {
+        Body::Formula(_) => "Forward: a fused formula".to_owned(),
+        Body::Kernel { .. } => "Forward: a kernel".to_owned(),
+        Body::InvokeFunction(_) => "Forward and gradient: through other ops".to_owned(),
+        Body::Invoke(rule) => {
+            let mut callees = BTreeSet::new();
+            collect_callees(rule, &mut callees);
+            format!("Forward and gradient: through {}", Vec::from_iter(callees).join(", "))
+        }
+    });
+    facts.extend(gradient(op));
+    let facts: Vec<_> = facts.iter().map(|fact| format!("- {fact}")).collect();
+    let parts = [
+        format!("### {}", op.name),
+        format!("`{}{}`", op.name, op.signature),
+        op.doc.trim().to_owned(),
+        facts.join("\n"),
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn gradient(op: &Op) -> Vec<String> {
+    let analysis = Analysis::new(op);
+    let (fused, has_rule) = match &op.backward {
+        Backward::Through => return Vec::new(),
+        Backward::None => return vec!["Gradient: none".to_owned()],
+        Backward::Auto => ("a fused formula, derived", true),
+        Backward::Written(gradient) => {
+            let fused = match gradient.fused {
+                Some(Fused::Formula { .. }) => "a fused formula, written",
+                Some(Fused::Kernel(_)) => "a kernel",
+                None => return vec!["Gradient: a composite rule".to_owned(), retained(&analysis)],
+            };
+            (
+                fused,
+                analysis.composite.is_some()
+                    || matches!(gradient.composite, Composite::Rules { .. } | Composite::Function(_)),
+            )
+        }
+    };
+    vec![
+        format!("Gradient: {fused}, {} composite rule", if has_rule { "and a" } else { "but no" }),
+        retained(&analysis),
+    ]
+}
+
+fn retained(analysis: &Analysis) -> String {
+    let signature = &analysis.op.signature;
+    let name = |slot| format!("`{}`", slot_name(signature, slot));
+    let parts = signature.differentiable_args().enumerate().map(|(index, arg)| {
+        let kept: Vec<_> = analysis.retained(index).into_iter().map(name).collect();
+        format!("for {}, {}", name(Slot::Arg(arg)), if kept.is_empty() { "nothing".to_owned() } else { kept.join(" ") })
+    });
+    format!("Retains: {}", parts.collect::<Vec<_>>().join("; "))
+}
+
+fn collect_callees(expr: &Expr, callees: &mut BTreeSet<String>) {
+    let parts: Vec<&Expr> = match expr {
+        Expr::Call { callee, args } => {
+            callees.insert(match callee {
+                Callee::Local(name) => link(name),
+                Callee::Standard(name) => format!("`{name}`"),
+            });
+            args.iter().flatten().collect()
+        }
+        Expr::List(items) | Expr::Builtin { args: items, .. } => items.iter().collect(),
+        Expr::Block { lets, value } => lets.iter().map(|(_, bound)| bound).chain([&**value]).collect(),
+        Expr::If { condition, then, otherwise } => vec![condition, then, otherwise],
+        Expr::Literal(_) | Expr::None | Expr::Slot(_) | Expr::Local(_) => Vec::new(),
+    };
+    parts.into_iter().for_each(|part| collect_callees(part, callees));
+}

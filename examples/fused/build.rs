@@ -1,0 +1,5 @@
+//! Generates the ops.
+
+fn main() {
+    opforge_codegen::build("ops.yaml", "backward.yaml");
+}
