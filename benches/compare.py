@@ -130,7 +130,9 @@ def compare_recompute(rounds: int, plot: Path | None) -> None:
     for name, own in runs.items():
         baseline = runs["PyTorch" if name in peers else "no recompute"]
         ratio = statistics.median(a["seconds"] / b["seconds"] for a, b in zip(own, baseline, strict=True))
-        resident = f"{worker.run(f'blocks:768 {settings[name]} cold')['resident'] / MIB:.0f}" if name in settings else ""
+        resident = (
+            f"{worker.run(f'blocks:768 {settings[name]} cold')['resident'] / MIB:.0f}" if name in settings else ""
+        )
         rows.append([name, f"{peaks[name] / MIB:.0f}", resident, spread(own), f"{ratio:.3f}"])
     print_table(["12 blocks", "Peak, MiB", "Resident growth, MiB", "Step, ms", "Time against none"], rows)
     if plot:

@@ -132,3 +132,10 @@ pub mod __private {
         pub use crate::{DType, Meta, Result, Tensor};
     }
 }
+
+/// The Rust in the manual runs as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/memory.md")]
+struct Manual;
