@@ -1260,7 +1260,8 @@
   backward: triu_grad
 
 - op: pad
-  doc: Surrounds `x` with `value`. `pad` has a count before and after each dimension, from the last. A negative one crops.
+  doc: >
+    Surrounds `x` with `value`. `pad` has a count before and after each dimension, from the last. A negative one crops.
   args: (Tensor x, int[] pad, float value = 0.0)
   dtypes: float, int, bool
   infer_meta: pad_meta
@@ -1399,8 +1400,8 @@
 
 - op: recurrence
   doc: >
-    `out[i] = terms[i] + factors[i] * out[i - 1]` along `dim`, or with `reverse` its transpose,
-    `out[i] = terms[i] + factors[i + 1] * out[i + 1]`. It differentiates a running product without dividing.
+    `out[i] = terms[i] + factors[i] * out[i - 1]` along `dim`, or with `reverse` its transpose, `out[i] = terms[i] +
+    factors[i + 1] * out[i + 1]`. It differentiates a running product without dividing.
   args: (Tensor factors, Tensor terms, int dim, bool reverse)
   private: true
   kernel: recurrence
@@ -1500,9 +1501,9 @@
 - op: scaled_dot_product_attention
   doc: >
     `softmax(scale * query key^T + attn_mask) value` over the last two dimensions, where the others broadcast. It keeps
-    no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true where a query
-    may see a key, and a float mask is added. With `is_causal`, query `i` also sees no key after key `i`. A query that
-    sees no key gets zeros.
+    no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true where a
+    query may see a key, and a float mask is added. With `is_causal`, query `i` also sees no key after key `i`. A query
+    that sees no key gets zeros.
   args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal = false, float? scale)
   output: Tensor(out), Tensor(log_sum_exp)
   intermediate: log_sum_exp
@@ -1552,7 +1553,9 @@
     let dim = if interleaved { -1 } else { -2 };
     let pairs = if interleaved { [half, 2] } else { [half[..-1], 2, half[-1]] };
     let parts = split(reshape(x, pairs), [1, 1], dim);
-    let (first, second) = rotate(reshape(parts[0], half), reshape(parts[1], half), expand(cos, half), expand(sin, half));
+    let a = reshape(parts[0], half);
+    let b = reshape(parts[1], half);
+    let (first, second) = rotate(a, b, expand(cos, half), expand(sin, half));
     reshape(stack([first, second], dim), x.shape)
   examples:
     - rotary_embedding(randn([2, 3, 4], f64), randn([3, 2], f64), randn([3, 2], f64))
@@ -1572,8 +1575,11 @@
 # ---- Convolution and pooling -----------------------------------------------------------------------------------------
 
 - op: conv1d
-  doc: As `conv2d`, for an `x` of `[batch, channels, length]` and a `weight` of `[out channels, channels / groups, size]`.
-  args: (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] dilation = {1}, int groups = 1)
+  doc: >
+    As `conv2d`, for an `x` of `[batch, channels, length]` and a `weight` of `[out channels, channels / groups, size]`.
+  args: >
+    (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
+    int[] dilation = {1}, int groups = 1)
   require:
     - that: x.ndim == 2 || x.ndim == 3
       else: x must be [batch, channels, length] or [channels, length]
@@ -1592,7 +1598,9 @@
   doc: >
     The cross-correlation of `x`, which is `[batch, channels, height, width]` with or without the batch, with `weight`,
     which is `[out channels, channels / groups, height, width]`. A list with one value applies to height and width.
-  args: (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] dilation = {1}, int groups = 1)
+  args: >
+    (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
+    int[] dilation = {1}, int groups = 1)
   infer_meta: conv2d_meta
   kernel: conv2d
   cuda: conv2d_cuda
@@ -1626,7 +1634,9 @@
     The largest element of each window over the last two dimensions of a 3-d or 4-d `x`. The first of equals gets the
     gradient. An empty `stride` means `kernel_size`, and `padding` is at most half of that. With `ceil_mode`, a last
     window may hang over the end, unless it would start in the padding.
-  args: (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, int[] dilation = {1}, bool ceil_mode = false)
+  args: >
+    (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, int[] dilation = {1},
+    bool ceil_mode = false)
   output: Tensor(out), Tensor(positions)
   intermediate: positions
   dtypes: float, int
@@ -1641,7 +1651,9 @@
 
 - op: avg_pool2d
   doc: The mean of each window, placed as in `max_pool2d`. With `count_include_pad`, the padding counts as zeros.
-  args: (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, bool ceil_mode = false, bool count_include_pad = true)
+  args: >
+    (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0},
+    bool ceil_mode = false, bool count_include_pad = true)
   infer_meta: avg_pool2d_meta
   kernel: avg_pool2d
   cuda: avg_pool2d_cuda
@@ -1652,7 +1664,9 @@
 
 - op: avg_unpool2d
   doc: The transpose of `avg_pool2d` for an input of `shape`.
-  args: (Tensor signal, int[] shape, int[] kernel_size, int[] stride, int[] padding, bool ceil_mode, bool count_include_pad)
+  args: >
+    (Tensor signal, int[] shape, int[] kernel_size, int[] stride, int[] padding,
+    bool ceil_mode, bool count_include_pad)
   private: true
   kernel: avg_unpool2d
   cuda: avg_unpool2d_cuda

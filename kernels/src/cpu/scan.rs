@@ -1,4 +1,4 @@
-//! Running sums and products along one dimension of row-major arrays. An `f32` runs in `f64`, so long ones do not drift.
+//! Running sums and products along one dimension of row-major arrays. An `f32` runs in `f64`, so that none drifts.
 
 use super::{Arithmetic, Axis, runs_per_task};
 use crate::gemm::MatrixMut;
