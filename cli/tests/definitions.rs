@@ -88,6 +88,8 @@ fn standard_ops_need_no_files() {
     assert!(status == 0 && errors.is_empty() && text.contains("for the gradient of `x`: `y`\n"), "{text}{errors}");
     let (_, code, _) = opforge("", &["expand", "mul"]);
     assert!(code.contains("pub fn mul(") && code.contains("impl Loop for Backward"), "{code}");
+    let (_, code, _) = opforge("", &["expand", "mul", "--cuda"]);
+    assert!(code.contains("namespace backward {\nDEVICE void stage0("), "{code}");
 }
 
 #[test]

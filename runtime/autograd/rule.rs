@@ -7,7 +7,7 @@ use super::mode::{composite_setting, note_rule};
 use super::{RuleKind, is_grad_enabled, opaque};
 use crate::op::def::{Composite, Fused, Gradient};
 use crate::op::{Context, Frame, Value, run_formula_backward, run_steps};
-use crate::{Result, Tensor, bail, ensure, ops};
+use crate::{Device, Result, Tensor, bail, ensure, ops};
 
 pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
     let setting = composite_setting(context.op);
@@ -76,6 +76,12 @@ pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tens
     let (Value::Tensor(mut gradient), Some((shape, dtype))) = (gradient, input.shape_and_dtype()) else {
         bail!(Autograd, "the gradient of {name} is wanted, but none was returned")
     };
+    let (own, device) = (gradient.device(), Device::current());
+    ensure!(
+        own == device || gradient.as_number().is_some(),
+        Device,
+        "the gradient of {name} is on {own}, not {device}"
+    );
     if gradient.shape() != shape {
         let summable = opforge_kernels::layout::broadcast_shapes(shape, gradient.shape())
             .is_some_and(|both| both[..] == *gradient.shape());

@@ -7,7 +7,7 @@ use opforge_kernels::random::Key;
 use opforge_kernels::{DType, Scalar};
 
 use super::Tensor;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, ensure};
 
 impl Tensor {
     /// A contiguous copy in a buffer of its own.
@@ -64,6 +64,8 @@ impl Tensor {
         if self.unshared_buffer().is_none() {
             *self = self.copied(self.dtype(), Account::State)?;
         }
+        let (own, others) = (self.device(), other.device());
+        ensure!(own == others, Device, "cannot add a gradient on {others} to one on {own}");
         let inputs = [Input::InPlace(0), other.as_input(other.strides().into())];
         self.write(other.shape(), self.dtype().compute(), &formula::ADD, &inputs, no_key())
     }

@@ -26,7 +26,10 @@ fn assert_missing(library: &str, message: &str) {
         command.env("LD_LIBRARY_PATH", folder);
     };
     let product = || Tensor::ones([2, 2], F32)?.matmul(Tensor::ones([2], F32)?);
-    on_stand_in(leave_out, || Ok(assert_fails(GPU.scope(product), ErrorKind::Device, message)));
+    on_stand_in(leave_out, || {
+        assert_fails(GPU.scope(product), ErrorKind::Device, message);
+        Ok(())
+    });
 }
 
 #[test]
@@ -94,7 +97,8 @@ fn running_out_of_memory_is_an_error() {
 fn the_disk_cache_is_used_and_survives_damage() {
     on_gpu(|| {
         if std::env::var_os("ONLY_COMPUTE").is_some() {
-            return Ok(assert_eq!(GPU.scope(|| Tensor::ones((), F32))?.item::<f32>()?, 1.0));
+            assert_eq!(GPU.scope(|| Tensor::ones((), F32))?.item::<f32>()?, 1.0);
+            return Ok(());
         }
         let run = || harness::assert_passes(harness::this_test().env("ONLY_COMPUTE", "1"));
         run();

@@ -194,5 +194,9 @@ fn the_stand_in_shows_a_missing_barrier() {
         FLAWED.kernel("exchange", I64).output(&mut out).int(wait).grid([1, 1, 1], [64, 1, 1])?;
         out.sum()?.item::<i64>()
     };
-    on_stand_in(|_, _| {}, || GPU.scope(|| Ok(assert_eq!([seen(1)?, seen(0)?], [64, 32]))));
+    let body = || {
+        assert_eq!([seen(1)?, seen(0)?], [64, 32]);
+        Ok(())
+    };
+    on_stand_in(|_, _| {}, || GPU.scope(body));
 }
