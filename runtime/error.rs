@@ -48,6 +48,8 @@ pub enum ErrorKind {
     Io,
     /// A file whose contents are damaged, or do not match the model.
     Format,
+    /// Ranks that disagree, a rank that has panicked or stalled, or a failure in another process.
+    Pipeline,
     /// Anything else, such as a kernel that breaks its own declaration.
     Other,
 }

@@ -29,6 +29,7 @@ mod op;
 pub mod ops;
 pub mod optim;
 mod param;
+pub mod pipeline;
 pub mod random;
 pub mod recompute;
 mod scoped;
@@ -138,4 +139,6 @@ pub mod __private {
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/memory.md")]
+#[doc = include_str!("../docs/pipelines.md")]
+#[doc = include_str!("../docs/training.md")]
 struct Manual;

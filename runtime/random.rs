@@ -62,6 +62,21 @@ impl Stream {
     pub const fn from_words([seed, step, microbatch, position]: [u64; 4]) -> Self {
         Self { seed, step, microbatch, position }
     }
+
+    /// Where a pipeline's microbatch starts in the current run.
+    pub(crate) const fn for_microbatch(self, microbatch: usize) -> Self {
+        self.at(self.step, microbatch as u64)
+    }
+
+    /// Sets a rank's own draws apart from those of any microbatch.
+    pub(crate) const fn between_runs(self) -> Self {
+        Self { microbatch: u64::MAX, ..self }
+    }
+
+    /// Where a rank continues once a run has ended.
+    pub(crate) const fn after_run(self) -> Self {
+        self.at(self.step.wrapping_add(1), 0).between_runs()
+    }
 }
 
 /// The key for one random call.

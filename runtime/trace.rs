@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::memory::Ledger;
@@ -32,7 +33,7 @@ pub struct Trace {
 }
 
 /// What an [`Event`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Kind {
     /// A formula or a kernel, called by the user or by a composite rule.
@@ -84,6 +85,9 @@ impl Event {
         self.live_bytes
     }
 }
+
+/// An event for another process, timed from an instant that both know.
+pub(crate) type Portable = (Kind, String, Duration, Duration, usize);
 
 struct Lane {
     trace: Trace,
@@ -142,6 +146,23 @@ impl Trace {
     /// Writes [`Trace::to_json`] to a file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         std::fs::write(&path, self.to_json()).map_err(|error| Error::from(error).context(path.as_ref().display()))
+    }
+
+    /// A lane's events from `epoch` on.
+    pub(crate) fn export(&self, lane: &str, epoch: Instant) -> Vec<Portable> {
+        let portable = |event: &Event| {
+            let start = (self.start + event.start).checked_duration_since(epoch)?;
+            Some((event.kind, event.name.to_string(), start, event.duration, event.live_bytes))
+        };
+        self.lock().iter().filter(|event| event.lane() == lane).filter_map(portable).collect()
+    }
+
+    pub(crate) fn import(&self, lane: &str, events: Vec<Portable>, epoch: Instant) {
+        let (lane, offset) = (Arc::<str>::from(lane), epoch.saturating_duration_since(self.start));
+        self.lock().extend(events.into_iter().map(|(kind, name, start, duration, live_bytes)| {
+            let (name, lane, start) = (name.into(), lane.clone(), offset.saturating_add(start));
+            Event { kind, name, lane, start, duration, live_bytes }
+        }));
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Event>> {

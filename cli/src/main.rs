@@ -6,6 +6,7 @@ mod eval;
 mod expand;
 mod explain;
 mod reference;
+mod schedule;
 
 use std::process::ExitCode;
 
@@ -25,6 +26,8 @@ enum Command {
     Reference(reference::Args),
     /// Run standard ops by name: one JSON request a line in, one reply a line out
     Eval(eval::Args),
+    /// Draw a pipeline schedule, with its idle time and peak memory
+    Schedule(schedule::Args),
 }
 
 fn main() -> ExitCode {
@@ -34,6 +37,7 @@ fn main() -> ExitCode {
         Command::Expand(args) => expand::run(&args),
         Command::Reference(args) => reference::run(&args),
         Command::Eval(args) => eval::run(&args),
+        Command::Schedule(args) => schedule::run(&args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");

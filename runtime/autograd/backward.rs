@@ -36,11 +36,23 @@ pub struct Backward {
 }
 
 /// It does not hold the root's own buffer, which backward may have no use for.
-struct Root {
+pub(crate) struct Root {
     meta: crate::Meta,
     device: Device,
     edge: Option<super::Edge>,
     seed: Option<Tensor>,
+}
+
+impl Root {
+    pub(crate) fn of(tensor: &Tensor) -> Self {
+        Self { meta: tensor.meta(), device: tensor.device(), edge: tensor.edge().cloned(), seed: None }
+    }
+
+    /// A gradient for it with one value throughout.
+    pub(crate) fn filled(&self, value: f64) -> Result<Tensor> {
+        let Self { meta, device, .. } = self;
+        device.scope(|| Tensor::filled(meta.shape(), meta.dtype(), Scalar::Float(value), Account::Activations))
+    }
 }
 
 impl Backward {
@@ -51,24 +63,20 @@ impl Backward {
 
     /// Starts from a tensor of one element, with gradient 1. The gradients from several roots add up.
     pub fn root(mut self, tensor: &Tensor) -> Self {
-        self.roots.push(Root {
-            meta: tensor.meta(),
-            device: tensor.device(),
-            edge: tensor.edge().cloned(),
-            seed: None,
-        });
+        self.roots.push(Root::of(tensor));
         self
     }
 
     /// Starts from any tensor, with a gradient of the same shape and dtype.
     pub fn seeded(mut self, tensor: &Tensor, gradient: impl Into<Tensor>) -> Self {
-        self.roots.push(Root {
-            meta: tensor.meta(),
-            device: tensor.device(),
-            edge: tensor.edge().cloned(),
-            seed: Some(gradient.into()),
-        });
+        self.roots.push(Root { seed: Some(gradient.into()), ..Root::of(tensor) });
         self
+    }
+
+    /// As [`Backward::seeded`], from a tensor that is gone, with a gradient that may come from another device.
+    pub(crate) fn seeded_root(mut self, root: Root, gradient: &Tensor) -> Result<Self> {
+        self.roots.push(Root { seed: Some(gradient.moved(root.device)?), ..root });
+        Ok(self)
     }
 
     /// Leaves the graph whole, so that backward can run through it again.
@@ -115,8 +123,11 @@ impl Backward {
         self,
         inputs: impl IntoIterator<Item: Into<Tensor>>,
     ) -> Result<(Vec<Option<Tensor>>, WeightHalf)> {
+        self.input_half_to(edges_of(inputs)?)
+    }
+
+    pub(crate) fn input_half_to(self, edges: Vec<super::Edge>) -> Result<(Vec<Option<Tensor>>, WeightHalf)> {
         ensure!(!self.create_graph, Autograd, "a backward pass in two halves cannot create a graph");
-        let edges = edges_of(inputs)?;
         self.run(|frontier, keep| {
             let (mut done, mut rest) = (Targets::new(edges, &frontier), Frontier::default());
             engine::run_to(frontier, &mut done, keep, Some(&mut rest))?;

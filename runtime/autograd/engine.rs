@@ -32,7 +32,7 @@ impl Frontier {
     }
 }
 
-fn add_to(sum: &mut Option<Tensor>, gradient: Tensor) -> Result<()> {
+pub(super) fn add_to(sum: &mut Option<Tensor>, gradient: Tensor) -> Result<()> {
     *sum = Some(match sum.take() {
         Some(earlier) => ops::add(earlier, gradient)?,
         None => gradient,

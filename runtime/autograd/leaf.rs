@@ -16,9 +16,16 @@ struct Sum {
     /// Contiguous, and in at least f32.
     total: Option<Tensor>,
     incomplete: bool,
+    /// It is on its way to another stage, so it stays an activation in the dtype that it has.
+    in_flight: bool,
 }
 
 impl Leaf {
+    /// For an input of a pipeline stage.
+    pub(crate) fn in_flight() -> Self {
+        Self(Mutex::new(Sum { in_flight: true, ..Sum::default() }))
+    }
+
     pub(crate) fn gradient(&self) -> Result<Option<Tensor>> {
         self.update(|total| Ok(total.clone()))
     }
@@ -32,7 +39,10 @@ impl Leaf {
 
     pub(crate) fn add(&self, mut gradient: Tensor) -> Result<()> {
         let dtype = gradient.dtype().compute();
-        let total = &mut self.lock().total;
+        let Sum { total, in_flight, .. } = &mut *self.lock();
+        if *in_flight {
+            return super::engine::add_to(total, gradient);
+        }
         if let Some(total) = total {
             return total.add_in_place(&gradient);
         }

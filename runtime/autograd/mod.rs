@@ -11,6 +11,7 @@ mod node;
 mod rule;
 mod saved;
 
+pub(crate) use backward::Root;
 pub use backward::{Backward, WeightHalf};
 pub(crate) use engine::reachable;
 pub(crate) use leaf::Leaf;

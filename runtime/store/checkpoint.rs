@@ -73,7 +73,7 @@ impl Checkpoint {
     /// Restores the model, the optimizer's state and the thread's random stream, or on any error none of them.
     pub fn load(path: impl AsRef<Path>, model: &impl Module, optimizer: &mut Optimizer) -> Result<Self> {
         let names = model.params().names().map(str::to_owned).collect();
-        Self::load_if(path.as_ref(), model, optimizer, &names, || Ok(()))
+        Self::load_if(path.as_ref(), model, optimizer, &names, |_| Ok(()))
     }
 
     /// Reads the step and the metadata alone, from which a program can tell what model to build.
@@ -87,7 +87,7 @@ impl Checkpoint {
         part: &impl Module,
         optimizer: &mut Optimizer,
         names: &HashSet<String>,
-        confirm: impl FnOnce() -> Result<()>,
+        confirm: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<Self> {
         let file = Weights::open(path)?;
         let (checkpoint, stream) = Self::parse(&file)?;
@@ -99,7 +99,7 @@ impl Checkpoint {
         let key = |name: &str| format!("{OPTIMIZER_PREFIX}{name}");
         let states =
             optimizer.import(|name| file.contains(&key(name)), |name, meta| file.read_exactly(&key(name), meta))?;
-        confirm()?;
+        confirm(&checkpoint)?;
         values.into_iter().try_for_each(|(value, param)| param.set(value))?;
         optimizer.install(states);
         stream.install();

@@ -5,7 +5,7 @@ mod model;
 pub mod pretrained;
 mod text;
 
-pub use model::{Config, Gpt2};
+pub use model::{Config, Gpt2, Recompute};
 pub use text::{Batch, Text, Tokenizer};
 
 mod custom {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use opforge::nn::{Dropout, Embedding, Fill, Init, LayerNorm, Linear, Module, Visitor};
 use opforge::ops::{self, ScaledDotProductAttentionOptions};
-use opforge::{Result, Tensor, ensure};
+use opforge::recompute::Selective;
+use opforge::{Result, Tensor, ensure, recompute};
 
 use crate::custom::gelu_new;
 
@@ -28,11 +29,27 @@ pub struct Config {
     /// The probability of dropout after the embedding and on each residual branch.
     #[serde(skip)]
     pub dropout: f64,
+    /// What each block keeps for backward.
+    #[serde(skip)]
+    pub recompute: Recompute,
+}
+
+/// A policy for a block's activations.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum Recompute {
+    /// Keep all that gradients read
+    #[default]
+    None,
+    /// Keep the block's input only
+    Full,
+    /// Keep also what is costly to make again
+    Selective,
 }
 
 /// The whole model, or some of the stages into which a pipeline cuts it.
 pub struct Gpt2 {
     stages: BTreeMap<usize, Stage>,
+    recompute: Recompute,
 }
 
 impl Gpt2 {
@@ -43,7 +60,7 @@ impl Gpt2 {
 
     /// The stages with these indices, out of `count` that share the blocks evenly.
     pub fn part(init: &Init, config: &Config, indices: &[usize], count: usize) -> Result<Self> {
-        let &Config { vocab_size, positions, layers, width, heads, dropout } = config;
+        let &Config { vocab_size, positions, layers, width, heads, dropout, recompute } = config;
         ensure!(heads > 0 && width % heads == 0, Argument, "{heads} heads do not divide a width of {width}");
         let init = init.clone().weights(Fill::Normal(0.02));
         let mut stages = BTreeMap::new();
@@ -65,7 +82,7 @@ impl Gpt2 {
                 last.output = Some(Output { ln_f, wte: Linear::from_params(wte.weight().clone(), None) });
             }
         }
-        Ok(Self { stages })
+        Ok(Self { stages, recompute })
     }
 
     /// Runs one of its stages. The first takes `[batch, seq]` tokens, and the last gives `[batch, seq, vocab]` logits.
@@ -76,7 +93,11 @@ impl Gpt2 {
             x = dropout.forward((wte.forward(x)? + wpe.forward(positions)?)?)?;
         }
         for block in h.values() {
-            x = block.forward(x)?;
+            x = match self.recompute {
+                Recompute::None => block.forward(x),
+                Recompute::Full => recompute(|| block.forward(x)),
+                Recompute::Selective => Selective::new().scope(|| block.forward(x)),
+            }?;
         }
         match output {
             Some(Output { ln_f, wte }) => wte.forward(ln_f.forward(x)?),

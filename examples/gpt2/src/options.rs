@@ -3,6 +3,10 @@
 use std::path::PathBuf;
 
 use opforge::{DType, Device};
+use gpt2::Recompute;
+use opforge::recompute::Budget;
+
+const SCHEDULES: [&str; 5] = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"];
 
 /// Trains GPT-2. With no options: a small byte-level model, on a built-in text.
 #[derive(clap::Parser)]
@@ -25,6 +29,9 @@ pub struct Options {
     /// Print a line of JSON for each step, and nothing else
     #[arg(long)]
     pub json: bool,
+    /// Write a timeline of the run, for Perfetto
+    #[arg(long)]
+    pub trace: Option<PathBuf>,
     /// Tokens to generate at the end
     #[arg(long, default_value_t = 240)]
     pub sample: usize,
@@ -63,6 +70,23 @@ pub struct Options {
     /// Seeds the weights, dropout and the sample
     #[arg(long, default_value_t = 0, help_heading = "Training")]
     pub seed: u64,
+
+    /// What each block keeps for backward
+    #[arg(long, value_enum, default_value_t, help_heading = "Memory")]
+    pub recompute: Recompute,
+    /// The most activation memory for each rank, such as 64MiB
+    #[arg(long, help_heading = "Memory")]
+    pub budget: Option<Budget>,
+
+    /// Ranks: threads, or processes under mpirun. With interleaved and zb-v, each runs two smaller stages
+    #[arg(long, default_value_t = 1, help_heading = "Pipeline")]
+    pub stages: usize,
+    /// Parts into which a batch is cut [default: one for each rank]
+    #[arg(long, help_heading = "Pipeline")]
+    pub microbatches: Option<usize>,
+    /// The order of forward and backward passes
+    #[arg(long, default_value = "1f1b", value_parser = SCHEDULES, help_heading = "Pipeline")]
+    pub schedule: String,
 }
 
 fn float(name: &str) -> Result<DType, &'static str> {

@@ -61,6 +61,11 @@ impl Text {
         Ok(Self { tokens, shape: [batch, seq + 1] })
     }
 
+    /// Its first few tokens.
+    pub fn opening(&self) -> &[i64] {
+        &self.tokens[..self.tokens.len().min(8)]
+    }
+
     /// The batch for a step that counts from 0.
     pub fn batch(&self, step: u64) -> opforge::Result<Batch> {
         let len = self.shape[0] * self.shape[1];
@@ -71,6 +76,16 @@ impl Text {
 }
 
 impl Batch {
+    /// Cuts it into `count` microbatches, whose sizes differ by at most one sequence.
+    pub fn split(&self, count: usize) -> opforge::Result<Vec<Self>> {
+        let rows = self.inputs.size(0)?;
+        let part = |index| {
+            let rows = index * rows / count..(index + 1) * rows / count;
+            Ok(Self { inputs: self.inputs.slice(rows.clone())?, targets: self.targets.slice(rows)? })
+        };
+        (0..count).map(part).collect()
+    }
+
     /// The mean cross entropy of `[batch, seq, vocab]` logits.
     pub fn loss(&self, logits: Tensor) -> opforge::Result<Tensor> {
         let targets = self.targets.flatten()?;

@@ -42,8 +42,33 @@ fn the_loss_falls_and_a_resumed_run_continues_bit_for_bit() {
 }
 
 #[test]
+fn pipelines_and_recompute_train_as_the_plain_model_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let common = "--microbatches 3 --clip 1 --dtype f64";
+    let plain = train(&folder, &format!("{TINY} {common} --steps 4"));
+    train(&folder, &format!("{TINY} {common} --steps 2 --stages 3 --save half"));
+    let variants = [
+        "--recompute full",
+        "--budget 200KiB",
+        "--stages 2 --schedule gpipe --recompute selective",
+        "--stages 4 --schedule zb-h1",
+        "--stages 2 --schedule interleaved",
+        "--stages 3 --schedule zb-v --trace trace",
+    ];
+    for variant in variants {
+        let resumed = train(&folder, &format!("{common} --steps 4 --resume half {variant}"));
+        let close = |(got, expected): (&f64, &f64)| (got / expected - 1.0).abs() < 1e-10;
+        assert!(
+            resumed.len() == 2 && resumed.as_flattened().iter().zip(plain[2..].as_flattened()).all(close),
+            "{variant}"
+        );
+    }
+    assert!(std::fs::read_to_string(folder.path().join("trace")).unwrap().contains("rank 2"));
+}
+
+#[test]
 fn a_sample_continues_the_text() {
-    let output = run(&tempfile::tempdir().unwrap(), &format!("{TINY} --steps 1 --sample 5"));
+    let output = run(&tempfile::tempdir().unwrap(), &format!("{TINY} --steps 1 --sample 5 --stages 2"));
     assert!(output.stdout.starts_with(b"The cloc") && output.stdout.len() >= 14, "{output:?}");
 }
 
@@ -57,6 +82,8 @@ fn bad_input_names_its_cause() {
         ("--resume short", "not a safetensors file"),
         ("--heads 5", "5 heads do not divide a width of 96"),
         ("--dropout 2", "between 0 and 1"),
+        ("--microbatches 13", "12 sequences cannot be cut into 13 microbatches"),
+        ("--budget 1KiB", "budget"),
         ("--batch 0", "at least one token"),
     ];
     for (options, cause) in cases {

@@ -159,6 +159,14 @@ impl Buffer {
         });
     }
 
+    /// Moves an activation's charge to another ledger and out of any limit, as when it leaves for another thread.
+    pub fn recharge_to(&self, ledger: &Ledger) {
+        let mut charge = self.charge();
+        if charge.take_if(|(old, _)| old.account == Account::Activations).is_some() {
+            *charge = Some((Charge::new(ledger.clone(), Account::Activations, self.len), Room::default()));
+        }
+    }
+
     /// Moves an activation's charge to this thread's ledger and limit, as when it arrives from another thread.
     pub fn recharge_here(&self) -> Result<()> {
         // The old charge goes first, or a shared ancestor would see a peak that never was.

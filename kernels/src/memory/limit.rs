@@ -38,6 +38,11 @@ pub fn with_limit<R>(bytes: usize, reclaim: Arc<dyn Reclaim>, body: impl FnOnce(
     body()
 }
 
+/// Whether this thread is inside [`with_limit`].
+pub fn is_limited() -> bool {
+    current().is_some()
+}
+
 fn current() -> Option<Arc<Limit>> {
     CURRENT.try_with(|current| current.borrow().clone()).ok().flatten()
 }

@@ -7,5 +7,5 @@ mod pool;
 
 pub use buffer::Buffer;
 pub use ledger::{Account, Ledger};
-pub use limit::{Reclaim, with_limit};
+pub use limit::{Reclaim, is_limited, with_limit};
 pub use pool::release_cached_memory;

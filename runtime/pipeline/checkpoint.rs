@@ -1,0 +1,83 @@
+//! One checkpoint for all the ranks, in the format of an unsplit model.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::Rank;
+use super::message::{Description, Topic, malformed};
+use crate::nn::Module;
+use crate::optim::Optimizer;
+use crate::store::{Checkpoint, checkpoint, write};
+use crate::{Device, Result, Tensor};
+
+impl Rank {
+    /// As [`Checkpoint::save`], for the whole model. Rank 0 writes the file, fetching one tensor at a time.
+    pub fn save(
+        &mut self,
+        checkpoint: &Checkpoint,
+        path: impl AsRef<Path>,
+        model: &impl Module,
+        optimizer: &Optimizer,
+    ) -> Result<()> {
+        self.together(|rank| {
+            rank.ties.census(&mut rank.mailbox, "save", &model.params().by_name()?)?;
+            let tensors = checkpoint::tensors(model, optimizer)?;
+            let own = tensors.iter().map(|(name, tensor)| (name.clone(), Description::of(&tensor.meta()))).collect();
+            let lists = rank.mailbox.meet("list what to save", own)?;
+            match rank.index() {
+                0 => rank.write(checkpoint, path.as_ref(), &tensors, lists),
+                _ => rank.serve(&tensors),
+            }
+        })
+    }
+
+    /// As [`Checkpoint::load`], whatever the number of stages that saved it. Each rank reads its own part of the file,
+    /// and none changes anything unless all have succeeded.
+    pub fn load(
+        &mut self,
+        path: impl AsRef<Path>,
+        model: &impl Module,
+        optimizer: &mut Optimizer,
+    ) -> Result<Checkpoint> {
+        self.together(|rank| {
+            let names = rank.ties.census(&mut rank.mailbox, "load", &model.params().by_name()?)?.into_keys().collect();
+            // On machines with disks of their own, one may have an older file.
+            let confirm =
+                |found: &Checkpoint| rank.mailbox.meet(&format!("resume from step {}", found.step()), ()).map(drop);
+            Checkpoint::load_if(path.as_ref(), model, optimizer, &names, confirm)
+        })
+    }
+
+    fn write(
+        &mut self,
+        checkpoint: &Checkpoint,
+        path: &Path,
+        own: &BTreeMap<String, Tensor>,
+        lists: Vec<Vec<(String, Description)>>,
+    ) -> Result<()> {
+        let (mut contents, mut sources) = (BTreeMap::new(), BTreeMap::new());
+        for (rank, list) in lists.iter().enumerate() {
+            for (name, description) in list {
+                contents.insert(name.clone(), description.meta()?);
+                sources.entry(name.as_str()).or_insert(rank);
+            }
+        }
+        let mailbox = &mut self.mailbox;
+        write::write(path, checkpoint.notes(), contents, |name| match sources[name] {
+            0 => Ok(own[name].clone()),
+            source => {
+                mailbox.send(source, Topic::State, Some(name), Vec::new())?;
+                Device::Cpu.scope(|| mailbox.receive_state(source))?.ok_or_else(|| malformed(format_args!("it lacks `{name}`")))
+            }
+        })?;
+        (1..lists.len()).try_for_each(|rank| mailbox.send(rank, Topic::State, None::<&str>, Vec::new()))
+    }
+
+    /// Sends rank 0 what it asks for, until it says that the file is in place.
+    fn serve(&mut self, own: &BTreeMap<String, Tensor>) -> Result<()> {
+        while let (Some(name), _) = self.mailbox.receive::<Option<String>>(0, Topic::State)? {
+            self.mailbox.send_state(0, own.get(&name).cloned())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! One rank in each process of an MPI job.
+//!
+//! Only the thread that started MPI calls it, and only in ways that return at once. Every process receives all the
+//! time, so a send ends soon whatever its receiver's rank is doing.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use mpi::environment::Universe;
+use mpi::request::{self, LocalScope, Request};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Destination, Equivalence, Source};
+use mpi::{Tag, Threading};
+
+use super::{Switchboard, Transport};
+use crate::pipeline::message::{Message, Topic};
+use crate::{Error, ErrorKind, Result, bail, ensure};
+
+/// MPI counts in 32 bits, so a frame goes in pieces. The first piece that is shorter than this is its last.
+const PIECE: usize = 1 << 26;
+/// The bounds of the pause between polls, which grows while nothing arrives.
+const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_micros(400)];
+/// Every implementation has this many tags.
+const TAGS: Tag = 1 << 15;
+
+pub(super) struct Job {
+    universe: Option<Universe>,
+    world: SimpleCommunicator,
+    /// Numbers the runs, since a peer may begin the next before this process has ended the last.
+    tag: Tag,
+    /// Set from the start of a run until it has succeeded.
+    unfinished: bool,
+    /// From each rank, the pieces so far of its next frame.
+    arriving: Vec<Vec<u8>>,
+    pause: Duration,
+}
+
+impl Job {
+    pub(super) fn start() -> Result<Self> {
+        let Some((universe, threading)) = mpi::initialize_with_threading(Threading::Funneled) else {
+            bail!(Pipeline, "MPI can be started only once; keep one `World`, and pass it to `Pipeline::run_in`")
+        };
+        ensure!(threading >= Threading::Funneled, Pipeline, "this MPI does not allow a process to have threads");
+        let world = universe.world();
+        let arriving = vec![Vec::new(); world.size() as usize];
+        Ok(Self { universe: Some(universe), world, tag: 0, unfinished: false, arriving, pause: PAUSES[0] })
+    }
+
+    fn rank(&self) -> usize {
+        self.world.rank() as usize
+    }
+
+    /// Receives one piece, if one is waiting.
+    fn receive(&mut self, board: &Switchboard) -> bool {
+        let Some((piece, status)) = self.world.any_process().immediate_matched_probe_with_tag(self.tag) else {
+            return false;
+        };
+        let (from, len) = (status.source_rank() as usize, status.count(u8::equivalent_datatype()).max(0) as usize);
+        let mut frame = std::mem::take(&mut self.arriving[from]);
+        let start = frame.len();
+        frame.resize(start + len, 0);
+        request::scope(|scope| {
+            self.complete(piece.immediate_matched_receive_into(scope, &mut frame[start..]), from, board, |_| false);
+        });
+        if len == PIECE {
+            self.arriving[from] = frame;
+            return true;
+        }
+        match Message::decode(frame) {
+            Ok(Message { topic: Topic::Failure, note, .. }) => {
+                board.raise(Error::new(ErrorKind::Pipeline, note.as_str().unwrap_or("another rank has failed")));
+            }
+            Ok(message) => board.deliver(from, self.rank(), message),
+            Err(error) => drop(board.fail(self.rank(), error.context(format_args!("from rank {from}")))),
+        }
+        true
+    }
+
+    /// Waits for a transfer, doing other work `meanwhile`. MPI holds the buffer, so the only way to give up on a peer
+    /// that has stopped is to end the job.
+    fn complete<'a>(
+        &mut self,
+        mut transfer: Request<'a, [u8], &LocalScope<'a>>,
+        peer: usize,
+        board: &Switchboard,
+        meanwhile: impl Fn(&mut Self) -> bool,
+    ) {
+        let started = Instant::now();
+        while let Err(pending) = transfer.test() {
+            transfer = pending;
+            if let Some(cause) = board.overdue() {
+                eprintln!("error: {cause}");
+                self.world.abort(1);
+            }
+            if started.elapsed() > board.timeout && board.check().is_ok() {
+                let message = format!("timed out after waiting {:?} on rank {peer} for a transfer", board.timeout);
+                board.fail(self.rank(), Error::new(ErrorKind::Pipeline, message));
+            }
+            if !meanwhile(self) {
+                std::thread::sleep(PAUSES[0]);
+            }
+        }
+    }
+}
+
+impl Transport for Job {
+    fn processes(&self) -> Option<usize> {
+        Some(self.arriving.len())
+    }
+
+    fn begin(&mut self, ranks: usize) -> Result<Range<usize>> {
+        ensure!(!std::mem::replace(&mut self.unfinished, true), Pipeline, "an earlier run in this MPI job has failed");
+        let size = self.arriving.len();
+        let hint =
+            if size == 1 { ", as it also has under the launcher of another MPI than the one linked" } else { "" };
+        ensure!(size == ranks, Pipeline, "the schedule has {ranks} ranks, but the MPI world has {size}{hint}");
+        Ok(self.rank()..self.rank() + 1)
+    }
+
+    fn send(&mut self, to: usize, frame: &[u8], board: &Switchboard) {
+        let ending: Option<&[u8]> = frame.len().is_multiple_of(PIECE).then_some(&[]);
+        for piece in frame.chunks(PIECE).chain(ending) {
+            request::scope(|scope| {
+                let transfer = self.world.process_at_rank(to as i32).immediate_send_with_tag(scope, piece, self.tag);
+                self.complete(transfer, to, board, |job| job.receive(board));
+            });
+        }
+        self.pause = PAUSES[0];
+    }
+
+    fn poll(&mut self, board: &Switchboard) -> Duration {
+        // A probe that finds nothing also drives MPI's progress, so a second may find something.
+        if self.receive(board) || self.receive(board) {
+            self.pause = PAUSES[0];
+            return Duration::ZERO;
+        }
+        self.pause = (self.pause * 2).min(PAUSES[1]);
+        self.pause
+    }
+
+    fn end(&mut self) {
+        (self.tag, self.unfinished) = ((self.tag + 1) % TAGS, false);
+    }
+}
+
+/// Finalising waits for every process, which after a failure may be for ever. Leaving without it has the launcher end
+/// the job with an error.
+impl Drop for Job {
+    fn drop(&mut self) {
+        if self.unfinished || std::thread::panicking() {
+            std::mem::forget(self.universe.take());
+        }
+    }
+}
