@@ -67,7 +67,9 @@ impl Rank {
             0 => Ok(own[name].clone()),
             source => {
                 mailbox.send(source, Topic::State, Some(name), Vec::new())?;
-                Device::Cpu.scope(|| mailbox.receive_state(source))?.ok_or_else(|| malformed(format_args!("it lacks `{name}`")))
+                Device::Cpu
+                    .scope(|| mailbox.receive_state(source))?
+                    .ok_or_else(|| malformed(format_args!("it lacks `{name}`")))
             }
         })?;
         (1..lists.len()).try_for_each(|rank| mailbox.send(rank, Topic::State, None::<&str>, Vec::new()))

@@ -134,7 +134,7 @@ impl Message {
                     tensors.iter().zip(moved).filter_map(|(tensor, moved)| tensor.as_ref().filter(|_| moved));
                 arrivals.into_iter().try_for_each(|tensor| tensor.buffer().recharge_here())?;
                 let here = |tensor: Tensor| tensor.moved(Device::current());
- tensors.into_iter().map(|tensor| tensor.map(here).transpose()).collect::<Result<_>>()?
+                tensors.into_iter().map(|tensor| tensor.map(here).transpose()).collect::<Result<_>>()?
             }
             Cargo::Encoded { metas, frame, start } => {
                 let mut elements = &frame[start..];

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use opforge::{DType, Device};
 use gpt2::Recompute;
 use opforge::recompute::Budget;
+use opforge::{DType, Device};
 
 const SCHEDULES: [&str; 5] = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"];
 

@@ -163,7 +163,8 @@ impl Buffer {
     pub fn recharge_to(&self, ledger: &Ledger) {
         let mut charge = self.charge();
         if charge.take_if(|(old, _)| old.account == Account::Activations).is_some() {
-            *charge = Some((Charge::new(ledger.clone(), Account::Activations, self.len), Room::default()));
+            *charge =
+                Some((Charge::new(ledger.clone(), Account::Activations, self.device(), self.len), Room::default()));
         }
     }
 
