@@ -289,7 +289,7 @@
   backward: auto
 
 - op: clamp
-  doc: Limits `x` to a range. With `min > max` it gives `max`. The gradient passes at the bounds.
+  doc: Limits `x` to a range. With `min > max` it gives `max`. Its gradient at both bounds is 0.
   args: (Tensor x, float? min, float? max)
   dtypes: float, int
   require:
@@ -298,8 +298,8 @@
   formula: |
     let low = min.unwrap_or(-INFINITY);
     let high = max.unwrap_or(INFINITY);
-    let raised = if x < low || isnan(low) { low } else { x };
-    if raised > high || isnan(high) { high } else { raised }
+    let raised = if x <= low || isnan(low) { low } else { x };
+    if raised >= high || isnan(high) { high } else { raised }
   backward: auto
   examples:
     - clamp(randn([2, 3], f64), -0.5, 0.5)
@@ -415,6 +415,7 @@
 - op: relu6
   doc: '`x` limited to the range from 0 to 6. Its gradient at both bounds is 0.'
   args: (Tensor x)
+  dtypes: float, int
   formula: if x <= 0 { 0 } else if x >= 6 { 6 } else { x }
   backward: auto
 
@@ -452,7 +453,9 @@
   formula: |
     if approximate == "tanh" {
         // (1 + tanh(u)) / 2 is sigmoid(2u).
-        x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * (x * x)))
+        // Past 30 it is flat, and the cap keeps its gradient from being zero times infinity.
+        let square = if abs(x) > 30 { 900 } else { x * x };
+        x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * square))
     } else {
         0.5 * x * (1 + erf(0.7071067811865476 * x))
     }
@@ -501,6 +504,7 @@
   require:
     - that: min_val <= max_val
       else: min_val must not be greater than max_val
+  dtypes: float, int
   formula: if x <= min_val { min_val } else if x >= max_val { max_val } else { x }
   backward: auto
 
@@ -787,7 +791,7 @@
   output_dtype: {out: compute}
   formula: |
     let error = x - target;
-    if abs(error) <= delta { 0.5 * error * error } else { delta * (abs(error) - 0.5 * delta) }
+    if abs(error) < delta { 0.5 * error * error } else { delta * (abs(error) - 0.5 * delta) }
   backward: auto
 
 - op: binary_cross_entropy_with_logits

@@ -66,6 +66,11 @@ def median(runs: list[Run]) -> float:
     return statistics.median(run["seconds"] for run in runs)
 
 
+def paired_ratio(runs: list[Run], baseline: list[Run]) -> float:
+    """Comparing within each round cancels the machine's slow drifts."""
+    return statistics.median(a["seconds"] / b["seconds"] for a, b in zip(runs, baseline, strict=True))
+
+
 def spread(runs: list[Run]) -> str:
     """The median in milliseconds, with the quartiles."""
     low, middle, high = statistics.quantiles((1e3 * run["seconds"] for run in runs), method="inclusive")
@@ -128,13 +133,14 @@ def compare_recompute(rounds: int, plot: Path | None) -> None:
 
     rows = []
     for name, own in runs.items():
-        baseline = runs["PyTorch" if name in peers else "no recompute"]
-        ratio = statistics.median(a["seconds"] / b["seconds"] for a, b in zip(own, baseline, strict=True))
+        ratio = paired_ratio(own, runs["PyTorch" if name in peers else "no recompute"])
         resident = (
             f"{worker.run(f'blocks:768 {settings[name]} cold')['resident'] / MIB:.0f}" if name in settings else ""
         )
         rows.append([name, f"{peaks[name] / MIB:.0f}", resident, spread(own), f"{ratio:.3f}"])
     print_table(["12 blocks", "Peak, MiB", "Resident growth, MiB", "Step, ms", "Time against none"], rows)
+    ratio = paired_ratio(runs["budget of that peak"], runs["recompute per block"])
+    print(f"At the same peak, the budget takes {ratio:.3f} of the time of recompute per block.\n")
     if plot:
         draw(plot, {name: (peaks[name] / MIB, median(own)) for name, own in runs.items()})
 

@@ -67,7 +67,7 @@ impl Backward {
         self
     }
 
-    /// Starts from any tensor, with a gradient of the same shape and dtype.
+    /// Starts from any tensor, with a gradient of the same shape and dtype, or a number for every element.
     pub fn seeded(mut self, tensor: &Tensor, gradient: impl Into<Tensor>) -> Self {
         self.roots.push(Root { seed: Some(gradient.into()), ..Root::of(tensor) });
         self
@@ -139,7 +139,10 @@ impl Backward {
         as_pass(self.keep_graph, self.create_graph, || {
             let mut frontier = Frontier::default();
             for Root { meta, device, edge, seed } in self.roots {
+                let filled =
+                    |value| device.scope(|| Tensor::filled(meta.shape(), meta.dtype(), value, Account::Activations));
                 let seed = match seed {
+                    Some(seed) if let Some(number) = seed.as_number() => filled(number)?,
                     Some(seed) => {
                         ensure!(
                             seed.meta() == meta,
@@ -157,9 +160,7 @@ impl Backward {
                             Shape,
                             "backward needs one element, not {meta:?}; sum it, or use Backward::seeded"
                         );
-                        device.scope(|| {
-                            Tensor::filled(meta.shape(), meta.dtype(), Scalar::Int(1), Account::Activations)
-                        })?
+                        filled(Scalar::Int(1))?
                     }
                 };
                 edge.map_or(Ok(()), |edge| frontier.add(&edge, seed))?;

@@ -60,7 +60,9 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)>
         (None, None) => return Ok((DType::F32, device)),
     };
     ensure!(op.dtypes.allows(dtype), DType, "{name} must be {}, not {dtype}", op.dtypes.describe());
-    if numbers.is_some() && matches!(op.body, Body::Kernel { .. }) {
+    // To compare equal to a half, a number must be rounded as that half was.
+    let compares_halves = dtype.size() == 2 && matches!(op.outputs[0].dtype, OutputDType::Fixed(DType::Bool));
+    if numbers.is_some() && (compares_halves || matches!(op.body, Body::Kernel { .. })) {
         device.scope(|| give_numbers_a_buffer(op, args, dtype))?;
     }
     Ok((dtype, device))

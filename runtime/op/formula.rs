@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::def::{Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot};
 use super::space::Space;
 use super::{Context, Frame, Outputs, Value, check};
-use crate::{Meta, Result, Tensor};
+use crate::{Meta, Result, Tensor, ensure};
 
 type Few<T> = SmallVec<[T; 3]>;
 
@@ -136,6 +136,10 @@ fn launch(
         compute = DType::F64;
     }
     let scalars: SmallVec<[Scalar; 4]> = pass.scalars.iter().map(|&source| scalar(source, space, frame)).collect();
+    if compute == DType::I64 {
+        let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
+        ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
+    }
 
     let mut reused = Few::<(Slot, usize)>::new();
     let mut tensors = Few::new();

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use opforge_kernels::memory::Reclaim;
 use smallvec::{SmallVec, smallvec};
 
-use super::log::with_log;
+use super::log::release_pins;
 use super::slot::{Call, Logged};
 use crate::trace;
 
@@ -94,10 +94,7 @@ impl Evictor {
 
 impl Reclaim for Evictor {
     fn reclaim(&self) -> bool {
-        self.evict_one() || {
-            with_log(|log| log.prune());
-            false
-        }
+        self.evict_one() || release_pins()
     }
 }
 

@@ -14,7 +14,7 @@ use super::slot::{Call, Hold, Input, Logged, Slot, Source};
 use crate::autograd::is_grad_enabled;
 use crate::op::def::Cost;
 use crate::op::{Context, Frame, Value, glue};
-use crate::{Result, Tensor, scoped};
+use crate::{Result, Tensor};
 
 #[derive(Clone)]
 pub(super) enum Policy {
@@ -37,6 +37,8 @@ pub(super) struct Log {
     /// By address, which the weak reference keeps from being reused.
     buffers: HashMap<usize, (Weak<Buffer>, Known)>,
     size_after_pruning: usize,
+    /// Set while a kernel or a backward pass runs, whose calls are not logged.
+    suspended: bool,
 }
 
 enum Known {
@@ -55,7 +57,20 @@ fn next_order() -> u64 {
 }
 
 pub(super) fn with_log<R>(use_log: impl FnOnce(&mut Log) -> R) -> Option<R> {
-    LOG.with_borrow_mut(|log| log.as_deref_mut().map(use_log))
+    LOG.with_borrow_mut(|log| log.as_deref_mut().filter(|log| !log.suspended).map(use_log))
+}
+
+/// For when memory has run out: lets go of the inputs that only the log keeps alive, and says whether it did anything.
+pub(super) fn release_pins() -> bool {
+    LOG.with_borrow_mut(|log| {
+        let Some(log) = log.as_deref_mut().filter(|log| !log.buffers.is_empty()) else { return false };
+        let before = log.buffers.len();
+        log.prune();
+        if log.buffers.len() == before {
+            log.forget();
+        }
+        true
+    })
 }
 
 /// Runs `body` as a region, which ends even if it panics.
@@ -81,7 +96,14 @@ pub(super) fn region<R>(policy: Policy, body: impl FnOnce() -> R) -> R {
 
 /// Runs `body` as if outside any region.
 pub(crate) fn suspended<R>(body: impl FnOnce() -> R) -> R {
-    if with_log(|_| ()).is_some() { scoped::with(&LOG, None, body) } else { body() }
+    struct Resume;
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            LOG.with_borrow_mut(|log| log.iter_mut().for_each(|log| log.suspended = false));
+        }
+    }
+    let _resume = with_log(|log| log.suspended = true).map(|()| Resume);
+    body()
 }
 
 /// Makes sure of a buffer for backward, in the way that the policy in force asks.
@@ -140,7 +162,7 @@ impl Log {
     }
 
     /// Forgets the buffers that are gone, and with them the calls and pins that only they needed.
-    pub(super) fn prune(&mut self) {
+    fn prune(&mut self) {
         self.buffers.retain(|_, (buffer, _)| buffer.strong_count() > 0);
         self.size_after_pruning = self.buffers.len();
     }

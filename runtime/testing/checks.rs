@@ -125,13 +125,16 @@ impl Case<'_> {
             return Ok(());
         }
         // Whole numbers, and none of them zero. Where f64 then gives whole numbers, i64 must give the same.
+        let whole_attribute =
+            |value: &Value| if let Value::Float(value) = value { value.round().into() } else { value.clone() };
+        let args: Vec<_> = self.args.iter().map(whole_attribute).collect();
         let whole = |dtype| {
             let round =
                 |tensor: &Tensor| ops::r#where(tensor.lt(0)?, tensor.floor()?, (tensor.floor()? + 1.0)?)?.cast(dtype);
             outputs(
                 self.op,
                 &map_floats(
-                    self.args,
+                    &args,
                     |arg, tensor| if has_role(arg, Role::Shared) { round(tensor) } else { Ok(tensor.clone()) },
                 )?,
             )

@@ -157,3 +157,23 @@ fn a_gradient_never_vanishes_silently() -> Result<()> {
     assert_says(w.tensor().sum()?.backward(), &["no trainable parameter"]);
     Ok(())
 }
+
+#[test]
+fn a_number_seeds_any_root_in_its_own_dtype() -> Result<()> {
+    let x = leaf(&[1.0, 2.0]);
+    Backward::new().seeded(&x.reshape([2, 1])?, 0.1).seeded(&x.cast(DType::F32)?.sum()?, 0.5).accumulate()?;
+    assert_eq!(grad(&x), [0.6, 0.6]);
+    Ok(())
+}
+
+#[test]
+fn gradients_at_bounds_and_far_out_are_pytorchs() -> Result<()> {
+    use opforge::ops::{ClampOptions, GeluApproximate, GeluOptions};
+    let clamp = |x: &Tensor| x.clamp_with(ClampOptions::new().min(0.0).max(1.0));
+    assert_eq!(derivatives(&[0.0, 0.5, 1.0], 1, clamp)?, [[0.0, 1.0, 0.0]]);
+    assert_eq!(derivatives(&[0.5, 1.0], 2, |x| x.huber_loss(0.0))?[1], [0.5, 0.0]);
+    let x = leaf(&[-1e20, 1e20]);
+    x.cast(DType::F32)?.gelu_with(GeluOptions::new().approximate(GeluApproximate::Tanh))?.sum()?.backward()?;
+    assert_eq!(grad(&x), [0.0, 1.0]);
+    Ok(())
+}

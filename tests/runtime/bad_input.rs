@@ -119,3 +119,17 @@ fn extreme_attributes_never_panic() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn numbers_meet_tensors_without_silent_rounding() -> Result<()> {
+    assert_says(ints(&[0, 3]).clamp_with(ops::ClampOptions::new().min(0.5)), &["clamp", "not a whole number"]);
+    assert!(tensor(&[0.1]).cast(DType::BF16)?.eq(0.1)?.item::<bool>()?);
+    Ok(())
+}
+
+#[test]
+fn a_formula_does_not_walk_empty_rows() -> Result<()> {
+    let x = Tensor::zeros([1_usize << 40, 0], DType::F32)?;
+    assert_eq!(x.exp()?.softmax(1)?.shape(), x.shape());
+    Ok(())
+}

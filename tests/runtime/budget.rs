@@ -88,3 +88,17 @@ fn sizes_are_read_as_people_write_them() {
         assert_says(bytes(text), &["is not a size"]);
     }
 }
+
+#[test]
+fn what_only_the_log_keeps_alive_does_not_break_a_budget() -> Result<()> {
+    let weight = Tensor::ones([32, 32], DType::F64)?;
+    Budget::new(4 * KIB).scope(|| {
+        let mut total = Tensor::scalar(0.0)?;
+        for _ in 0..20 {
+            let batch = Tensor::from_slice(&[1.0; KIB / 8], [4, 32])?;
+            total = (total + batch.matmul(&weight)?.mean()?)?;
+        }
+        assert_eq!(values(&total), [640.0]);
+        Ok(())
+    })
+}

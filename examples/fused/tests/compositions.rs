@@ -3,7 +3,7 @@
 use fused::*;
 use opforge::autograd::Backward;
 use opforge::memory::retained_bytes;
-use opforge::ops::{self, BinaryCrossEntropyWithLogitsOptions, BinaryCrossEntropyWithLogitsReduction, ClampOptions};
+use opforge::ops::{self, BinaryCrossEntropyWithLogitsOptions, BinaryCrossEntropyWithLogitsReduction};
 use opforge::random::Stream;
 use opforge::{DType, Result, Tensor};
 
@@ -75,7 +75,7 @@ fn fake_quantisation() -> Result<()> {
     let composed = || {
         let scaled = (&x / 0.5)?;
         let level = (scaled.round()?.detach() + (&scaled - scaled.detach()))?;
-        level.clamp_with(ClampOptions::new().min(-8.0).max(7.0))? * 0.5
+        ops::r#where(level.gt(7)?, 7, ops::r#where(level.lt(-8)?, -8, &level)?)? * 0.5
     };
     assert_same(&[&x], || fake_quantize_with(&x, 0.5, FakeQuantizeOptions::new().low(-8).high(7)), composed)
 }

@@ -19,6 +19,10 @@ use crate::{DType, Device, Result, cuda, parallel, with_stored};
 /// # Panics
 /// If the operands do not fit the program or their buffers.
 pub fn run(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -> Result<()> {
+    // There may be no end of empty rows.
+    if launch.shape.contains(&0) && outputs.iter().flatten().all(|output| output.buffer.is_empty()) {
+        return Ok(());
+    }
     if let Some(device @ Device::Cuda(_)) = outputs.iter().flatten().next().map(|output| output.buffer.device()) {
         return cuda::gpu(device)?.run(program, launch, outputs);
     }
@@ -136,6 +140,8 @@ fn targets<'a>(
         };
         let bytes = buffer.as_mut_slice::<u8>();
         let writes_it = |stage: &Stage| stage.writes.iter().any(|write| write.sink() == Sink::Output(index));
+        let writes = stages.iter().flat_map(|stage| stage.writes).filter(|write| write.sink() == Sink::Output(index));
+        assert!(writes.count() == 1, "an output is written once");
         let per_element = stages.iter().any(|stage| stage.level == Level::Element && writes_it(stage));
         if axes.extents(strides, per_element).any(|(size, stride)| size != 1 && stride == 0) {
             targets.push(Target::Summed(axes.grid(summed, strides)));

@@ -26,6 +26,7 @@ enum Block {
         words: Vec<u64>,
         start: usize,
     },
+    Pooled(memmap2::MmapMut),
     /// The address is 0 if there are no bytes.
     Gpu {
         device: Device,
@@ -86,12 +87,13 @@ impl Buffer {
         let room = room_for(len, account)?;
         let (block, zeroed) = if len <= INLINE_WORDS * 8 {
             (Block::Inline([0; INLINE_WORDS]), true)
-        } else {
-            let count = len.div_ceil(8) + CACHE_LINE / 8 - 1;
-            let taken = if count >= pool::MIN_WORDS { pool::take(count) } else { Some((vec![0; count], true)) };
-            let (words, zeroed) = taken.ok_or(Error::OutOfMemory(len))?;
+        } else if len < pool::MIN_BYTES {
+            let words = vec![0; len.div_ceil(8) + CACHE_LINE / 8 - 1];
             let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
-            (Block::Heap { words, start }, zeroed)
+            (Block::Heap { words, start }, true)
+        } else {
+            let (pages, zeroed) = pool::take(len).ok_or(Error::OutOfMemory(len))?;
+            (Block::Pooled(pages), zeroed)
         };
         Ok((Self::charged(block, len, account, room), zeroed))
     }
@@ -123,6 +125,7 @@ impl Buffer {
         let words = match &self.block {
             Block::Inline(words) => words,
             Block::Heap { words, start } => &words[*start..],
+            Block::Pooled(pages) => bytemuck::cast_slice(pages),
             Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
         &bytemuck::cast_slice(words)[..self.len / size_of::<T>()]
@@ -133,6 +136,7 @@ impl Buffer {
         let words = match &mut self.block {
             Block::Inline(words) => words,
             Block::Heap { words, start } => &mut words[*start..],
+            Block::Pooled(pages) => bytemuck::cast_slice_mut(pages),
             Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
         &mut bytemuck::cast_slice_mut(words)[..self.len / size_of::<T>()]
@@ -197,9 +201,9 @@ fn room_for(len: usize, account: Account) -> Result<Room> {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        match &mut self.block {
-            Block::Heap { words, .. } if words.len() >= pool::MIN_WORDS => pool::give_back(std::mem::take(words)),
-            &mut Block::Gpu { device, address: address @ 1.. } if let Ok(gpu) = cuda::gpu(device) => gpu.free(address),
+        match std::mem::replace(&mut self.block, Block::Heap { words: Vec::new(), start: 0 }) {
+            Block::Pooled(pages) => pool::give_back(pages),
+            Block::Gpu { device, address: address @ 1.. } if let Ok(gpu) = cuda::gpu(device) => gpu.free(address),
             _ => {}
         }
     }

@@ -3,68 +3,78 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use memmap2::MmapMut;
+
 /// The system allocator recycles anything smaller well enough.
-pub(super) const MIN_WORDS: usize = (64 << 10) / 8;
+pub(super) const MIN_BYTES: usize = 128 << 10;
 /// The most that is ever kept idle.
-const CAP_WORDS: usize = (1 << 30) / 8;
+const CAP_BYTES: usize = 1 << 30;
 /// How far idle blocks may lift the process above the most that it has had in use.
-const SLACK_WORDS: usize = (64 << 20) / 8;
+const SLACK_BYTES: usize = 64 << 20;
 
 struct Pool {
     /// Oldest first.
-    idle: VecDeque<Vec<u64>>,
-    idle_words: usize,
-    used_words: usize,
-    most_used_words: usize,
+    idle: VecDeque<MmapMut>,
+    idle_bytes: usize,
+    used_bytes: usize,
+    most_used_bytes: usize,
 }
 
 fn pool() -> MutexGuard<'static, Pool> {
     static POOL: Mutex<Pool> =
-        Mutex::new(Pool { idle: VecDeque::new(), idle_words: 0, used_words: 0, most_used_words: 0 });
+        Mutex::new(Pool { idle: VecDeque::new(), idle_bytes: 0, used_bytes: 0, most_used_bytes: 0 });
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pool {
-    fn shrink_to(&mut self, words: usize) {
-        while self.idle_words > words
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.idle_bytes > bytes
             && let Some(block) = self.idle.pop_front()
         {
-            self.idle_words -= block.len();
+            self.idle_bytes -= block.len();
         }
     }
 
-    fn lend(&mut self, block: Vec<u64>) -> Vec<u64> {
-        self.used_words += block.len();
-        self.most_used_words = self.most_used_words.max(self.used_words);
+    fn lend(&mut self, block: MmapMut) -> MmapMut {
+        self.used_bytes += block.len();
+        self.most_used_bytes = self.most_used_bytes.max(self.used_bytes);
         block
     }
 }
 
-/// A block of at least `words`, and whether it is known to hold zeros.
-pub(super) fn take(words: usize) -> Option<(Vec<u64>, bool)> {
+/// A block of at least `bytes`, and whether it is known to hold zeros.
+pub(super) fn take(bytes: usize) -> Option<(MmapMut, bool)> {
     // Sixteen sizes to each doubling, so that shapes that vary a little still find a block.
-    let words = words.checked_next_multiple_of(1 << (words.ilog2() - 4))?;
+    let bytes = bytes.checked_next_multiple_of(1 << (bytes.ilog2() - 4))?;
     let mut pool = pool();
-    if let Some(block) = pool.idle.iter().rposition(|block| block.len() == words).and_then(|at| pool.idle.remove(at)) {
-        pool.idle_words -= words;
+    if let Some(block) = pool.idle.iter().rposition(|block| block.len() == bytes).and_then(|at| pool.idle.remove(at)) {
+        pool.idle_bytes -= bytes;
         return Some((pool.lend(block), false));
     }
-    let headroom = pool.most_used_words.saturating_sub(pool.used_words.saturating_add(words));
-    pool.shrink_to(headroom + SLACK_WORDS);
-    let allocate = || bytemuck::allocation::try_zeroed_vec(words).ok();
-    let block = allocate().or_else(|| {
+    let headroom = pool.most_used_bytes.saturating_sub(pool.used_bytes.saturating_add(bytes));
+    pool.shrink_to(headroom + SLACK_BYTES);
+    let block = map(bytes).or_else(|| {
         pool.shrink_to(0);
-        allocate()
+        map(bytes)
     })?;
     Some((pool.lend(block), true))
 }
 
-pub(super) fn give_back(block: Vec<u64>) {
+/// Straight from the system, so that what the pool lets go really leaves the process.
+fn map(bytes: usize) -> Option<MmapMut> {
+    let block = MmapMut::map_anon(bytes).ok()?;
+    // Huge pages spare streaming kernels most of their page faults and TLB misses. It is only advice.
+    #[cfg(target_os = "linux")]
+    let _ = block.advise(memmap2::Advice::HugePage);
+    Some(block)
+}
+
+pub(super) fn give_back(block: MmapMut) {
     let mut pool = pool();
-    pool.used_words -= block.len();
-    pool.idle_words += block.len();
+    pool.used_bytes -= block.len();
+    pool.idle_bytes += block.len();
     pool.idle.push_back(block);
-    pool.shrink_to(CAP_WORDS);
+    pool.shrink_to(CAP_BYTES);
 }
 
 /// Returns to the system the freed buffers that are being kept for reuse.
@@ -72,5 +82,5 @@ pub fn release_cached_memory() {
     crate::cuda::opened().for_each(|gpu| gpu.release_cached_memory());
     let mut pool = pool();
     pool.shrink_to(0);
-    pool.most_used_words = pool.used_words;
+    pool.most_used_bytes = pool.used_bytes;
 }
