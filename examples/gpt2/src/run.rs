@@ -30,7 +30,7 @@ impl Run {
 
     fn train(&self, rank: &mut Rank, model: &Gpt2) -> Result<()> {
         let Self { options, config, text, .. } = self;
-        let lr = options.lr.unwrap_or(if options.pretrained.is_some() { 1e-4 } else { 2e-3 });
+        let lr = options.lr.unwrap_or(if options.pretrained.is_some() { 1e-4 } else { 1e-3 });
         let mut optimizer = Optimizer::new(model, AdamW::new(lr))?;
         let first = match &options.resume {
             Some(path) => rank.load(path, model, &mut optimizer)?.step(),
