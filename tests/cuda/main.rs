@@ -7,5 +7,6 @@ mod harness;
 mod kernels;
 mod memory;
 mod nvrtc;
+mod pipeline;
 mod training;
 mod user_ops;
