@@ -110,9 +110,11 @@ pub enum Cost {
 
 pub type KernelFn = fn(&Context, &Frame) -> Result<Outputs>;
 
+pub type InferMetaFn = fn(&Context, &Frame) -> Result<Vec<Meta>>;
+
 pub enum Body {
     Formula { reduce: Option<Reduce>, pass: Pass },
-    Kernel { run: KernelFn, cuda: Option<KernelFn>, infer_meta: Option<fn(&Context, &Frame) -> Result<Vec<Meta>>> },
+    Kernel { run: KernelFn, cuda: Option<KernelFn>, infer_meta: Option<InferMetaFn> },
     Invoke(Rule),
 }
 

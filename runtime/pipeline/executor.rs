@@ -22,6 +22,12 @@ pub(super) type Forward<'a> = &'a mut dyn FnMut(usize, Vec<Tensor>, usize) -> Re
 /// What goes with a stage's outputs: the place in the random stream, and which of them want a gradient.
 type Note = ([u64; 4], Vec<bool>);
 
+/// Where the gradient of each received tensor ends up, if it wants one.
+type Leaves = Vec<Option<Arc<Leaf>>>;
+
+/// What the last stage knows at the end of a run: the totals, and the unit of its gradients.
+type Outcome = (Totals, Option<Exact>);
+
 pub(super) struct Run<'a> {
     mailbox: &'a mut Mailbox,
     schedule: &'a Schedule,
@@ -39,7 +45,7 @@ pub(super) struct Run<'a> {
 
 /// A forward pass that awaits its backward pass. Absent are the tensors that want no gradient.
 struct Pass {
-    inputs: Vec<Option<Arc<Leaf>>>,
+    inputs: Leaves,
     outputs: Vec<Option<Root>>,
     /// The gradient of a loss.
     seed: Option<f64>,
@@ -92,11 +98,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn receive_inputs(
-        &mut self,
-        stage: usize,
-        microbatch: usize,
-    ) -> Result<(Stream, Vec<Tensor>, Vec<Option<Arc<Leaf>>>)> {
+    fn receive_inputs(&mut self, stage: usize, microbatch: usize) -> Result<(Stream, Vec<Tensor>, Leaves)> {
         let Some(before) = stage.checked_sub(1) else {
             return Ok((Stream::current().for_microbatch(microbatch), Vec::new(), Vec::new()));
         };
@@ -117,13 +119,7 @@ impl<'a> Run<'a> {
         Ok((Stream::from_words(stream), inputs.collect(), leaves))
     }
 
-    fn forward(
-        &mut self,
-        stage: usize,
-        microbatch: usize,
-        inputs: Vec<Tensor>,
-        leaves: Vec<Option<Arc<Leaf>>>,
-    ) -> Result<()> {
+    fn forward(&mut self, stage: usize, microbatch: usize, inputs: Vec<Tensor>, leaves: Leaves) -> Result<()> {
         let Output { tensors, loss, metrics } = (self.forward)(stage, inputs, microbatch)?;
         ensure!(
             loss.is_some() || metrics.is_empty(),
@@ -224,7 +220,7 @@ impl<'a> Run<'a> {
         let last = schedule.stages() - 1;
         let teller = schedule.rank_of(last);
         let own = (peak, (mailbox.rank == teller).then(|| (report.totals.clone(), unit.map(Exact))));
-        let mut all: Vec<(usize, Option<(Totals, Option<Exact>)>)> = mailbox.meet("end a run", own)?;
+        let mut all: Vec<(usize, Option<Outcome>)> = mailbox.meet("end a run", own)?;
         let (totals, unit) = all[teller].1.take().ok_or_else(|| malformed("it lacks the loss"))?;
         (report.totals, report.peaks) = (totals, all.iter().map(|(peak, _)| *peak).collect());
         for (microbatch, tensors) in report.outputs.iter_mut().enumerate() {

@@ -70,11 +70,13 @@ impl Hold {
     }
 }
 
+/// How many of the calls that are due read a result, and its buffer once this replay has made it.
+type Need = (usize, Option<Arc<Buffer>>);
+
 #[derive(Default)]
 struct Replay {
     due: BTreeMap<u64, Arc<Call>>,
-    /// For each result, how many of the calls that are due read it, and its buffer once this replay has made it.
-    needed: HashMap<(u64, usize), (usize, Option<Arc<Buffer>>)>,
+    needed: HashMap<(u64, usize), Need>,
 }
 
 impl Replay {

@@ -77,7 +77,7 @@ fn variants(op: &OpDef) -> usize {
 
 fn guess(op: &OpDef, shapes: &[&[usize]; 2], variant: usize, domain: (f64, f64)) -> Result<Vec<Value>> {
     let reduce = if let Body::Formula { reduce, .. } = &op.body { reduce.as_ref() } else { None };
-    let given = |arg: &Arg| !arg.optional || variant % 2 == 0;
+    let given = |arg: &Arg| !arg.optional || variant.is_multiple_of(2);
     let mut shapes_left = [shapes[0]].into_iter().chain(std::iter::repeat(shapes[1]));
     let mut args = Vec::new();
     for (index, arg) in op.args.iter().enumerate() {
@@ -120,7 +120,7 @@ fn tensor(role: Role, shape: &[usize], (low, high): (f64, f64), positions: usize
 
 /// `reduce` is given if this argument is the one that it names.
 fn attribute(arg: &Arg, variant: usize, reduce: Option<&Reduce>, shape: &[usize]) -> Value {
-    let first = variant % 2 == 0;
+    let first = variant.is_multiple_of(2);
     match (arg.ty, reduce.map(|reduce| &reduce.dims)) {
         (Type::Int, Some(ReduceDims::Last)) => Value::Int(1),
         (Type::Ints, Some(ReduceDims::Last)) => {

@@ -39,7 +39,7 @@ fn layouts(x: &Tensor) -> Result<[Tensor; 3]> {
 /// The positions of each row along `dim`.
 fn rows(shape: [usize; 3], dim: usize) -> impl Iterator<Item = Vec<usize>> {
     let step: usize = shape[dim + 1..].iter().product();
-    let firsts = (0..shape.iter().product()).filter(move |position| position / step % shape[dim] == 0);
+    let firsts = (0..shape.iter().product()).filter(move |position| (position / step).is_multiple_of(shape[dim]));
     firsts.map(move |first| (0..shape[dim]).map(|item| first + item * step).collect())
 }
 

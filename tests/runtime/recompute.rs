@@ -41,6 +41,9 @@ fn secret_jitter_kernel(_: &Context, x: &Tensor) -> Result<Tensor> {
     x.dropout(0.5)
 }
 
+/// A way to run a body.
+type Region<'a> = &'a dyn Fn(&dyn Fn() -> Result<Tensor>) -> Result<Tensor>;
+
 /// Runs `region` with `g` captured, and drops every handle to the data before backward.
 fn check_capture(region: impl Fn(Tensor, Tensor) -> Result<Tensor>) -> Result<()> {
     let (x, g) = (Param::new(tensor(&[1.0, 2.0]))?, Param::new(tensor(&[3.0, 4.0]))?);
@@ -85,7 +88,7 @@ fn c3_two_regions_share_a_non_leaf() -> Result<()> {
 
 #[test]
 fn c4_arguments_of_every_kind() -> Result<()> {
-    let gradients = |wrap: &dyn Fn(&dyn Fn() -> Result<Tensor>) -> Result<Tensor>| -> Result<_> {
+    let gradients = |wrap: Region| -> Result<_> {
         let (a, b) = (leaf(&[1.0, 2.0, 4.0]), leaf(&[3.0, -1.0, 0.5]));
         let body = || {
             let named = STANDARD.get("div")?.call([("y", (&b).into()), ("x", a.sin()?.into())])?.remove(0);
@@ -190,7 +193,6 @@ fn nesting_lowers_the_peak_further() {
 
 #[test]
 fn c11_a_policy_that_may_choose_keeps_the_sum_and_not_its_terms() -> Result<()> {
-    type Region<'a> = &'a dyn Fn(&dyn Fn() -> Result<Tensor>) -> Result<Tensor>;
     let selective: Region = &|body| Selective::new().scope(body);
     let budget: Region = &|body| Budget::new(1 << 20).scope(body);
     for region in [selective, budget] {

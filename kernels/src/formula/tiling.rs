@@ -97,8 +97,8 @@ impl Tiling {
         let (pieces, elements) =
             if shares_blocks { (cols.div_ceil(tile_cols), block_rows * cols) } else { (blocks, rows * cols) };
         let mut tasks = pieces.min(elements / TASK).min(4096);
-        if summed > 0 {
-            tasks = tasks.min(MAX_SUMMING_TASKS).min((rows * cols / summed / 32).max(2));
+        if let Some(terms) = (rows * cols).checked_div(summed) {
+            tasks = tasks.min(MAX_SUMMING_TASKS).min((terms / 32).max(2));
         }
         if shares_blocks && has_rows {
             tasks = tasks.min(MAX_SUMMING_TASKS);
