@@ -80,7 +80,8 @@ def torch_pipelined(name: str, rank: int, sizes: argparse.Namespace) -> list[flo
     kind, placement = SCHEDULES[name]
     count, own = RANKS * len(placement[rank]), placement[rank]
     parts = torch.nn.ModuleList(blocks(sizes.blocks // count, sizes.width) for _ in own)
-    stages = [pipelining.PipelineStage(part, index, count, torch.device("cpu")) for part, index in zip(parts, own)]
+    cpu = torch.device("cpu")
+    stages = [pipelining.PipelineStage(part, index, count, cpu) for part, index in zip(parts, own, strict=True)]
     schedule = kind(stages[0] if name in ("gpipe", "1f1b") else stages, sizes.microbatches, loss_fn=loss)
     batch = torch.randn(sizes.microbatches * sizes.rows, sizes.width, requires_grad=True)
     inputs = [batch] if 0 in own else []
