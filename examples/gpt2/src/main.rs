@@ -19,7 +19,8 @@ fn main() -> Result<()> {
     let (config, init, tokenizer) = choose_model(&options)?;
     let tokens = tokenizer.encode(&match &options.text {
         Some(path) => std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
-        None => include_str!("../story.txt").to_owned(),
+        // Its length is prime, so each repeat puts the windows in other places.
+        None => include_str!("../story.txt").repeat(100),
     })?;
     let text = Text::new(tokens, options.batch, options.seq)?;
 

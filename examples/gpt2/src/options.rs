@@ -50,19 +50,19 @@ pub struct Options {
     pub dtype: DType,
 
     /// The step at which to stop, counting those of a resumed run
-    #[arg(long, default_value_t = 800, help_heading = "Training")]
+    #[arg(long, default_value_t = 1500, help_heading = "Training")]
     pub steps: u64,
     /// Sequences in a step
     #[arg(long, default_value_t = 12, help_heading = "Training")]
     pub batch: usize,
     /// Tokens in a sequence
-    #[arg(long, default_value_t = 64, help_heading = "Training")]
+    #[arg(long, default_value_t = 32, help_heading = "Training")]
     pub seq: usize,
     /// AdamW's learning rate [default: 1e-3, or 1e-4 with --pretrained]
     #[arg(long, help_heading = "Training")]
     pub lr: Option<f64>,
     /// The probability of dropout
-    #[arg(long, default_value_t = 0.1, help_heading = "Training")]
+    #[arg(long, default_value_t = 0.0, help_heading = "Training")]
     pub dropout: f64,
     /// Clip the gradients to this global norm
     #[arg(long, help_heading = "Training")]

@@ -34,17 +34,17 @@ fn steps(training: &mut Command) -> Vec<[f64; 2]> {
 fn the_loss_falls_and_a_resumed_run_continues_bit_for_bit() {
     let folder = tempfile::tempdir().unwrap();
     for dtype in ["f32", "bf16"] {
-        let whole = train(&folder, &format!("{TINY} --dtype {dtype} --steps 20"));
+        let whole = train(&folder, &format!("{TINY} --dtype {dtype} --dropout 0.1 --steps 20"));
         assert!((whole[0][0] - 256_f64.ln()).abs() < 0.1 && whole[19][0] < 3.6, "{whole:?}");
-        train(&folder, &format!("{TINY} --dtype {dtype} --steps 12 --save half"));
-        assert_eq!(train(&folder, &format!("--dtype {dtype} --steps 20 --resume half")), whole[12..]);
+        train(&folder, &format!("{TINY} --dtype {dtype} --dropout 0.1 --steps 12 --save half"));
+        assert_eq!(train(&folder, &format!("--dtype {dtype} --dropout 0.1 --steps 20 --resume half")), whole[12..]);
     }
 }
 
 #[test]
 fn pipelines_and_recompute_train_as_the_plain_model_does() {
     let folder = tempfile::tempdir().unwrap();
-    let common = "--microbatches 3 --clip 1 --dtype f64";
+    let common = "--microbatches 3 --clip 1 --dropout 0.1 --dtype f64";
     let plain = train(&folder, &format!("{TINY} {common} --steps 4"));
     train(&folder, &format!("{TINY} {common} --steps 2 --stages 3 --save half"));
     let variants = [
@@ -64,6 +64,20 @@ fn pipelines_and_recompute_train_as_the_plain_model_does() {
         );
     }
     assert!(std::fs::read_to_string(folder.path().join("trace")).unwrap().contains("rank 2"));
+}
+
+#[test]
+fn a_kill_during_a_save_leaves_a_whole_checkpoint() {
+    let folder = tempfile::tempdir().unwrap();
+    train(&folder, "--width 384 --steps 0 --save run");
+    let before = std::fs::read(folder.path().join("run")).unwrap();
+    let mut saving = training(&folder, "--resume run --steps 0 --stages 2 --save run").spawn().unwrap();
+    while std::fs::read_dir(&folder).unwrap().count() == 1 && saving.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_micros(200));
+    }
+    saving.kill().and_then(|()| saving.wait()).unwrap();
+    // Had the save ended first, it would have written the same bytes.
+    assert!(std::fs::read(folder.path().join("run")).unwrap() == before);
 }
 
 #[test]
