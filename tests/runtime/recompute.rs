@@ -178,17 +178,17 @@ fn peak_and_replays(keep_graph: bool, forward: impl FnOnce(Tensor) -> Result<Ten
 #[test]
 fn c10_the_peak_is_the_boundaries_and_one_interior() {
     let regions = |x| (0..8).try_fold(x, |h, _| recompute(|| sines(h, 10)));
-    // Seven boundaries, nine values inside a region, and one tensor at work.
-    assert_eq!(peak_and_replays(false, regions), (7 + 9 + 1, 8 * 9));
+    // Seven boundaries, and nine values inside a region. The gradient overwrites one of those, unless the graph is kept.
+    assert_eq!(peak_and_replays(false, regions), (7 + 9, 8 * 9));
     assert_eq!(peak_and_replays(true, regions), (7 + 9 + 1, 8 * 9));
     assert_eq!(peak_and_replays(false, |x| sines(x, 80)), (80, 0));
 }
 
 #[test]
-fn nesting_lowers_the_peak_further() {
+fn an_outer_region_replays_inner_ones_one_at_a_time() {
     let nested = |x| recompute(|| (0..8).try_fold(x, |h, _| recompute(|| sines(h, 10))));
     let (peak, replays) = peak_and_replays(false, nested);
-    assert_eq!((peak, replays), (7 + 9 + 1, 70 + 8 * 9));
+    assert_eq!((peak, replays), (7 + 9, 70 + 8 * 9));
 }
 
 #[test]
