@@ -97,7 +97,6 @@ impl Pipeline {
             }
         }
         supervise(&mut *world.0, &board, &events, handles.len())?;
-        world.0.end();
         Ok(handles.into_iter().filter_map(|handle| handle.join().ok().flatten()).collect())
     }
 
@@ -142,12 +141,17 @@ fn supervise(
     events: &Receiver<Event>,
     mut running: usize,
 ) -> Result<()> {
-    while running > 0 && board.overdue().is_none() {
+    while running > 0 && board.check().is_ok() {
         match events.recv_timeout(transport.poll(board)) {
             Ok(Event::Frame(to, frame)) => transport.send(to, &frame, board),
             Ok(Event::RankEnded) => running -= 1,
             Err(_) => {}
         }
+    }
+    transport.end(board);
+    // After a failure, ranks stop at their next action.
+    while running > 0 && board.overdue().is_none() {
+        running -= usize::from(matches!(events.recv_timeout(Duration::from_millis(50)), Ok(Event::RankEnded)));
     }
     board.check()
 }

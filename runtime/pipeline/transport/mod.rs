@@ -35,8 +35,8 @@ pub(super) trait Transport {
         Duration::from_millis(100)
     }
 
-    /// Ends a run that has succeeded on every rank.
-    fn end(&mut self) {}
+    /// Ends a run, and if it has failed, tells the other processes why.
+    fn end(&mut self, _board: &Switchboard) {}
 }
 
 struct Threads;

@@ -33,6 +33,8 @@ pub(super) struct Job {
     /// From each rank, the pieces so far of its next frame.
     arriving: Vec<Vec<u8>>,
     pause: Duration,
+    /// How many peers have said that the run has failed, which is the last that each sends.
+    farewells: usize,
 }
 
 impl Job {
@@ -43,7 +45,15 @@ impl Job {
         ensure!(threading >= Threading::Funneled, Pipeline, "this MPI does not allow a process to have threads");
         let world = universe.world();
         let arriving = vec![Vec::new(); world.size() as usize];
-        Ok(Self { universe: Some(universe), world, tag: 0, unfinished: false, arriving, pause: PAUSES[0] })
+        Ok(Self {
+            universe: Some(universe),
+            world,
+            tag: 0,
+            unfinished: false,
+            arriving,
+            pause: PAUSES[0],
+            farewells: 0,
+        })
     }
 
     fn rank(&self) -> usize {
@@ -68,6 +78,7 @@ impl Job {
         }
         match Message::decode(frame) {
             Ok(Message { topic: Topic::Failure, note, .. }) => {
+                self.farewells += 1;
                 board.raise(Error::new(ErrorKind::Pipeline, note.as_str().unwrap_or("another rank has failed")));
             }
             Ok(message) => board.deliver(from, self.rank(), message),
@@ -138,8 +149,17 @@ impl Transport for Job {
         self.pause
     }
 
-    fn end(&mut self) {
-        (self.tag, self.unfinished) = ((self.tag + 1) % TAGS, false);
+    fn end(&mut self, board: &Switchboard) {
+        let Err(cause) = board.check() else {
+            (self.tag, self.unfinished) = ((self.tag + 1) % TAGS, false);
+            return;
+        };
+        let Ok(farewell) = Message::encode(Topic::Failure, cause.to_string().into(), &[]) else { return };
+        (0..board.ranks()).filter(|&to| !board.is_local(to)).for_each(|to| self.send(to, &farewell, board));
+        // A peer's sends end only as long as this process receives.
+        while self.farewells + 1 < board.ranks() && board.overdue().is_none() {
+            std::thread::sleep(self.poll(board));
+        }
     }
 }
 

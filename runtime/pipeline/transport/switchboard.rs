@@ -75,22 +75,16 @@ impl Switchboard {
         self.events.send(event).ok();
     }
 
-    /// Fails the run in every process, unless it has failed already. Returns the first cause.
+    /// As [`Switchboard::raise`], for an error that arose on this rank.
     pub(crate) fn fail(&self, rank: usize, error: Error) -> Error {
-        let error = error.context(format_args!("rank {rank}"));
-        if self.raise(error.clone()) {
-            for to in (0..self.ranks).filter(|&to| !self.is_local(to)) {
-                self.send(rank, to, Topic::Failure, error.to_string().into(), Vec::new()).ok();
-            }
-        }
-        self.check().err().unwrap_or(error)
+        self.raise(error.context(format_args!("rank {rank}")))
     }
 
-    /// Fails the run in this process, and returns whether this is the first cause.
-    pub(crate) fn raise(&self, error: Error) -> bool {
-        let first = self.failure.set((error, Instant::now())).is_ok();
+    /// Fails the run, unless it has failed already. Returns the first cause.
+    pub(crate) fn raise(&self, error: Error) -> Error {
+        let (cause, _) = self.failure.get_or_init(|| (error, Instant::now()));
         self.inboxes.values().for_each(|inbox| drop(inbox.send(Delivery::Alarm)));
-        first
+        cause.clone()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
