@@ -9,6 +9,9 @@ use crate::{Definitions, Source, Standard};
 /// Unoptimised, laying out the code of the deepest expression takes more stack than a main thread has.
 pub(crate) const STACK_BYTES: usize = 64 << 20;
 
+/// How cargo passes on the path of the standard signatures.
+const SIGNATURES: &str = "DEP_OPFORGE_SIGNATURES";
+
 /// Generates the ops of one pair of files, for `opforge::include_ops!()`. The second file may be absent.
 ///
 /// ```no_run
@@ -76,11 +79,13 @@ impl Builder {
     fn run(&self) -> Result<(), String> {
         let out_dir =
             PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
-        let (library, diagnostics) = crate::check(&self.read(&out_dir)?, &self.read_standard()?);
+        let (library, diagnostics) = crate::check(&self.read()?, &self.read_standard()?);
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
         }
         let library = library.ok_or_else(|| diagnostics.errors().collect::<Vec<_>>().join("\n\n"))?;
+        // Only now: cargo runs a failed script again anyway, and would print these lines above the errors.
+        self.watch(&out_dir);
 
         let code = emit::rust(&library, if self.standard { Target::Standard } else { Target::User });
         write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
@@ -102,7 +107,7 @@ impl Builder {
         Ok(())
     }
 
-    fn read(&self, out_dir: &Path) -> Result<Definitions, String> {
+    fn read(&self) -> Result<Definitions, String> {
         let mut definitions = Definitions::new();
         for path in &self.ops {
             definitions = definitions.ops(Source::read(path).map_err(|error| cannot("read", path, &error))?);
@@ -114,22 +119,25 @@ impl Builder {
                 Err(error) => return Err(cannot("read", path, &error)),
             }
         }
+        Ok(definitions)
+    }
+
+    fn watch(&self, out_dir: &Path) {
         let (present, absent): (Vec<_>, Vec<_>) = self.ops.iter().chain(&self.backward).partition(|path| path.exists());
         // Without links, an absent file is noticed once an op names an entry of it: the build fails until it is there.
-        for path in present.into_iter().chain(&links_to(&absent, out_dir).ok()) {
+        let (links, signatures) = (links_to(&absent, out_dir).ok(), env::var_os(SIGNATURES).map(PathBuf::from));
+        for path in present.into_iter().chain(&links).chain(&signatures) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
-        Ok(definitions)
     }
 
     fn read_standard(&self) -> Result<Standard, String> {
         if self.standard {
             return Ok(Standard::none());
         }
-        let path = env::var_os("DEP_OPFORGE_SIGNATURES")
+        let path = env::var_os(SIGNATURES)
             .ok_or("error: the generated ops need `opforge`: add it under [dependencies] in Cargo.toml")?;
         let text = fs::read_to_string(&path).map_err(|error| cannot("read", path.as_ref(), &error))?;
-        println!("cargo::rerun-if-changed={}", path.display());
         Ok(Standard::parse(&text))
     }
 }
