@@ -3,10 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::Outcome;
-use crate::definitions::{Files, print};
+use crate::definitions::Files;
+use crate::{Outcome, print};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  opforge check ops.yaml
+  opforge check ops.yaml backward.yaml")]
 pub struct Args {
     /// The file of ops
     #[arg(value_name = "OPS")]

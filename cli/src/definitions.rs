@@ -1,14 +1,13 @@
 //! The definition files that `check`, `explain` and `expand` read.
 
 use std::error::Error;
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use opforge::__private::definitions as standard;
 use opforge_codegen::{Checked, Definitions, Source, Standard, UnknownOp};
 
-use crate::Outcome;
+use crate::{Outcome, print};
 
 /// A user's files, or with none the standard ops.
 #[derive(clap::Args)]
@@ -51,11 +50,4 @@ impl Files {
         print(std::io::stdout(), &view(&checked).map_err(|unknown| format!("{unknown}{hint}"))?)?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// A reader such as `head` may stop early, which is no failure.
-pub fn print(mut stream: impl Write, text: &str) -> std::io::Result<()> {
-    stream
-        .write_all(text.as_bytes())
-        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }

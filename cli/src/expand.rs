@@ -4,6 +4,10 @@ use crate::Outcome;
 use crate::definitions::Files;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  opforge expand layer_norm --cuda
+  opforge expand reglu --ops ops.yaml")]
 pub struct Args {
     /// A standard op, or one of those in the files given
     op: String,

@@ -4,6 +4,10 @@ use crate::Outcome;
 use crate::definitions::Files;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  opforge explain softmax
+  opforge explain reglu --ops ops.yaml --backward backward.yaml")]
 pub struct Args {
     /// A standard op, or one of those in the files given
     op: String,

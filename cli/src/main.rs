@@ -5,17 +5,25 @@ mod definitions;
 mod eval;
 mod expand;
 mod explain;
+mod new;
 mod reference;
 mod schedule;
 
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
 /// Tensor ops and their gradients, written once in YAML.
 #[derive(Parser)]
-#[command(name = "opforge", version)]
+#[command(
+    name = "opforge",
+    version,
+    after_help = "Each command has examples under its own --help. To start: opforge new my-ops"
+)]
 enum Command {
+    /// Create a crate with one op, ready to run and test
+    New(new::Args),
     /// Print every error and warning in definition files, as the build would
     Check(check::Args),
     /// Show an op's signature, its gradient, what that retains, and which rules exist
@@ -32,6 +40,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::New(args) => new::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Expand(args) => expand::run(&args),
@@ -47,3 +56,10 @@ fn main() -> ExitCode {
 
 /// How a command ends. An error is printed.
 type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+
+/// A reader such as `head` may stop early, which is no failure.
+fn print(mut stream: impl Write, text: &str) -> std::io::Result<()> {
+    stream
+        .write_all(text.as_bytes())
+        .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}

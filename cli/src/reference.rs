@@ -4,6 +4,10 @@ use crate::Outcome;
 use crate::definitions::Files;
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  opforge reference
+  opforge reference --ops ops.yaml --backward backward.yaml > ops.md")]
 pub struct Args {
     #[command(flatten)]
     files: Files,

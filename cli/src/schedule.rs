@@ -1,14 +1,17 @@
 //! `opforge schedule`: a pipeline schedule as a chart.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
 use opforge::pipeline::{Costs, Schedule};
 
-use crate::Outcome;
+use crate::{Outcome, print};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  opforge schedule 1f1b --stages 4 --microbatches 8
+  opforge schedule zb-v --latency 0.1 --svg > zb-v.svg")]
 pub struct Args {
     /// gpipe, 1f1b, interleaved, zb-h1, zb-v, forward-only, or a file with a line of actions for each rank
     name: String,
@@ -51,8 +54,6 @@ pub fn run(args: &Args) -> Outcome {
     let simulation =
         schedule.simulate(Costs::new(args.forward, args.input_grad, args.weight_grad).latency(args.latency))?;
     let chart = if args.svg { simulation.to_svg() } else { simulation.to_string() };
-    match std::io::stdout().write_all(chart.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    print(std::io::stdout(), &chart)?;
+    Ok(ExitCode::SUCCESS)
 }

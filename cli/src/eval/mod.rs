@@ -11,7 +11,7 @@ use opforge::{Device, Error, ErrorKind, Result, Tensor, ensure, ops};
 use serde_json::{Map, Value as Json, json};
 
 #[derive(clap::Args)]
-#[command(after_help = r#"Example:
+#[command(after_help = r#"Examples:
   echo '{"op": "exp", "args": {"x": {"dtype": "f32", "shape": [2], "data": [0, 1]}}}' | opforge eval"#)]
 pub struct Args {
     /// Where the ops run: cpu, cuda or cuda:N
