@@ -2,8 +2,8 @@
 
 use crate::diagnostic::{list, nearest};
 use crate::emit::{self, Target};
-use crate::formula::print::{print, slot_name};
 use crate::model::{Backward, Body, Composite, Fused, Gradient, Library, Op, Slot};
+use crate::print::{print, slot_name};
 use crate::retention::Analysis;
 use crate::{Definitions, Diagnostics, Standard};
 

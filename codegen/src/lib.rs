@@ -11,6 +11,7 @@
 //! | `retention` | gradients | the tensors that each one reads |
 //! | `emit` | all of that | Rust |
 
+mod binding;
 mod builder;
 mod check;
 mod derive;
@@ -24,10 +25,12 @@ mod load;
 pub mod macros;
 mod model;
 mod parse;
+mod print;
 mod reference;
 mod retention;
 mod source;
 mod standard;
+mod tokens;
 
 pub use builder::{Builder, build};
 #[doc(hidden)]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::formula::print::slot_name;
 use crate::model::rule::{Callee, Expr};
 use crate::model::{Backward, Body, Composite, Fused, Library, Op, Slot};
+use crate::print::slot_name;
 use crate::retention::Analysis;
 
 /// A section for each public op, by name, then one for each private helper.

@@ -96,6 +96,19 @@ impl Span {
     }
 }
 
+/// Where an entry starts, for generated docs and run-time messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub file: String,
+    pub line: usize,
+}
+
+impl std::fmt::Display for Position {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
 /// A word and where it stands.
 #[derive(Clone, Debug)]
 pub(crate) struct Name {

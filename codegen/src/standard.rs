@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::check::declare;
 use crate::diagnostic::Report;
 use crate::load::Text;
 use crate::model::{DType, Library, Op, OutputDType, Signature, Type};
-use crate::parse::signature;
+use crate::parse::signature::{self, Param};
 
 /// The signatures of the standard ops, which a user's rules may call, and the methods that `Tensor` already has.
 #[derive(Debug, Default)]
@@ -58,8 +57,8 @@ impl Standard {
         let mut parts = line.split("; ");
         let header = signature::header(&Text::detached(parts.next()?), &Report::default())?;
         let mut signature = Signature {
-            args: header.args?.into_iter().map(declare::arg).collect(),
-            outputs: header.outputs?.into_iter().map(declare::output).collect(),
+            args: header.args?.into_iter().map(Param::into_arg).collect(),
+            outputs: header.outputs?.into_iter().map(Param::into_output).collect(),
         };
         for part in parts {
             if let Some(name) = part.strip_prefix("bool ") {

@@ -50,8 +50,8 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
         arg_spans: args.iter().map(|arg| arg.name.span).collect(),
         output_spans: outputs.iter().map(|output| output.name.span).collect(),
         signature: Signature {
-            args: args.into_iter().map(arg).collect(),
-            outputs: outputs.into_iter().map(output).collect(),
+            args: args.into_iter().map(Param::into_arg).collect(),
+            outputs: outputs.into_iter().map(Param::into_output).collect(),
         },
     };
     report.unless_errors(|| {
@@ -76,16 +76,6 @@ pub fn outputs(field: &Field, report: &Report) -> Option<Vec<Param>> {
         return field.error(Code::Limit, format_args!("an op has from 1 to {} outputs", limits::LIST_ITEMS)).fail();
     }
     Some(outputs)
-}
-
-pub fn arg(param: Param) -> Arg {
-    let Param { name, ty, optional, default, .. } = param;
-    let (role, placement) = Default::default();
-    Arg { name: name.text, ty, optional, default, choices: Vec::new(), role, placement, differentiable: false }
-}
-
-pub fn output(param: Param) -> Output {
-    Output { name: param.name.text, list: param.ty == Type::Tensors, intermediate: false, dtype: OutputDType::Shared }
 }
 
 pub fn distinct_names<'p>(params: impl Iterator<Item = &'p Param>, entry: &Entry) -> Option<()> {

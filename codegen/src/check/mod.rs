@@ -3,11 +3,11 @@
 //! Signatures come first, since a rule may call any op. A part that depends on one with a mistake is skipped.
 
 mod body;
-pub mod declare;
+mod declare;
 pub mod formula;
 mod gradient;
 mod links;
-pub mod names;
+mod names;
 pub mod numeric;
 mod op;
 mod restated;

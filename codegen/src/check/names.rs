@@ -7,12 +7,7 @@ use crate::diagnostic::{Code, Report};
 use crate::model::{Op, Type};
 use crate::parse::Entry;
 use crate::source::{Name, Span};
-
-/// `hard_tanh` to `HardTanh`. Anything but a letter or a digit separates words.
-pub fn camel_case(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(|word| word[..1].to_ascii_uppercase() + &word[1..]).collect()
-}
+use crate::tokens::camel_case;
 
 /// Checks the name of an op, an argument, an output or a function.
 pub fn identifier(name: &Name, report: &Report) -> Option<()> {
@@ -58,7 +53,7 @@ pub struct Functions(HashMap<String, (String, Span)>);
 impl Functions {
     /// Checks that ops share a function only where they need the same type of it.
     pub fn add(&mut self, op: &Op, entry: &Entry) {
-        for (function, ty) in crate::emit::function_types(op) {
+        for (function, ty) in crate::binding::function_types(op) {
             let (first_ty, first) = self.0.entry(function.clone()).or_insert_with(|| (ty.clone(), entry.name.span));
             if *first_ty != ty {
                 let draft = entry

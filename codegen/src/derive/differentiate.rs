@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::guard;
 use super::simplify::Rewrite;
-use crate::formula::{Graph, Id, Level, Node, Primitive as P, Reduction, Ty, gradient_template};
+use crate::check::gradient_template;
+use crate::formula::{Graph, Id, Level, Node, Primitive as P, Reduction, Ty};
 use crate::model::{Signature, Slot};
 
 /// A gradient that counts only where its guard holds. Elsewhere it may be anything, a NaN included.

@@ -9,8 +9,7 @@ use std::fmt::Display;
 pub(crate) use code::Code;
 pub use render::Diagnostics;
 
-use crate::model::Position;
-use crate::source::{File, Span};
+use crate::source::{File, Position, Span};
 
 #[derive(Debug)]
 struct Diagnostic {

@@ -3,11 +3,10 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use super::tokens::{ident, index, tuple};
 use super::{Target, docs};
-use crate::check::names::camel_case;
 use crate::model::{Arg, Library, Op, Type};
 use crate::retention::Analysis;
+use crate::tokens::{camel_case, ident, index, tuple};
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {
     op.signature.args.iter().filter(|arg| arg.is_required())

@@ -3,15 +3,15 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::bindings::Binding;
-use super::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 use super::{pass, rule};
+use crate::binding::Binding;
 use crate::derive::Derived;
 use crate::derive::plan::Plan;
 use crate::model::{
     Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type,
 };
 use crate::retention::Analysis;
+use crate::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 
 pub(super) fn module(analysis: &Analysis) -> TokenStream {
     let op = analysis.op;

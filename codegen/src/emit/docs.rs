@@ -4,8 +4,8 @@ use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
 use super::markdown;
-use crate::formula::print::slot_name;
 use crate::model::{Arg, Backward, Body, Op, Slot};
+use crate::print::slot_name;
 use crate::retention::Analysis;
 
 pub(super) fn lines(text: &str) -> TokenStream {

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use super::tokens::{float, ident, index};
 use crate::derive::plan::{Plan, Stage};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
 use crate::model::{Signature, Slot};
+use crate::tokens::{float, ident, index};
 
 /// Each condition that gets loops of its own doubles the code.
 const MAX_SPLITS: usize = 2;

@@ -1,23 +1,21 @@
 //! Writes Rust from the checked model. Nothing here can fail.
 
 mod api;
-mod bindings;
 pub(crate) mod cuda;
 mod descriptor;
 mod docs;
+mod kernels;
 mod loops;
 mod markdown;
 mod pass;
 mod rule;
-mod tokens;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use crate::model::{Library, Op};
 use crate::retention::Analysis;
-pub use bindings::function_types;
-use tokens::ident;
+use crate::tokens::ident;
 
 /// Whose ops are being emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +31,7 @@ pub fn rust(library: &Library, target: Target) -> TokenStream {
     let functions = analyses.iter().filter(|analysis| !analysis.op.private).map(api::functions);
     let methods = api::methods(library, target);
     let modules = analyses.iter().map(descriptor::module);
-    let bindings = bindings::module(library);
+    let kernels = kernels::module(library);
     let names = library.ops.iter().map(|op| ident(&op.name));
     quote! {
         #(#functions)*
@@ -47,7 +45,7 @@ pub fn rust(library: &Library, target: Target) -> TokenStream {
         #[allow(warnings, unused, nonstandard_style, missing_docs, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery)]
         pub mod __opforge {
             #(#modules)*
-            #bindings
+            #kernels
         }
     }
 }

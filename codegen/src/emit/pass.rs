@@ -6,11 +6,11 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use super::loops::LoopWriter;
-use super::tokens::{float, ident, index, slot, variant};
 use crate::derive::Derived;
 use crate::derive::plan::{Plan, Read, Sink, Stage};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Reduction, Ty};
 use crate::model::{Op, Signature, Slot};
+use crate::tokens::{float, ident, index, slot, variant};
 
 /// A `Pass` expression. The loops that it names are added to `items`.
 pub(super) fn pass(

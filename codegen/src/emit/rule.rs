@@ -3,8 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
-use super::tokens::{ident, literal, slot};
 use crate::model::rule::{Callee, Expr};
+use crate::tokens::{ident, literal, slot};
 
 pub(super) fn closure(expr: &Expr) -> TokenStream {
     let value = owned(expr);

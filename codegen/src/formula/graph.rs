@@ -5,7 +5,6 @@
 use std::collections::HashMap;
 
 use super::Primitive;
-use crate::model::Slot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(u32);
@@ -14,6 +13,14 @@ impl Id {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+}
+
+/// Something that a gradient can name, by its index in the forward signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Slot {
+    Arg(usize),
+    Output(usize),
+    OutputGrad(usize),
 }
 
 /// How often a value changes.

@@ -2,8 +2,6 @@
 
 mod graph;
 mod primitive;
-pub mod print;
 
-pub(crate) use crate::check::gradient_template;
-pub use graph::{Graph, Id, Level, Node, Reduction, Ty};
+pub use graph::{Graph, Id, Level, Node, Reduction, Slot, Ty};
 pub use primitive::Primitive;

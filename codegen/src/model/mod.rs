@@ -7,25 +7,14 @@ mod signature;
 
 pub use signature::{Arg, DType, DTypeClasses, Literal, Output, OutputDType, Placement, Signature, TensorRole, Type};
 
+pub use crate::formula::Slot;
 use crate::formula::{Graph, Id};
+use crate::source::Position;
 
 /// The ops of one crate, or of one `define_ops!`.
 #[derive(Debug, Default)]
 pub struct Library {
     pub ops: Vec<Op>,
-}
-
-/// Where an entry starts, for generated docs and run-time messages.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Position {
-    pub file: String,
-    pub line: usize,
-}
-
-impl std::fmt::Display for Position {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
 }
 
 #[derive(Debug)]
@@ -176,14 +165,6 @@ pub struct GradientParam {
     pub name: String,
     pub slot: Slot,
     pub no_need_buffer: bool,
-}
-
-/// Something that a gradient can name, by its index in the forward signature.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Slot {
-    Arg(usize),
-    Output(usize),
-    OutputGrad(usize),
 }
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use super::tokens::{Token, Tokens};
 use crate::diagnostic::{Code, Report};
 use crate::limits;
 use crate::load::Text;
-use crate::model::{DType, Literal, Type};
+use crate::model::{Arg, DType, Literal, Output, OutputDType, Type};
 use crate::source::{Name, Span};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,20 @@ pub struct Param {
     pub optional: bool,
     pub default: Option<Literal>,
     pub span: Span,
+}
+
+impl Param {
+    /// As an argument of which no other key has said anything yet.
+    pub fn into_arg(self) -> Arg {
+        let Self { name, ty, optional, default, .. } = self;
+        let (role, placement) = Default::default();
+        Arg { name: name.text, ty, optional, default, choices: Vec::new(), role, placement, differentiable: false }
+    }
+
+    /// As such an output.
+    pub fn into_output(self) -> Output {
+        Output { name: self.name.text, list: self.ty == Type::Tensors, intermediate: false, dtype: OutputDType::Shared }
+    }
 }
 
 /// `name`, `name(args)` or `name(args) -> outputs`.

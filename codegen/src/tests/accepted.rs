@@ -2,7 +2,8 @@
 
 use super::library;
 use crate::Standard;
-use crate::formula::{Level, Primitive, gradient_template};
+use crate::check::gradient_template;
+use crate::formula::{Level, Primitive};
 use crate::model::{Backward, Body, DType, Fused, OutputDType, Slot};
 
 pub const SAMPLE: &str = include_str!("sample.yaml");

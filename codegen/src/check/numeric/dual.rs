@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::point::{Point, Random};
-use crate::formula::{Graph, Id, Node, Primitive, Reduction, Ty, gradient_template};
+use crate::check::gradient_template;
+use crate::formula::{Graph, Id, Node, Primitive, Reduction, Ty};
 use crate::model::Slot;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,21 +1,15 @@
-//! The generated half of the link to a hand-written function. `#[kernel]` supplies the other.
-//!
-//! Each function gets a trait with the signature that the YAML implies, and `#[kernel]` implements it. So the function
-//! may live anywhere in the crate, and one that is missing is a plain error.
-
-use std::collections::BTreeMap;
+//! The Rust signature that the YAML implies for a hand-written function, and how the runtime calls it.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
-use super::tokens::{ident, slot, tuple};
-use crate::diagnostic::Code;
-use crate::model::{Backward, Body, Composite, Fused, Gradient, GradientFunction, Library, Op, Signature, Slot, Type};
+use crate::model::{Backward, Body, Composite, Fused, Gradient, GradientFunction, Op, Signature, Slot, Type};
+use crate::tokens::{ident, slot, tuple};
 
-pub(super) struct Binding {
-    function: String,
+pub struct Binding {
+    pub function: String,
     /// The entry that names it, for messages.
-    entry: String,
+    pub entry: String,
     params: Vec<Param>,
     result: TokenStream,
     /// Turns `result` into what the runtime expects.
@@ -29,15 +23,15 @@ struct Param {
 }
 
 impl Binding {
-    pub(super) fn kernel(op: &Op, function: &str) -> Self {
+    pub fn kernel(op: &Op, function: &str) -> Self {
         Self::forward(op, function, &quote!(Tensor), true, |all| quote!(Outputs::from_iter(#all)))
     }
 
-    pub(super) fn infer_meta(op: &Op, function: &str) -> Self {
+    pub fn infer_meta(op: &Op, function: &str) -> Self {
         Self::forward(op, function, &quote!(Meta), false, |all| quote!(Vec::from(#all)))
     }
 
-    pub(super) fn invoke(op: &Op, function: &str) -> Self {
+    pub fn invoke(op: &Op, function: &str) -> Self {
         Self::forward(op, function, &quote!(Tensor), false, |all| quote!(glue::tensors(#all)))
     }
 
@@ -62,7 +56,7 @@ impl Binding {
         Self { function: function.to_owned(), entry, params, result, finish: quote!(|#pattern| #all) }
     }
 
-    pub(super) fn gradient(op: &Op, gradient: &Gradient, function: &GradientFunction) -> Self {
+    pub fn gradient(op: &Op, gradient: &Gradient, function: &GradientFunction) -> Self {
         let signature = &op.signature;
         let params = function.params.iter().map(|own| {
             let always_kept =
@@ -94,18 +88,19 @@ impl Binding {
         }
     }
 
-    pub(super) fn cuda_gradient(op: &Op, gradient: &Gradient, kernel: &GradientFunction) -> Option<Self> {
+    pub fn cuda_gradient(op: &Op, gradient: &Gradient, kernel: &GradientFunction) -> Option<Self> {
         Some(Self { function: kernel.cuda.clone()?, ..Self::gradient(op, gradient, kernel) })
     }
 
     /// Calls the function with the values of a frame.
-    pub(super) fn closure(&self) -> TokenStream {
+    pub fn closure(&self) -> TokenStream {
         let (function, values, finish) =
             (ident(&self.function), self.params.iter().map(|param| &param.value), &self.finish);
         quote!(|context, frame| <super::__kernels::Function as super::__kernels::#function>::run(#(#values),*).map(#finish))
     }
 
-    fn signature(&self) -> TokenStream {
+    /// From the parameters on.
+    pub fn signature(&self) -> TokenStream {
         let (names, types) =
             (self.params.iter().map(|param| ident(&param.name)), self.params.iter().map(|param| &param.ty));
         let result = &self.result;
@@ -150,7 +145,8 @@ fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) ->
     Param { name: name.to_owned(), ty: if optional { quote!(Option<#ty>) } else { ty }, value }
 }
 
-fn bindings_of(op: &Op) -> Vec<Binding> {
+/// One for each function that the op or its gradient names.
+pub fn bindings_of(op: &Op) -> Vec<Binding> {
     let mut bindings = Vec::new();
     match &op.body {
         Body::Kernel { function, cuda, infer_meta } => {
@@ -178,41 +174,4 @@ pub fn function_types(op: &Op) -> impl Iterator<Item = (String, String)> {
         let types = params.iter().map(|param| &param.ty);
         (function, quote!((#(#types),*) #result).to_string())
     })
-}
-
-/// The traits, and the macro through which `#[kernel]` learns what the YAML expects of a function.
-pub(super) fn module(library: &Library) -> TokenStream {
-    let bindings: BTreeMap<String, Binding> =
-        library.ops.iter().rev().flat_map(bindings_of).map(|binding| (binding.function.clone(), binding)).collect();
-    let traits = bindings.values().map(|binding| {
-        let (name, signature) = (ident(&binding.function), binding.signature());
-        let message = format!(
-            "[{}]: {} needs a function `{}` marked `#[opforge::kernel]`",
-            Code::MissingKernel.id(),
-            binding.entry,
-            binding.function
-        );
-        let message = message.replace('{', "{{").replace('}', "}}");
-        quote! {
-            #[diagnostic::on_unimplemented(message = #message, label = "no such kernel in this crate")]
-            pub trait #name { fn run #signature; }
-        }
-    });
-    let arms = bindings.values().map(|binding| {
-        let (name, entry, signature) = (&binding.function, &binding.entry, binding.signature());
-        quote!((#name $($item:tt)*) => { ::opforge::__private::bind_kernel! { #entry fn run #signature; $($item)* } };)
-    });
-    let names = bindings.keys();
-    quote! {
-        pub mod __kernels {
-            use ::opforge::__private::types::*;
-            pub struct Function;
-            #(#traits)*
-            macro_rules! __bind {
-                #(#arms)*
-                ($name:literal $($item:tt)*) => { ::opforge::__private::bind_kernel! { [#(#names),*] $($item)* } };
-            }
-            pub(crate) use __bind;
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Graph, Id, Node, Primitive, Reduction};
+use crate::formula::{Graph, Id, Node, Primitive, Reduction, Ty};
 use crate::model::{Signature, Slot};
 
 /// A value used once is written in place, unless that would make its user longer than this.
@@ -69,7 +69,7 @@ impl Printer<'_> {
             Node::Number(bits) => return number(f64::from_bits(bits)),
             Node::Bool(value) => value.to_string(),
             Node::Read { slot: Slot::Arg(arg), ty, .. } if args[arg].optional => {
-                format!("{}.unwrap_or({})", args[arg].name, if ty == super::Ty::Bool { "false" } else { "0" })
+                format!("{}.unwrap_or({})", args[arg].name, if ty == Ty::Bool { "false" } else { "0" })
             }
             Node::Read { slot, .. } => slot_name(self.signature, slot),
             Node::Present(arg) => format!("{}.is_some()", args[arg].name),

@@ -1,4 +1,4 @@
-//! Names, numbers and small enums as tokens.
+//! How names, numbers and small enums are spelled in Rust.
 
 use proc_macro2::{Ident, Literal as Token, Span, TokenStream};
 use quote::quote;
@@ -6,7 +6,7 @@ use quote::quote;
 use crate::model::{DType, Literal, Slot};
 
 /// A name from YAML, which may be a Rust keyword.
-pub(super) fn ident(name: &str) -> Ident {
+pub fn ident(name: &str) -> Ident {
     const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false final \
         fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct trait true try \
         type typeof unsafe unsized use virtual where while yield";
@@ -17,16 +17,22 @@ pub(super) fn ident(name: &str) -> Ident {
     }
 }
 
+/// `hard_tanh` to `HardTanh`. Anything but a letter or a digit separates words.
+pub fn camel_case(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(|word| word[..1].to_ascii_uppercase() + &word[1..]).collect()
+}
+
 /// The variant of a runtime enum that has the same name as this one of the model's.
-pub(super) fn variant(value: impl std::fmt::Debug) -> Ident {
+pub fn variant(value: impl std::fmt::Debug) -> Ident {
     ident(&format!("{value:?}"))
 }
 
-pub(super) fn index(value: usize) -> Token {
+pub fn index(value: usize) -> Token {
     Token::usize_unsuffixed(value)
 }
 
-pub(super) fn int(value: i64) -> TokenStream {
+pub fn int(value: i64) -> TokenStream {
     if value == i64::MIN {
         return quote!(i64::MIN);
     }
@@ -34,7 +40,7 @@ pub(super) fn int(value: i64) -> TokenStream {
     quote!(#sign #magnitude)
 }
 
-pub(super) fn float(value: f64) -> TokenStream {
+pub fn float(value: f64) -> TokenStream {
     let sign = value.is_sign_negative().then(|| quote!(-));
     match value.abs() {
         magnitude if magnitude.is_nan() => quote!(f64::NAN),
@@ -47,12 +53,12 @@ pub(super) fn float(value: f64) -> TokenStream {
     }
 }
 
-pub(super) fn dtype(dtype: DType) -> TokenStream {
+pub fn dtype(dtype: DType) -> TokenStream {
     let name = variant(dtype);
     quote!(DType::#name)
 }
 
-pub(super) fn slot(slot: Slot) -> TokenStream {
+pub fn slot(slot: Slot) -> TokenStream {
     let (name, position) = match slot {
         Slot::Arg(position) => (quote!(Arg), index(position)),
         Slot::Output(position) => (quote!(Output), index(position)),
@@ -61,7 +67,7 @@ pub(super) fn slot(slot: Slot) -> TokenStream {
     quote!(Slot::#name(#position))
 }
 
-pub(super) fn literal(literal: &Literal) -> TokenStream {
+pub fn literal(literal: &Literal) -> TokenStream {
     let (name, value) = match literal {
         Literal::Int(value) => (quote!(Int), int(*value)),
         Literal::Ints(values) => {
@@ -76,11 +82,11 @@ pub(super) fn literal(literal: &Literal) -> TokenStream {
     quote!(Literal::#name(#value))
 }
 
-pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
+pub fn option(value: Option<TokenStream>) -> TokenStream {
     value.map_or_else(|| quote!(None), |value| quote!(Some(#value)))
 }
 
 /// One item as it is, or several as a tuple.
-pub(super) fn tuple(items: &[TokenStream]) -> TokenStream {
+pub fn tuple(items: &[TokenStream]) -> TokenStream {
     if let [only] = items { only.clone() } else { quote!((#(#items),*)) }
 }
