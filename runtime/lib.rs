@@ -65,9 +65,10 @@ pub use opforge_kernels::{DType, Device, bf16, f16};
 ///
 /// In a module that does not have the ops in scope, name the one that does: `#[kernel(in crate::ops)]`.
 pub use opforge_macros::kernel;
+pub use ops::slicing::{Slice, Slices};
 pub use param::Param;
 pub use recompute::recompute;
-pub use tensor::{Element, Meta, Slice, Slices, Tensor, synchronize};
+pub use tensor::{Element, Meta, Tensor, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use opforge_kernels::memory::{Account, Ledger};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::memory::Ledger;
 use crate::{Error, Result, scoped};
 
 /// Collects what threads do while they record into it. A clone is the same trace.
@@ -195,7 +195,7 @@ fn add(kind: Kind, name: Cow<'static, str>, started: Instant) {
     LANE.with_borrow(|lane| {
         let Some(Lane { trace, name: lane, ledger }) = lane else { return };
         let (start, duration, live_bytes) =
-            (started.saturating_duration_since(trace.start), started.elapsed(), ledger.activation_bytes());
+            (started.saturating_duration_since(trace.start), started.elapsed(), ledger.live(Account::Activations));
         trace.lock().push(Event { kind, name, lane: lane.clone(), start, duration, live_bytes });
     });
 }

@@ -7,8 +7,8 @@ use opforge_kernels::Scalar;
 use opforge_kernels::memory::Account;
 
 use super::join;
+use super::stored::fitted;
 use crate::random::Stream;
-use crate::store::{Weights, fitted};
 use crate::{DType, Meta, Param, Result, Tensor, ensure, no_grad, ops};
 
 /// Makes parameters, from a seed or from stored tensors.
@@ -108,13 +108,6 @@ const INIT_MICROBATCH: u64 = 1 << 63;
 /// FNV-1a, since the standard hasher may change between releases.
 fn hash(name: &str) -> u64 {
     name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
-}
-
-/// Builds a model straight from a file, which may hold other tensors too.
-impl From<Weights> for Init {
-    fn from(weights: Weights) -> Self {
-        Self::from_fn(move |name| weights.read(name))
-    }
 }
 
 impl fmt::Debug for Init {

@@ -29,6 +29,7 @@ mod init;
 mod layers;
 mod module;
 mod params;
+pub(crate) mod stored;
 
 pub use init::{Fill, Init};
 pub use layers::{Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};

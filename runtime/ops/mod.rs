@@ -10,12 +10,13 @@ mod cuda;
 mod indexing;
 mod joining;
 mod linalg;
+mod operators;
 mod pooling;
 mod rearranging;
 mod scans;
+pub(crate) mod slicing;
+mod transfer;
 mod views;
 mod windows;
-
-pub(crate) use cuda::transfer_to;
 
 crate::include_ops!();

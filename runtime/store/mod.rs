@@ -20,7 +20,6 @@ pub(crate) mod write;
 
 pub use checkpoint::Checkpoint;
 pub use weights::Weights;
-pub(crate) use weights::fitted;
 pub use write::save;
 
 use safetensors::Dtype;

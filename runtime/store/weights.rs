@@ -9,7 +9,8 @@ use opforge_kernels::memory::Account;
 use safetensors::tensor::Metadata;
 
 use super::DTYPES;
-use crate::nn::Module;
+use crate::nn::stored::{check_fit, fitted, mismatch};
+use crate::nn::{Init, Module};
 use crate::{Error, ErrorKind, Meta, Param, Result, Tensor, bail, ensure};
 
 /// The format's own limit.
@@ -17,7 +18,7 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// An open safetensors file, whose header and length have been checked.
 ///
-/// To load a model with no second copy of it in memory, convert this into an [`Init`](crate::nn::Init) and build the
+/// To load a model with no second copy of it in memory, convert this into an [`Init`] and build the
 /// model from that.
 #[derive(Debug)]
 pub struct Weights {
@@ -137,18 +138,9 @@ impl Weights {
     }
 }
 
-fn mismatch(stored: &Meta, wanted: &Meta) -> Error {
-    Error::new(ErrorKind::Format, format_args!("it is stored as {stored:?}, but the model needs {wanted:?}"))
-}
-
-fn check_fit(stored: &Meta, wanted: &Meta) -> Result<()> {
-    let convertible = stored.dtype() == wanted.dtype() || stored.dtype().is_float() && wanted.dtype().is_float();
-    if convertible && stored.shape() == wanted.shape() { Ok(()) } else { Err(mismatch(stored, wanted)) }
-}
-
-/// A stored tensor in the form that a parameter holds, so that setting it allocates nothing.
-pub(crate) fn fitted(stored: Tensor, wanted: &Meta) -> Result<Tensor> {
-    check_fit(&stored.meta(), wanted)?;
-    let ready = stored.dtype() == wanted.dtype() && stored.fills_buffer();
-    if ready { Ok(stored) } else { stored.copied(wanted.dtype(), Account::State) }
+/// Builds a model straight from a file, which may hold other tensors too.
+impl From<Weights> for Init {
+    fn from(weights: Weights) -> Self {
+        Self::from_fn(move |name| weights.read(name))
+    }
 }

@@ -5,7 +5,7 @@ use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
 
 use super::Tensor;
-use crate::{Device, Meta, Result, ensure, ops};
+use crate::{Device, Meta, Result, ensure};
 
 /// Waits until a device has done all the work that it was given, as a benchmark must.
 ///
@@ -19,12 +19,6 @@ impl Tensor {
     /// Where its elements lie.
     pub fn device(&self) -> Device {
         self.buffer().device()
-    }
-
-    /// The same values on a device, copied only if they are elsewhere. The gradient flows back the other way.
-    #[track_caller]
-    pub fn to_device(&self, device: Device) -> Result<Self> {
-        if self.device() == device { Ok(self.clone()) } else { ops::transfer_to(self, device) }
     }
 
     /// As [`Tensor::to_device`], but no graph records it.

@@ -7,8 +7,6 @@ mod device;
 mod display;
 mod element;
 mod meta;
-mod operators;
-mod slicing;
 
 use std::sync::Arc;
 
@@ -21,7 +19,6 @@ pub use device::synchronize;
 pub use element::Element;
 pub use meta::Meta;
 pub(crate) use meta::{axis, position};
-pub use slicing::{Slice, Slices};
 
 use crate::autograd::Edge;
 use crate::{Result, ensure};

@@ -2,9 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use super::Tensor;
-use crate::op::Int;
-use crate::{Result, ensure, ops};
+use crate::{Int, Result, Tensor, ensure, ops};
 
 /// What to take of one dimension: an index, which removes it, or a range.
 #[derive(Clone, Copy, Debug)]

@@ -2,8 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::Tensor;
-use crate::{Param, Result, ops};
+use crate::{Param, Result, Tensor, ops};
 
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {$(
