@@ -10,6 +10,16 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub(crate) type Site = &'static Location<'static>;
 
 /// What went wrong. An op's error names the op, its arguments with their shapes, and the line that called it.
+///
+/// Match on its [kind](Error::kind), since the wording may improve from one release to the next.
+///
+/// ```
+/// use opforge::{DType, ErrorKind, Tensor};
+///
+/// let error = (Tensor::ones([2], DType::F32)? + Tensor::ones([3], DType::F32)?).unwrap_err();
+/// assert_eq!((error.kind(), error.op()), (ErrorKind::Shape, Some("add")));
+/// # Ok::<(), opforge::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -25,7 +35,7 @@ struct Details {
 }
 
 /// The class of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Shapes that do not fit together, or a dimension that does not exist.
@@ -124,6 +134,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+#[doc(hidden)]
 impl From<opforge_kernels::Error> for Error {
     fn from(error: opforge_kernels::Error) -> Self {
         use opforge_kernels::Error as Cause;
@@ -148,6 +159,17 @@ impl From<std::io::Error> for Error {
 }
 
 /// Returns an [`Error`] of the named [`ErrorKind`], with a formatted message.
+///
+/// ```
+/// fn side(name: &str) -> opforge::Result<usize> {
+///     match name {
+///         "left" => Ok(0),
+///         "right" => Ok(1),
+///         _ => opforge::bail!(Argument, "`{name}` is not a side"),
+///     }
+/// }
+/// assert_eq!(side("up").unwrap_err().to_string(), "`up` is not a side");
+/// ```
 #[macro_export]
 macro_rules! bail {
     ($kind:ident, $($message:tt)+) => {

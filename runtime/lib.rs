@@ -17,6 +17,19 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | compute | [`Tensor`], and the standard [`ops`] |
+//! | add an op | [`include_ops!`], [`define_ops!`], [`mod@kernel`] and [`testing`] |
+//! | differentiate | [`Tensor::backward`] and [`autograd`] |
+//! | train | [`nn`], [`optim`], [`store`] and [`random`] |
+//! | use less memory | [`mod@recompute`] and [`memory`] |
+//! | split a model | [`pipeline`] and [`trace`] |
+//!
+//! The feature `cuda` adds NVIDIA GPUs as a [`Device`], and `mpi` runs pipelines over several processes.
+//!
+//! What these pages show is the public API. Hidden items are for generated code, and may change in any release.
 
 // Generated code names this crate as a user's would.
 extern crate self as opforge;
@@ -85,6 +98,16 @@ pub mod kernel {
 }
 
 /// Brings in the ops that `opforge_codegen::build` generated in the crate's build script.
+///
+/// These items appear in the calling module:
+///
+/// | Item | For |
+/// | --- | --- |
+/// | `name` | each public op: a function of its required arguments |
+/// | `name_with`, `NameOptions` | an op with defaults or optionals |
+/// | `NameArgument` | each `str` argument: an enum of its choices |
+/// | `TensorMethods` | the ops that ask for `method: true` |
+/// | `OPS` | all of them, [by name](dynamic::OpTable) |
 #[macro_export]
 macro_rules! include_ops {
     () => {

@@ -12,6 +12,17 @@ use crate::{DType, Meta, Result, Tensor, ensure};
 ///
 /// A clone is the same parameter, which is how weights are tied. An op reads the value that it has at the time of the
 /// call, and its gradient still sees that value after the parameter has been updated.
+///
+/// ```
+/// use opforge::{Param, Tensor};
+///
+/// let weight = Param::new(Tensor::scalar(3.0_f32)?)?;
+/// let square = (&weight * &weight)?;
+/// weight.set(Tensor::scalar(100.0_f32)?)?;
+/// square.backward()?;
+/// assert_eq!(weight.grad()?.unwrap().item::<f32>()?, 6.0);
+/// # Ok::<(), opforge::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Param(Arc<Cell>);
 
@@ -55,7 +66,10 @@ impl Param {
         self.read().device()
     }
 
-    /// Replaces the value with another of the same shape and dtype.
+    /// Replaces the value, which loses any history that it has.
+    ///
+    /// # Errors
+    /// If it has another shape or dtype.
     pub fn set(&self, value: Tensor) -> Result<()> {
         let (own, new) = (self.meta(), value.meta());
         ensure!(

@@ -3,13 +3,23 @@
 //! A draw depends only on the seed, the step, the microbatch, the number of random calls made before it and the
 //! element's index. It is therefore the same on any number of threads, under recompute, and in any pipeline schedule.
 //! Each thread has a stream of its own, which starts with seed 0.
+//!
+//! ```
+//! use opforge::random::{self, Stream};
+//! use opforge::{DType, Tensor};
+//!
+//! let draw = || Tensor::rand([3], DType::F32)?.to_vec::<f32>();
+//! random::seed(7);
+//! assert_eq!(draw()?, Stream::new(7).scope(draw)?);
+//! # Ok::<(), opforge::Error>(())
+//! ```
 
 use std::cell::RefCell;
 
 use opforge_kernels::random::Key;
 
 /// A place in the random stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stream {
     seed: u64,
     step: u64,
@@ -54,12 +64,12 @@ impl Stream {
     }
 
     /// The seed, step, microbatch and position, for storing.
-    pub const fn to_words(self) -> [u64; 4] {
+    pub(crate) const fn to_words(self) -> [u64; 4] {
         [self.seed, self.step, self.microbatch, self.position]
     }
 
     /// The reverse of [`Stream::to_words`].
-    pub const fn from_words([seed, step, microbatch, position]: [u64; 4]) -> Self {
+    pub(crate) const fn from_words([seed, step, microbatch, position]: [u64; 4]) -> Self {
         Self { seed, step, microbatch, position }
     }
 

@@ -33,7 +33,7 @@ pub struct Trace {
 }
 
 /// What an [`Event`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Kind {
     /// A formula or a kernel, called by the user or by a composite rule.
@@ -75,6 +75,11 @@ impl Event {
         &self.lane
     }
 
+    /// How long after [`Trace::new`] it began.
+    pub fn start(&self) -> Duration {
+        self.start
+    }
+
     /// How long it took.
     pub fn duration(&self) -> Duration {
         self.duration
@@ -87,7 +92,19 @@ impl Event {
 }
 
 /// An event for another process, timed from an instant that both know.
-pub(crate) type Portable = (Kind, String, Duration, Duration, usize);
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Portable(#[serde(with = "PortableKind")] Kind, String, Duration, Duration, usize);
+
+/// Keeps serde out of the public API.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Kind")]
+enum PortableKind {
+    Op,
+    Backward,
+    Replay,
+    Evict,
+    Action,
+}
 
 struct Lane {
     trace: Trace,
@@ -152,14 +169,14 @@ impl Trace {
     pub(crate) fn export(&self, lane: &str, epoch: Instant) -> Vec<Portable> {
         let portable = |event: &Event| {
             let start = (self.start + event.start).checked_duration_since(epoch)?;
-            Some((event.kind, event.name.to_string(), start, event.duration, event.live_bytes))
+            Some(Portable(event.kind, event.name.to_string(), start, event.duration, event.live_bytes))
         };
         self.lock().iter().filter(|event| event.lane() == lane).filter_map(portable).collect()
     }
 
     pub(crate) fn import(&self, lane: &str, events: Vec<Portable>, epoch: Instant) {
         let (lane, offset) = (Arc::<str>::from(lane), epoch.saturating_duration_since(self.start));
-        self.lock().extend(events.into_iter().map(|(kind, name, start, duration, live_bytes)| {
+        self.lock().extend(events.into_iter().map(|Portable(kind, name, start, duration, live_bytes)| {
             let (name, lane, start) = (name.into(), lane.clone(), offset.saturating_add(start));
             Event { kind, name, lane, start, duration, live_bytes }
         }));

@@ -55,6 +55,11 @@ impl Holding {
         &self.reason
     }
 
+    /// How many buffers there are.
+    pub fn buffers(&self) -> usize {
+        self.buffers
+    }
+
     /// Their bytes.
     pub fn bytes(&self) -> usize {
         self.bytes

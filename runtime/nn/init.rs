@@ -15,6 +15,14 @@ use crate::{DType, Meta, Param, Result, Tensor, ensure, no_grad, ops};
 ///
 /// A value depends only on the seed and the parameter's name, and not on what else is built or in what order. So a
 /// pipeline stage that is built alone gets the weights that it has in the whole model.
+///
+/// ```
+/// use opforge::nn::{Fill, Init};
+///
+/// let make = |init: Init| init.param("gain", &[4], Fill::Normal(0.02))?.tensor().to_vec::<f32>();
+/// assert_eq!(make(Init::new(0).at("blocks").at(3))?, make(Init::new(0).at("blocks.3"))?);
+/// # Ok::<(), opforge::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Init {
     source: Source,

@@ -51,6 +51,15 @@ impl Linear {
 }
 
 /// [`ops::conv2d`] with a `weight` and a `bias`.
+///
+/// ```
+/// use opforge::nn::{Conv2d, Init};
+/// use opforge::{DType, Tensor};
+///
+/// let layer = Conv2d::new(&Init::new(0), 3, 8, [3, 3])?.stride(2).padding(1);
+/// assert_eq!(layer.forward(Tensor::ones([5, 3, 16, 16], DType::F32)?)?.shape(), [5, 8, 8, 8]);
+/// # Ok::<(), opforge::Error>(())
+/// ```
 #[derive(Clone, Debug, Module)]
 pub struct Conv2d {
     weight: Param,
@@ -101,6 +110,16 @@ impl Conv2d {
         Self { options: self.options.dilation(dilation), ..self }
     }
 
+    /// The filters, of shape `[outputs, inputs, height, width]`.
+    pub fn weight(&self) -> &Param {
+        &self.weight
+    }
+
+    /// The bias, if it has one.
+    pub fn bias(&self) -> Option<&Param> {
+        self.bias.as_ref()
+    }
+
     /// Maps `[batch, inputs, height, width]` to `[batch, outputs, new height, new width]`.
     #[track_caller]
     pub fn forward(&self, x: impl Into<Tensor>) -> Result<Tensor> {
@@ -141,21 +160,36 @@ impl Embedding {
 #[derive(Clone, Debug, Module)]
 pub struct LayerNorm {
     weight: Param,
-    bias: Param,
+    bias: Option<Param>,
     eps: f64,
 }
 
 impl LayerNorm {
     /// With a weight of ones, a bias of zeros and an `eps` of 1e-5.
     pub fn new(init: &Init, width: usize) -> Result<Self> {
-        let constant = |name, value| init.param(name, &[width], Fill::Constant(value));
-        Ok(Self { weight: constant("weight", 1.0)?, bias: constant("bias", 0.0)?, eps: 1e-5 })
+        let bias = Some(init.param("bias", &[width], Fill::Constant(0.0))?);
+        Ok(Self { bias, ..Self::without_bias(init, width)? })
+    }
+
+    /// As [`LayerNorm::new`], with no bias.
+    pub fn without_bias(init: &Init, width: usize) -> Result<Self> {
+        Ok(Self { weight: init.param("weight", &[width], Fill::Constant(1.0))?, bias: None, eps: 1e-5 })
     }
 
     /// Sets what is added to the variance.
     #[must_use]
     pub fn eps(self, eps: f64) -> Self {
         Self { eps, ..self }
+    }
+
+    /// The scale of each feature.
+    pub fn weight(&self) -> &Param {
+        &self.weight
+    }
+
+    /// The shift of each feature, if it has one.
+    pub fn bias(&self) -> Option<&Param> {
+        self.bias.as_ref()
     }
 
     /// Normalises `[.., width]`.
@@ -183,6 +217,11 @@ impl RmsNorm {
     #[must_use]
     pub fn eps(self, eps: f64) -> Self {
         Self { eps, ..self }
+    }
+
+    /// The scale of each feature.
+    pub fn weight(&self) -> &Param {
+        &self.weight
     }
 
     /// Normalises `[.., width]`.

@@ -1,5 +1,7 @@
 //! Models: named parameters, their initial values, and the common layers.
 //!
+//! A clone of a layer shares its parameters, as a clone of a [`Param`](crate::Param) does.
+//!
 //! ```
 //! use opforge::nn::{Init, Linear, Module};
 //! use opforge::{Result, Tensor};

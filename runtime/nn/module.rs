@@ -6,9 +6,25 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Params, join};
-use crate::{DType, Param, Tensor};
+use crate::{DType, Device, Param, Tensor};
 
 /// Anything that holds named parameters. It is usually [derived](macro@super::Module).
+///
+/// ```
+/// use opforge::nn::{Fill, Init, Module, Visitor};
+///
+/// struct Gain(opforge::Param);
+///
+/// impl Module for Gain {
+///     fn visit(&self, visitor: &mut Visitor) {
+///         visitor.field("gain", &self.0);
+///     }
+/// }
+///
+/// let layer = Gain(Init::new(0).param("gain", &[8], Fill::Constant(1.0))?);
+/// assert!([layer].params().names().eq(["0.gain"]));
+/// # Ok::<(), opforge::Error>(())
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not list its parameters",
     note = "add `#[derive(Module)]` to it, or `#[module(skip)]` to a field that holds no parameter"
@@ -116,6 +132,7 @@ modules! {
     [M: Module + ?Sized] &M, [M: Module + ?Sized] Box<M>, [M: Module + ?Sized] Arc<M>, [M: Module + ?Sized] std::rc::Rc<M>
         => |pointer, visitor| M::visit(pointer, visitor);
     [] bool, [] char, [] u8, [] u16, [] u32, [] u64, [] usize, [] i8, [] i16, [] i32, [] i64, [] isize, [] f32, [] f64,
-    [] (), [] str, [] String, [] DType, [] Tensor, [T] std::ops::Range<T>, [T: ?Sized] std::marker::PhantomData<T>
+    [] (), [] str, [] String, [] DType, [] Device, [] Tensor,
+    [T] std::ops::Range<T>, [T: ?Sized] std::marker::PhantomData<T>
         => |_, _| ();
 }

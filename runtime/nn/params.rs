@@ -31,6 +31,16 @@ impl Params {
         Self(self.0.iter().filter(|(name, param)| keep(name, param)).cloned().collect())
     }
 
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The number of elements in all of them.
     pub fn numel(&self) -> usize {
         self.iter().map(|(_, param)| param.meta().numel()).sum()

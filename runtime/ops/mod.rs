@@ -1,6 +1,18 @@
 //! The standard ops, as free functions. Each is also a method of [`Tensor`](crate::Tensor).
 //!
-//! A free function can take its input by value, and then reuses the buffer if nothing else shares it.
+//! A free function can take its input by value, and then reuses the buffer if nothing else shares it. Where an op
+//! has defaults, `NAME_with` takes them as options.
+//!
+//! ```
+//! use opforge::Tensor;
+//! use opforge::ops::{self, SumOptions};
+//!
+//! let x = Tensor::from_slice(&[-1.0_f32, 2.0, 3.0, 4.0], [2, 2])?;
+//! assert_eq!(x.sum()?.item::<f32>()?, 8.0);
+//! let rows = ops::sum_with(ops::relu(x)?, SumOptions::new().dim(-1))?;
+//! assert_eq!(rows.to_vec::<f32>()?, [2.0, 7.0]);
+//! # Ok::<(), opforge::Error>(())
+//! ```
 
 mod attention;
 mod compute;

@@ -7,7 +7,7 @@ use crate::{Param, Result, Tensor, ops};
 macro_rules! operators {
     ($($trait:ident $method:ident),*) => {$(
         operators!(@tensors $trait $method: Tensor, &Tensor, &Param);
-        operators!(@numbers $trait $method: f64 => Tensor, f64 => &Tensor, f64 => &Param, i64 => Tensor, i64 => &Tensor);
+        operators!(@numbers $trait $method: f64 => Tensor, f64 => &Tensor, f64 => &Param, i64 => Tensor, i64 => &Tensor, i64 => &Param);
     )*};
     (@tensors $trait:ident $method:ident: $($ty:ty),*) => {$(
         impl<R: Into<Tensor>> $trait<R> for $ty {
@@ -45,20 +45,16 @@ macro_rules! operators {
 
 operators!(Add add, Sub sub, Mul mul, Div div);
 
-impl Neg for Tensor {
-    type Output = Result<Self>;
-
-    #[track_caller]
-    fn neg(self) -> Result<Self> {
-        ops::neg(self)
-    }
+macro_rules! negations {
+    ($($ty:ty),*) => {$(
+        impl Neg for $ty {
+            type Output = Result<Tensor>;
+            #[track_caller]
+            fn neg(self) -> Result<Tensor> {
+                ops::neg(self)
+            }
+        }
+    )*};
 }
 
-impl Neg for &Tensor {
-    type Output = Result<Tensor>;
-
-    #[track_caller]
-    fn neg(self) -> Result<Tensor> {
-        ops::neg(self)
-    }
-}
+negations!(Tensor, &Tensor, &Param);

@@ -5,10 +5,10 @@ use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToIncl
 use crate::{Int, Result, Tensor, ensure, ops};
 
 /// What to take of one dimension: an index, which removes it, or a range.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slice(Part);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Part {
     Index(i64),
     Range { start: Option<i64>, end: Option<i64>, inclusive: bool },
@@ -46,12 +46,20 @@ ranges! {
 }
 
 /// One [`Slice`], or a tuple of them for the leading dimensions.
-pub trait Slices {
-    /// The slices, outermost first.
-    fn into_slices(self) -> Vec<Slice>;
+///
+/// It is sealed, so that more types can join it.
+pub trait Slices: sealed::Slices {}
+
+mod sealed {
+    pub trait Slices {
+        /// Outermost first.
+        fn into_slices(self) -> Vec<super::Slice>;
+    }
 }
 
-impl<S: Into<Slice>> Slices for S {
+impl<S: Into<Slice>> Slices for S {}
+
+impl<S: Into<Slice>> sealed::Slices for S {
     fn into_slices(self) -> Vec<Slice> {
         vec![self.into()]
     }
@@ -59,7 +67,9 @@ impl<S: Into<Slice>> Slices for S {
 
 macro_rules! tuples {
     ($(($($ty:ident $index:tt),*))*) => {$(
-        impl<$($ty: Into<Slice>),*> Slices for ($($ty,)*) {
+        impl<$($ty: Into<Slice>),*> Slices for ($($ty,)*) {}
+
+        impl<$($ty: Into<Slice>),*> sealed::Slices for ($($ty,)*) {
             fn into_slices(self) -> Vec<Slice> {
                 vec![$(self.$index.into()),*]
             }

@@ -25,7 +25,10 @@ struct Member {
 }
 
 impl Optimizer {
-    /// Puts all of the model's parameters in group 0, with this rule.
+    /// Puts all of the model's parameters in group 0, with this rule. The [module](super) has an example.
+    ///
+    /// # Errors
+    /// If a setting of the rule is out of range, or two parameters have one name.
     pub fn new(model: &impl Module, rule: impl Into<Rule>) -> Result<Self> {
         let member = |(name, param)| (name, Member { param, group: 0, state: State::default() });
         let members = model.params().by_name()?.into_iter().map(member).collect();

@@ -10,7 +10,7 @@ use crate::Tensor;
 /// What a stage gives: tensors for the next stage, or from the last one a loss.
 ///
 /// A `Tensor`, or a `Vec` or array of them, converts into it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Output {
     pub(super) tensors: Vec<Tensor>,

@@ -26,14 +26,14 @@ use crate::{Error, ErrorKind, Result};
 /// assert!(ledger.peak_activation_bytes() <= 8192);
 /// # Ok::<(), opforge::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Budget {
     bytes: usize,
 }
 
 impl Budget {
     /// A budget of this many bytes.
-    pub fn new(bytes: usize) -> Self {
+    pub const fn new(bytes: usize) -> Self {
         Self { bytes }
     }
 

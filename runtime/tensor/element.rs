@@ -8,6 +8,8 @@ use crate::op::{Ints, sizes};
 use crate::{Device, Error, ErrorKind, Result, ensure};
 
 /// A Rust type that a tensor can hold: `f64`, `f32`, [`bf16`], [`f16`](struct@f16), `i64` or `bool`.
+///
+/// It is sealed, so that more types can join it.
 pub trait Element: Copy + sealed::Sealed {}
 
 mod sealed {

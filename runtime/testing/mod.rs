@@ -32,7 +32,8 @@ pub fn check_ops(table: OpTable) -> Result<()> {
 }
 
 /// Checks one op, and reports the first fault with the inputs that show it.
-pub fn check_op(Op(op): Op) -> Result<()> {
+pub fn check_op(op: Op) -> Result<()> {
+    let Op(op) = op;
     Stream::new(0).scope(|| {
         for args in cases::of(op).map_err(|error| error.context(op.name))? {
             checks::all(op, &args)

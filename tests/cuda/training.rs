@@ -41,7 +41,7 @@ fn optimizers_match_the_cpu() {
         for (rule, dtype) in rules {
             let trained = |device: Device| {
                 let model = device.scope(|| Linear::new(&Init::new(0).dtype(dtype), 20, 30))?;
-                train(&model, &mut Optimizer::new(&model, rule)?, 3)
+                train(&model, &mut Optimizer::new(&model, rule.clone())?, 3)
             };
             assert_eq!(trained(GPU)?.device(), GPU);
             assert_close(&trained(GPU)?, &trained(Device::Cpu)?);

@@ -81,7 +81,7 @@ fn three_steps_match_pytorch() -> Result<()> {
     ];
     for (rule, expected) in cases {
         let w = param(&[1.0, -2.0]);
-        let mut optimizer = Optimizer::new(&w, rule)?;
+        let mut optimizer = Optimizer::new(&w, rule.clone())?;
         for _ in 0..3 {
             (&w * &w)?.sum()?.backward()?;
             optimizer.step()?;

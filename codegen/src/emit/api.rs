@@ -48,12 +48,12 @@ impl Form<'_> {
     }
 
     fn body(&self) -> TokenStream {
-        let (op, mut option) = (self.op, 0..);
+        let op = self.op;
         let values = op.signature.args.iter().map(|arg| match &self.options {
             _ if arg.is_required() => accepted(op, arg).1,
             Some((options, _)) => {
-                let position = option.next().map(index);
-                quote!(#options.#position)
+                let field = ident(&arg.name);
+                quote!(#options.#field)
             }
             None => quote!(::opforge::dynamic::Value::None),
         });
@@ -133,29 +133,29 @@ pub(super) fn functions(analysis: &Analysis) -> TokenStream {
 }
 
 fn options(op: &Op) -> TokenStream {
-    let setters = optional(op).enumerate().map(|(position, arg)| {
-        let (name, position, (ty, value), doc) =
-            (ident(&arg.name), index(position), accepted(op, arg), docs::setter(arg));
+    let setters = optional(op).map(|arg| {
+        let (name, (ty, value), doc) = (ident(&arg.name), accepted(op, arg), docs::setter(arg));
         quote! {
             #doc
             #[must_use]
             pub fn #name(mut self, #name: #ty) -> Self {
-                self.#position = #value;
+                self.#name = #value;
                 self
             }
         }
     });
-    let (name, lints, fields) = (options_name(op), lints(), optional(op).map(|_| quote!(::opforge::dynamic::Value)));
+    let (name, lints, fields) = (options_name(op), lints(), optional(op).map(|arg| ident(&arg.name)));
     let doc = docs::lines(&format!("The options of [`{}_with`].", op.name));
     quote! {
         #doc
         #lints
         #[derive(Clone, Debug, Default)]
-        pub struct #name(#(#fields),*);
+        pub struct #name { #(#fields: ::opforge::dynamic::Value),* }
 
         #lints
         impl #name {
             /// Every option at its default.
+            #[must_use]
             pub fn new() -> Self {
                 <Self as ::core::default::Default>::default()
             }
@@ -165,7 +165,7 @@ fn options(op: &Op) -> TokenStream {
 }
 
 fn choices(op: &Op, arg: &Arg) -> TokenStream {
-    let (name, texts, lints) = (enum_name(op, arg), &arg.choices, lints());
+    let (name, argument, texts, lints) = (enum_name(op, arg), &arg.name, &arg.choices, lints());
     let variants: Vec<_> = texts.iter().map(|text| ident(&camel_case(text))).collect();
     let variant_docs = texts.iter().map(|text| docs::lines(&format!("`{text}`")));
     let doc = docs::lines(&format!("The choices for `{}` in [`{}()`].", arg.name, ident(&op.name)));
@@ -179,8 +179,26 @@ fn choices(op: &Op, arg: &Arg) -> TokenStream {
         #lints
         impl #name {
             /// Its spelling in YAML.
-            pub fn as_str(self) -> &'static str {
+            #[must_use]
+            pub const fn as_str(self) -> &'static str {
                 match self { #(Self::#variants => #texts),* }
+            }
+        }
+
+        impl ::core::fmt::Display for #name {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl ::core::str::FromStr for #name {
+            type Err = ::opforge::Error;
+
+            fn from_str(text: &str) -> ::opforge::Result<Self> {
+                match text {
+                    #(#texts => ::core::result::Result::Ok(Self::#variants),)*
+                    _ => ::opforge::bail!(Argument, "{} must be one of {:?}, not {:?}", #argument, [#(#texts),*], text),
+                }
             }
         }
     }
@@ -205,12 +223,18 @@ pub(super) fn methods(library: &Library, target: Target) -> TokenStream {
             impl ::opforge::Tensor { #(#docs #[track_caller] pub #signatures { #bodies })* }
         },
         Target::User => quote! {
-            /// These ops as methods of a tensor.
+            /// These ops as methods of a tensor. It is sealed, so that adding one breaks nobody.
             #lints
-            pub trait TensorMethods { #(#docs #[track_caller] #signatures;)* }
+            pub trait TensorMethods: __opforge_sealed::Sealed { #(#docs #[track_caller] #signatures;)* }
 
             #lints
             impl TensorMethods for ::opforge::Tensor { #(#signatures { #bodies })* }
+
+            #[allow(dead_code, unreachable_pub, unnameable_types)]
+            mod __opforge_sealed {
+                pub trait Sealed {}
+                impl Sealed for ::opforge::Tensor {}
+            }
         },
     }
 }

@@ -42,6 +42,15 @@ fn keywords_and_generated_names_work_as_names() -> Result<()> {
 }
 
 #[test]
+fn choices_and_options_read_as_in_the_yaml() -> Result<()> {
+    assert_eq!((TypeMod::HalfWay.to_string().as_str(), "in".parse::<TypeMod>()?), ("half-way", TypeMod::In));
+    let error = "out".parse::<TypeMod>().unwrap_err();
+    assert_eq!(error.to_string(), r#"mod must be one of ["in", "half-way"], not "out""#);
+    assert!(format!("{:?}", TypeOptions::new().default(true)).contains("default: true"));
+    Ok(())
+}
+
+#[test]
 fn a_message_stays_text() -> Result<()> {
     let error = type_with(Tensor::from_slice(&[3.0_f32], [1])?, TypeOptions::new().r#fn(-1.0)).unwrap_err();
     assert!(error.to_string().contains(r#"needs "{fn}" */ \ to be positive"#), "{error}");

@@ -5,7 +5,7 @@ use super::{Action, Schedule, Work};
 use crate::{Result, ensure};
 
 /// How long one stage takes over one microbatch, in any unit. By default `F`, `I` and `W` each take 1.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Costs {
     forward: f64,
