@@ -170,3 +170,31 @@ fn a_checkpoint_of_another_kind_is_refused() -> Result<()> {
     Checkpoint::new(1).save(&path, &other, &optimizer)?;
     refused("no tensor `optimizer/1.weight/mean`")
 }
+
+/// Every release must read this file. To change it, add a format.
+#[test]
+fn format_1_is_read_and_written_to_the_byte() -> Result<()> {
+    let header = concat!(
+        r#"{"__metadata__":{"opforge.checkpoint":"1","opforge.random":"[7,3,1,0]","opforge.step":"3","user.epoch":"2"},"#,
+        r#""optimizer/w/master":{"data_offsets":[8,12],"dtype":"F32","shape":[1]},"#,
+        r#""optimizer/w/mean":{"data_offsets":[12,16],"dtype":"F32","shape":[1]},"#,
+        r#""optimizer/w/mean_square":{"data_offsets":[16,20],"dtype":"F32","shape":[1]},"#,
+        r#""optimizer/w/steps":{"data_offsets":[0,8],"dtype":"I64","shape":[]},"#,
+        r#""w":{"data_offsets":[20,22],"dtype":"BF16","shape":[1]}}"#,
+    );
+    let floats = [1.501_f32, 0.5, 0.25].map(f32::to_le_bytes).concat();
+    let data = [&3_i64.to_le_bytes()[..], &floats, &opforge::bf16::from_f32(1.5).to_le_bytes()].concat();
+    let file = with_header(&format!("{header:0$}", header.len().next_multiple_of(8)), &data);
+
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("run");
+    fs::write(&path, &file)?;
+    let model = Params::from_iter([("w", Param::new(Tensor::zeros([1], DType::BF16)?)?)]);
+    let mut optimizer = Optimizer::new(&model, AdamW::new(1.0))?;
+    let checkpoint = Checkpoint::load(&path, &model, &mut optimizer)?;
+    assert_eq!(checkpoint, Checkpoint::new(3).with("epoch", 2));
+    assert_eq!((snapshot(&model), Stream::current()), (vec![vec![1.5]], Stream::new(7).at(3, 1)));
+    checkpoint.save(&path, &model, &optimizer)?;
+    assert_eq!(fs::read(&path)?, file);
+    Ok(())
+}
