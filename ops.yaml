@@ -833,7 +833,10 @@
     - nll_loss(randn([3], f64), randint(0, 3, []))
 
 - op: cross_entropy
-  doc: '`nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.'
+  doc: |
+    `nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.
+
+    The classes are dimension 1, so flatten `[batch, sequence, classes]` to `[rows, classes]`, and `target` to `[rows]`.
   args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
   index: target
   non_differentiable: weight

@@ -161,6 +161,7 @@ pub mod __private {
 /// The Rust in the manual runs as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/cuda.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/pipelines.md")]

@@ -60,6 +60,11 @@ impl Tensor {
         Ok(array.into_tensor())
     }
 
+    /// A 1-d tensor of these values.
+    pub fn vector<T: Element>(values: &[T]) -> Result<Self> {
+        Self::from_slice(values, values.len())
+    }
+
     /// A 0-d tensor with the dtype of its value.
     pub fn scalar<T: Element>(value: T) -> Result<Self> {
         Self::from_slice(&[value], ())
@@ -85,5 +90,12 @@ impl Tensor {
     pub fn item<T: Element>(&self) -> Result<T> {
         ensure!(self.numel() == 1, Shape, "item needs a tensor of one element, not of shape {:?}", self.shape());
         Ok(self.to_vec()?[0])
+    }
+}
+
+/// A size as an operand, as an `i64` is. One that is too large for that saturates.
+impl From<usize> for Tensor {
+    fn from(size: usize) -> Self {
+        crate::Int::into_int(size).into()
     }
 }

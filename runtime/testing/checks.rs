@@ -27,14 +27,10 @@ pub(super) fn all(op: &'static OpDef, args: &[Value]) -> Result<()> {
     if case.inputs.is_empty() {
         return Ok(());
     }
-    case.check_gradients(PLAIN, &plain)?;
-    let second = Method { second_order: true, ..PLAIN };
-    match differentiate(op, args, second) {
-        Err(error) if error.kind() == ErrorKind::Autograd && error.to_string().contains("no second derivative") => {
-            Ok(())
-        }
-        outcome => case.check_gradients(second, &outcome?).map_err(|error| error.context("at second order")),
-    }
+    case.check_both_orders(&plain).map_err(|error| match &op.gradient {
+        Some(gradient) => error.context(format_args!("checking `{}`", gradient.name)),
+        None => error,
+    })
 }
 
 /// The same values, in reversed dimension order and with gaps.
@@ -51,6 +47,17 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
+    fn check_both_orders(&self, plain: &Outcome) -> Result<()> {
+        self.check_gradients(PLAIN, plain)?;
+        let second = Method { second_order: true, ..PLAIN };
+        match differentiate(self.op, self.args, second) {
+            Err(error) if error.kind() == ErrorKind::Autograd && error.to_string().contains("no second derivative") => {
+                Ok(())
+            }
+            outcome => self.check_gradients(second, &outcome?).map_err(|error| error.context("at second order")),
+        }
+    }
+
     fn check_gradients(&self, method: Method, all: &Outcome) -> Result<()> {
         if all.exact {
             self.check_differences(method, all)?;

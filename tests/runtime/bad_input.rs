@@ -7,7 +7,7 @@ use opforge::{DType, ErrorKind, Result, Tensor};
 use crate::support::{assert_says, tensor, values};
 
 fn ints(values: &[i64]) -> Tensor {
-    Tensor::from_slice(values, values.len()).unwrap()
+    Tensor::vector(values).unwrap()
 }
 
 #[test]
@@ -123,6 +123,7 @@ fn extreme_attributes_never_panic() -> Result<()> {
 #[test]
 fn numbers_meet_tensors_without_silent_rounding() -> Result<()> {
     assert_says(ints(&[0, 3]).clamp_with(ops::ClampOptions::new().min(0.5)), &["clamp", "not a whole number"]);
+    assert_eq!(ints(&[7, 9]).remainder(usize::pow(2, 2))?.to_vec::<i64>()?, [3, 1]);
     assert!(tensor(&[0.1]).cast(DType::BF16)?.eq(0.1)?.item::<bool>()?);
     Ok(())
 }

@@ -104,7 +104,10 @@ fn undeclared_read_kernel(
 
 #[test]
 fn planted_faults_are_found() -> Result<()> {
-    assert_says(check_op(OPS.get("wrong_slope")?), &["wrong_slope(x: f64[2, 3])", "finite differences give"]);
+    assert_says(
+        check_op(OPS.get("wrong_slope")?),
+        &["wrong_slope(x: f64[2, 3])", "`wrong_slope_grad`", "finite differences give"],
+    );
     assert_says(check_op(OPS.get("two_minds")?), &["in composite mode", "the gradient of x"]);
     assert_says(check_op(OPS.get("ignores_strides")?), &["with strided inputs"]);
     assert_says(check_op(OPS.get("bad_in_bf16")?), &["in bf16, output 0"]);

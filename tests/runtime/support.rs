@@ -7,7 +7,7 @@ use opforge::{Result, Tensor};
 pub const PAIR: usize = 16;
 
 pub fn tensor(values: &[f64]) -> Tensor {
-    Tensor::from_slice(values, values.len()).unwrap()
+    Tensor::vector(values).unwrap()
 }
 
 pub fn leaf(values: &[f64]) -> Tensor {
