@@ -1,8 +1,8 @@
 use opforge::Tensor;
 
 fn main() -> opforge::Result<()> {
-    let gate = Tensor::from_slice(&[-1.0_f32, 2.0], [2])?.requiring_grad()?;
-    let up = Tensor::from_slice(&[3.0_f32, 4.0], [2])?;
+    let gate = Tensor::vector(&[-1.0_f32, 2.0])?.requiring_grad()?;
+    let up = Tensor::vector(&[3.0_f32, 4.0])?;
     let out = CRATE::reglu(&gate, &up)?;
     out.sum()?.backward()?;
     println!("reglu:     {out}");
