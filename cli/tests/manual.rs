@@ -67,6 +67,19 @@ fn the_messages_and_charts_are_real() {
     assert_shows("docs/cli.md", &shell("opforge eval < request", &[("request", request)]).1);
 }
 
+/// Rust runs as doctests. tutorial.rs follows the tutorial, and the generator's tests check the language's page.
+#[test]
+fn a_test_compiles_the_code_of_every_page() {
+    let library = read("runtime/lib.rs");
+    for page in pages().iter().filter(|page| *page != "docs/tutorial.md") {
+        let text = read(page);
+        let is_doctest = library.contains(&format!("#[doc = include_str!(\"../{page}\")]"));
+        assert!(is_doctest || !text.contains("```rust"), "add {page} to `Manual` in runtime/lib.rs");
+        assert!(!text.contains("```rust,ignore"), "{page} ignores an example");
+        assert!(page == "docs/definitions.md" || !text.contains("```yaml"), "put the YAML of {page} in `define_ops!`");
+    }
+}
+
 #[test]
 fn every_link_leads_to_a_file_and_its_heading() {
     let anchor = |heading: &str| -> String {
