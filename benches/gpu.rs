@@ -63,7 +63,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         eprintln!("benches/gpu.py runs this benchmark");
         return Ok(());
     };
-    let (dtype, sizes) =
-        (DType::from_name(dtype).ok_or("no such dtype")?, [rows.parse()?, cols.parse()?, repeats.parse()?]);
+    let (dtype, sizes) = (dtype.parse::<DType>()?, [rows.parse()?, cols.parse()?, repeats.parse()?]);
     Ok(device.parse::<Device>()?.scope(|| measure(dtype, sizes))?)
 }

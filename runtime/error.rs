@@ -152,6 +152,12 @@ impl From<opforge_kernels::Error> for Error {
     }
 }
 
+impl From<crate::ParseNameError> for Error {
+    fn from(error: crate::ParseNameError) -> Self {
+        Self::new(ErrorKind::Argument, error)
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, error)

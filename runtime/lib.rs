@@ -31,11 +31,14 @@
 //!
 //! What these pages show is the public API. Hidden items are for generated code, and may change in any release.
 
+#![warn(missing_debug_implementations)]
+
 // Generated code names this crate as a user's would.
 extern crate self as opforge;
 
 pub mod autograd;
 mod error;
+mod ints;
 pub mod memory;
 pub mod nn;
 mod op;
@@ -53,9 +56,10 @@ pub mod trace;
 
 pub use autograd::no_grad;
 pub use error::{Error, ErrorKind, Result};
-pub use op::{Int, Ints, OptionalTensor};
+pub use ints::{Int, Ints};
+pub use op::OptionalTensor;
 pub use opforge_kernels::parallel::{threads, with_threads};
-pub use opforge_kernels::{DType, Device, bf16, f16};
+pub use opforge_kernels::{DType, Device, ParseNameError, bf16, f16};
 /// ```
 /// use opforge::kernel::{Array, Context};
 /// use opforge::{Result, Tensor};

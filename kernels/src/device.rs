@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::fmt;
 
+use crate::ParseNameError;
+
 /// The processor whose memory holds a tensor, and which runs the ops on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -50,14 +52,14 @@ impl fmt::Display for Device {
 
 /// Reads `cpu`, `cuda` or `cuda:N`.
 impl std::str::FromStr for Device {
-    type Err = String;
+    type Err = ParseNameError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, ParseNameError> {
         match name {
             "cpu" => Ok(Self::Cpu),
             "cuda" => Ok(Self::Cuda(0)),
             _ if let Some(Ok(ordinal)) = name.strip_prefix("cuda:").map(str::parse) => Ok(Self::Cuda(ordinal)),
-            _ => Err(format!("`{name}` is not a device: expected cpu, cuda or cuda:N")),
+            _ => Err(ParseNameError(format!("`{name}` is not a device: expected cpu, cuda or cuda:N"))),
         }
     }
 }

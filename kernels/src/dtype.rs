@@ -4,6 +4,8 @@ use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
+use crate::ParseNameError;
+
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -23,7 +25,7 @@ pub enum DType {
 }
 
 impl DType {
-    /// Every dtype.
+    /// Every dtype. A later release may add more.
     pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool];
 
     /// The bytes of one element.
@@ -60,16 +62,23 @@ impl DType {
             Self::Bool => "bool",
         }
     }
-
-    /// The dtype with this [name](Self::name).
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|dtype| dtype.name() == name)
-    }
 }
 
 impl std::fmt::Display for DType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(self.name())
+    }
+}
+
+/// Reads a [name](DType::name).
+impl std::str::FromStr for DType {
+    type Err = ParseNameError;
+
+    fn from_str(name: &str) -> Result<Self, ParseNameError> {
+        Self::ALL.iter().copied().find(|dtype| dtype.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|dtype| dtype.name()).collect();
+            ParseNameError(format!("`{name}` is not a dtype: expected one of {}", names.join(", ")))
+        })
     }
 }
 
@@ -94,19 +103,30 @@ macro_rules! with_stored {
     };
 }
 
-/// How a dtype lies in memory. A bool is a `u8` that is 0 or 1.
-#[allow(missing_docs, reason = "the conversions say what they do")]
-pub trait Stored: Pod + Default + Send + Sync + PartialOrd + std::fmt::Debug {
+/// How a dtype lies in memory: `f64`, `f32`, `bf16`, `f16`, `i64`, or for a bool a `u8` that is 0 or 1.
+///
+/// It is sealed, so that more types and methods can join it.
+pub trait Stored: Pod + Default + Send + Sync + PartialOrd + std::fmt::Debug + sealed::Sealed {
+    /// The dtype of a tensor of these.
     const DTYPE: DType;
+    #[doc(hidden)]
     fn from_f32(value: f32) -> Self;
+    #[doc(hidden)]
     fn from_f64(value: f64) -> Self;
+    #[doc(hidden)]
     fn from_i64(value: i64) -> Self;
     /// Converts as Rust's `as` does, and to bool by comparing with zero.
     fn cast<T: Stored>(self) -> T;
 }
 
+mod sealed {
+    pub trait Sealed {}
+}
+
 macro_rules! stored {
     ($($ty:ty, $dtype:ident, |$v:ident| $from_f32:expr, $from_f64:expr, $from_i64:expr, $via:ident($widen:expr);)*) => {$(
+        impl sealed::Sealed for $ty {}
+
         #[allow(clippy::unnecessary_cast)]
         impl Stored for $ty {
             const DTYPE: DType = DType::$dtype;
@@ -191,6 +211,6 @@ mod tests {
 
     #[test]
     fn names_round_trip() {
-        assert!(DType::ALL.iter().all(|&dtype| DType::from_name(dtype.name()) == Some(dtype)));
+        assert!(DType::ALL.iter().all(|&dtype| dtype.name().parse() == Ok(dtype)));
     }
 }

@@ -26,3 +26,8 @@ pub enum Error {
 
 /// The result of a kernel.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// A text that is not the name of a dtype, or of a device.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseNameError(pub(crate) String);

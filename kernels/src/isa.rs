@@ -3,12 +3,10 @@
 //! A [`Task`] is compiled once for each instruction set. Only code that is inlined into its `run` gets the wider
 //! vectors, so mark `run`, and all that it calls in a loop, `#[inline(always)]`.
 
-use std::fmt::Debug;
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub};
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use bytemuck::Pod;
-
+use crate::Stored;
 use crate::math::{F32, F64, Real};
 
 /// A loop over values of the type `R`.
@@ -21,13 +19,10 @@ pub trait Task<R> {
 }
 
 /// A type that kernels compute in: `f32` or `f64`.
+///
+/// It is sealed, so that more methods can join it.
 pub trait Float:
-    Pod
-    + Send
-    + Sync
-    + Debug
-    + Default
-    + PartialOrd
+    Stored
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
@@ -47,6 +42,7 @@ pub trait Float:
     fn of(value: f64) -> Self;
 
     /// Runs `task` on [`Isa::current`].
+    #[doc(hidden)]
     fn dispatch<K: Task<Self>>(task: K) -> K::Output;
 }
 

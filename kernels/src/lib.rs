@@ -18,5 +18,5 @@ pub mod random;
 
 pub use device::Device;
 pub use dtype::{DType, Scalar, Stored};
-pub use error::{Error, Result};
+pub use error::{Error, ParseNameError, Result};
 pub use half::{bf16, f16};

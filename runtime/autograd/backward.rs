@@ -197,3 +197,20 @@ impl WeightHalf {
         as_pass(self.keep, false, || engine::accumulate(self.rest, Some(&self.done), self.keep))
     }
 }
+
+impl std::fmt::Debug for Backward {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let roots: Vec<_> = self.roots.iter().map(|root| &root.meta).collect();
+        f.debug_struct("Backward")
+            .field("roots", &roots)
+            .field("keep_graph", &self.keep_graph)
+            .field("create_graph", &self.create_graph)
+            .finish()
+    }
+}
+
+impl std::fmt::Debug for WeightHalf {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("WeightHalf").finish_non_exhaustive()
+    }
+}

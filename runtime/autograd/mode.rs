@@ -120,7 +120,7 @@ pub(super) fn composite_setting(op: &OpDef) -> Option<bool> {
 }
 
 /// Which of a gradient's bodies ran.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RuleKind {
     /// The formula or kernel.

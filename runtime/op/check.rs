@@ -93,7 +93,7 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
             Some(&choice) => choice.into(),
             None => bail!(Argument, "{name} must be one of {choices:?}, not {text:?}"),
         },
-        (Type::DType, Value::Str(text)) if let Some(dtype) = DType::from_name(text) => dtype.into(),
+        (Type::DType, Value::Str(text)) if let Ok(dtype) = text.parse::<DType>() => dtype.into(),
         (ty, other) => bail!(Argument, "{name} must be {}, not {other:?}", ty.describe()),
     };
     Ok(())

@@ -108,6 +108,7 @@ impl std::ops::Deref for Retained {
 }
 
 /// The values that a body may name. Forward, there are only arguments.
+#[derive(Debug)]
 pub struct Frame<'a> {
     pub(crate) args: &'a mut [Value],
     pub(crate) outputs: &'a mut [Value],
@@ -139,5 +140,11 @@ impl std::ops::IndexMut<Slot> for Frame<'_> {
             Slot::Output(index) => &mut self.outputs[index],
             Slot::OutputGrad(index) => &mut self.output_grads[index],
         }
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Context").field("op", &self.op.name).field("device", &self.device).finish_non_exhaustive()
     }
 }

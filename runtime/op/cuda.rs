@@ -127,3 +127,9 @@ impl CudaLaunch {
         self
     }
 }
+
+impl std::fmt::Debug for CudaLaunch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("CudaLaunch").field("kernel", &self.kernel.name).finish_non_exhaustive()
+    }
+}

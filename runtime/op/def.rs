@@ -1,5 +1,5 @@
 //! What the generator emits for each op. The runtime knows ops through this alone.
-#![allow(missing_docs, reason = "for generated code only")]
+#![allow(missing_docs, missing_debug_implementations, reason = "for generated code only")]
 
 use opforge_kernels::DType;
 pub use opforge_kernels::formula::Program;

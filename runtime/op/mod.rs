@@ -1,6 +1,5 @@
 //! Ops as data: what the generator says of each, and the one path by which all of them are called.
 
-mod arguments;
 pub mod builtin;
 mod call;
 mod check;
@@ -11,19 +10,19 @@ mod formula;
 pub mod glue;
 #[cfg(feature = "cuda")]
 mod offline;
+mod optional;
 mod space;
 mod steps;
 mod table;
 mod value;
 
-pub(crate) use arguments::sizes;
-pub use arguments::{Int, Ints, OptionalTensor};
 pub(crate) use call::execute;
 pub use call::{Outputs, call};
 pub(crate) use check::prepare;
 pub use context::{Context, Frame, Retained};
 pub use cuda::{CudaLaunch, CudaSource};
 pub(crate) use formula::run_backward as run_formula_backward;
+pub use optional::OptionalTensor;
 pub(crate) use space::Space;
 pub(crate) use steps::run as run_steps;
 pub use table::{Op, OpTable};

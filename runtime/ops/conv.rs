@@ -4,8 +4,8 @@ use opforge_kernels::cpu::conv::Conv;
 
 use super::compute::{mapped, with_float};
 use super::windows::{Sliding, output_meta};
+use crate::ints::sizes;
 use crate::kernel::{Array, Context};
-use crate::op::sizes;
 use crate::{Meta, Result, Tensor, bail, ensure, kernel};
 
 pub(super) fn geometry(

@@ -4,8 +4,8 @@ use opforge_kernels::formula::{INDEX, UNIFORM};
 use opforge_kernels::memory::Account;
 use opforge_kernels::{Scalar, parallel, random};
 
+use crate::ints::sizes;
 use crate::kernel::{Array, Context, Float, Stored};
-use crate::op::sizes;
 use crate::{DType, Result, Tensor, kernel, ops};
 
 const TASK: usize = 1 << 14;
@@ -34,7 +34,7 @@ fn rand(context: &Context, shape: &[i64], dtype: DType) -> Result<Tensor> {
 
 #[kernel(in super)]
 fn randn(context: &Context, shape: &[i64], dtype: DType) -> Result<Tensor> {
-    fn draw<F: Float + Stored>(context: &Context, shape: &[usize]) -> Result<Tensor> {
+    fn draw<F: Float>(context: &Context, shape: &[usize]) -> Result<Tensor> {
         fill(shape, |first, chunk: &mut [F]| random::fill_normal(context.key, first, 1, chunk))
     }
     let draw = if dtype == DType::F64 { draw::<f64> } else { draw::<f32> };

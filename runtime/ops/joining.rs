@@ -4,8 +4,8 @@ use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
 
 use super::compute::resized;
+use crate::ints::sizes as checked_sizes;
 use crate::kernel::Context;
-use crate::op::sizes as checked_sizes;
 use crate::{Meta, Result, Tensor, bail, ensure, kernel, ops};
 
 /// Each piece takes memory even if it is empty, so a count that no program means is refused.

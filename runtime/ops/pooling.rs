@@ -5,8 +5,8 @@ use opforge_kernels::cpu::pool::{self, Average};
 
 use super::compute::{mapped, with_float, with_number};
 use super::windows::{Sliding, output_meta};
+use crate::ints::sizes;
 use crate::kernel::{Array, Context};
-use crate::op::sizes;
 use crate::{DType, Meta, Result, Tensor, ensure, kernel};
 
 pub(super) fn geometry(

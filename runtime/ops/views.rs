@@ -3,8 +3,8 @@
 use opforge_kernels::layout::{Dims, Layout, checked_numel};
 use opforge_kernels::memory::{Account, Buffer};
 
+use crate::ints::sizes;
 use crate::kernel::Context;
-use crate::op::sizes;
 use crate::{Error, ErrorKind, Result, Tensor, bail, ensure, kernel, ops};
 
 #[kernel(in super)]

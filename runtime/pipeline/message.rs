@@ -66,7 +66,7 @@ impl Description {
     }
 
     pub(super) fn meta(&self) -> Result<Meta> {
-        let dtype = DType::from_name(&self.0).ok_or_else(|| malformed(format_args!("`{}` is no dtype", self.0)))?;
+        let dtype = self.0.parse::<DType>().map_err(malformed)?;
         Ok(Meta::new(&self.1, dtype))
     }
 }

@@ -11,6 +11,15 @@ use super::Tensor;
 use crate::{Result, ensure};
 
 /// Counted, row-major memory that a kernel may write: a result in the making, or scratch.
+///
+/// ```
+/// use opforge::kernel::Array;
+///
+/// let mut identity = Array::<f32>::zeros(&[2, 2])?;
+/// identity.iter_mut().step_by(3).for_each(|value| *value = 1.0);
+/// assert_eq!(*identity.into_tensor().values::<f32>()?, [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), opforge::Error>(())
+/// ```
 pub struct Array<T> {
     buffer: Buffer,
     layout: Layout,
@@ -94,5 +103,17 @@ impl Tensor {
         self.ensure_on_host()?;
         ensure!(self.dtype() == T::DTYPE, DType, "expected {} elements, not {}", T::DTYPE, self.dtype());
         Ok(&self.buffer().as_slice()[self.layout().offset()..])
+    }
+}
+
+impl<T: Stored> std::fmt::Debug for Array<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Array({:?})", super::Meta::new(self.layout.shape(), T::DTYPE))
+    }
+}
+
+impl<T> std::fmt::Debug for Values<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Values({:?})", self.tensor.meta())
     }
 }

@@ -4,7 +4,7 @@ use opforge_kernels::memory::Account;
 use opforge_kernels::{Stored, bf16, f16};
 
 use super::{Array, Meta, Tensor};
-use crate::op::{Ints, sizes};
+use crate::ints::{Ints, sizes};
 use crate::{Device, Error, ErrorKind, Result, ensure};
 
 /// A Rust type that a tensor can hold: `f64`, `f32`, [`bf16`], [`f16`](struct@f16), `i64` or `bool`.

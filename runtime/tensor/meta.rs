@@ -6,7 +6,7 @@ use opforge_kernels::layout::Dims;
 use crate::{Error, ErrorKind, Result};
 
 /// A shape and a dtype. Shape rules work on these, and a kernel gets one for a `no_need_buffer` argument.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Meta {
     shape: Dims,
     dtype: DType,
@@ -57,9 +57,15 @@ impl Meta {
 }
 
 /// As `f32[2, 3]`.
-impl std::fmt::Debug for Meta {
+impl std::fmt::Display for Meta {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}{}", self.dtype, format_args!("{:?}", self.shape()))
+    }
+}
+
+impl std::fmt::Debug for Meta {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The runtime, through its public API.
 
+mod api;
 mod autograd;
 mod bad_input;
 mod budget;

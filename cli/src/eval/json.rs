@@ -52,7 +52,7 @@ fn list<T>(tensor: &Json, key: &str, what: &str, read: impl Fn(&Json) -> Option<
 }
 
 pub(super) fn to_tensor(value: &Json) -> Result<Tensor> {
-    let dtype = value["dtype"].as_str().and_then(DType::from_name);
+    let dtype = value["dtype"].as_str().and_then(|name| name.parse::<DType>().ok());
     let dtype = dtype.ok_or_else(|| malformed("a tensor's `dtype` must be f64, f32, bf16, f16, i64 or bool"))?;
     let shape = list(value, "shape", "integers", Json::as_i64)?;
     let to_bool = |item: &Json| item.as_bool().or_else(|| item.as_i64().map(|number| number != 0));

@@ -90,5 +90,5 @@ pub struct Options {
 }
 
 fn float(name: &str) -> Result<DType, &'static str> {
-    DType::from_name(name).filter(|dtype| dtype.is_float()).ok_or("expected f32, bf16, f16 or f64")
+    name.parse::<DType>().ok().filter(|dtype| dtype.is_float()).ok_or("expected f32, bf16, f16 or f64")
 }

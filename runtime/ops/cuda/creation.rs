@@ -1,7 +1,7 @@
 //! Random tensors.
 
+use crate::ints::sizes;
 use crate::kernel::{Context, CudaSource};
-use crate::op::sizes;
 use crate::{DType, Result, Tensor, kernel};
 
 static SOURCE: CudaSource = CudaSource::new(include_str!("creation.cu"));

@@ -3,8 +3,8 @@
 use opforge_kernels::cpu::Plane;
 use opforge_kernels::cpu::conv::Conv;
 
+use crate::ints::sizes;
 use crate::kernel::{Context, CudaLaunch, CudaSource};
-use crate::op::sizes;
 use crate::ops::{conv, pooling};
 use crate::{DType, Result, Tensor, kernel};
 

@@ -1,17 +1,26 @@
-//! The Rust types that an op's arguments accept.
+//! The Rust types that stand for an integer, or for a list of them such as a shape.
 
 use opforge_kernels::layout::Dims;
 
-use crate::{Error, ErrorKind, Param, Result, Tensor};
+use crate::{Error, ErrorKind, Result};
+
+mod sealed {
+    pub trait Sealed {}
+}
 
 /// An `int` argument: any common integer type.
-pub trait Int: Copy {
+///
+/// It is sealed, so that more types can join it.
+pub trait Int: Copy + sealed::Sealed {
     /// The value, or the nearest one that an `i64` can hold.
+    #[doc(hidden)]
     fn into_int(self) -> i64;
 }
 
 macro_rules! ints {
     ($($ty:ty),*) => {$(
+        impl sealed::Sealed for $ty {}
+
         impl Int for $ty {
             fn into_int(self) -> i64 {
                 i64::try_from(self).unwrap_or(i64::MAX)
@@ -23,8 +32,10 @@ macro_rules! ints {
 ints!(i32, i64, isize, u32, u64, usize);
 
 /// An `int[]` argument, such as a shape: an array, slice or `Vec` of [`Int`]s, a single one, or `()` for none.
-pub trait Ints {
-    /// The values.
+///
+/// It is sealed, so that more types can join it.
+pub trait Ints: sealed::Sealed {
+    #[doc(hidden)]
     fn into_ints(self) -> Vec<i64>;
 }
 
@@ -34,6 +45,8 @@ impl<I: Int> Ints for I {
     }
 }
 
+impl sealed::Sealed for () {}
+
 impl Ints for () {
     fn into_ints(self) -> Vec<i64> {
         Vec::new()
@@ -42,6 +55,8 @@ impl Ints for () {
 
 macro_rules! lists {
     ($([$($generics:tt)*] $ty:ty),*) => {$(
+        impl<I: Int, $($generics)*> sealed::Sealed for $ty {}
+
         impl<I: Int, $($generics)*> Ints for $ty {
             fn into_ints(self) -> Vec<i64> {
                 self.iter().map(|value| value.into_int()).collect()
@@ -51,30 +66,6 @@ macro_rules! lists {
 }
 
 lists!([const N: usize] [I; N], [const N: usize] &[I; N], [] &[I], [] Vec<I>, [] &Vec<I>);
-
-/// A `Tensor?` argument: anything that makes a tensor, or an `Option` of one.
-pub trait OptionalTensor {
-    /// The tensor, if there is one.
-    fn into_optional(self) -> Option<Tensor>;
-}
-
-impl<T: Into<Tensor>> OptionalTensor for T {
-    fn into_optional(self) -> Option<Tensor> {
-        Some(self.into())
-    }
-}
-
-macro_rules! options {
-    ($($ty:ty),*) => {$(
-        impl OptionalTensor for $ty {
-            fn into_optional(self) -> Option<Tensor> {
-                self.into_iter().next().map(Into::into)
-            }
-        }
-    )*};
-}
-
-options!(Option<Tensor>, Option<&Tensor>, &Option<Tensor>, Option<&Param>, &Option<Param>);
 
 /// A shape given as an `int[]`.
 pub(crate) fn sizes(shape: &[i64]) -> Result<Dims> {
