@@ -177,33 +177,37 @@
 - op: floor
   doc: Rounds down.
   args: (Tensor x)
+  dtypes: float, int
   formula: floor(x)
   backward: auto
 
 - op: ceil
   doc: Rounds up.
   args: (Tensor x)
+  dtypes: float, int
   formula: ceil(x)
   backward: auto
 
 - op: round
   doc: Rounds to the nearest integer, and halves to the even one.
   args: (Tensor x)
+  dtypes: float, int
   formula: round(x)
   backward: auto
 
 - op: trunc
   doc: Rounds towards zero.
   args: (Tensor x)
+  dtypes: float, int
   formula: trunc(x)
   backward: auto
 
 # ---- Arithmetic ------------------------------------------------------------------------------------------------------
 
 - op: add
-  doc: The sum. Integers wrap on overflow.
+  doc: The sum. Integers wrap on overflow, and bools give their logical or.
   args: (Tensor x, Tensor y)
-  dtypes: float, int
+  dtypes: float, int, bool
   formula: x + y
   backward: auto
 
@@ -215,9 +219,9 @@
   backward: auto
 
 - op: mul
-  doc: The product.
+  doc: The product. Bools give their logical and.
   args: (Tensor x, Tensor y)
-  dtypes: float, int
+  dtypes: float, int, bool
   formula: x * y
   backward: auto
 
@@ -236,22 +240,25 @@
   backward: auto
 
 - op: pow
-  doc: '`x` to the power `y`. The gradient of `x` is 0 where `y` is 0, and that of `y` where `x` is 0 and `y >= 0`.'
+  doc: >
+    `x` to the power `y`. The gradient of `x` is 0 where `y` is 0, and that of `y` where `x` is 0 and `y >= 0`.
+    Integers wrap on overflow, and to a negative power all but 1 and -1 give 0.
   args: (Tensor x, Tensor y)
+  dtypes: float, int
   formula: pow(x, y)
   backward: auto
 
 - op: maximum
   doc: The larger, or NaN if either is. A tie splits the gradient evenly.
   args: (Tensor x, Tensor y)
-  dtypes: float, int
+  dtypes: float, int, bool
   formula: maximum(x, y)
   backward: auto
 
 - op: minimum
   doc: The smaller, or NaN if either is. A tie splits the gradient evenly.
   args: (Tensor x, Tensor y)
-  dtypes: float, int
+  dtypes: float, int, bool
   formula: minimum(x, y)
   backward: auto
 
@@ -560,7 +567,7 @@
 - op: sum
   doc: The sum over `dim`, or over everything if it is empty.
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
-  dtypes: float, int
+  dtypes: float, int, bool_as_int
   reduce: {over: dim, keepdim: keepdim}
   formula: sum(x)
   backward: auto
@@ -575,7 +582,7 @@
 - op: amax
   doc: The largest element over `dim`, or over everything if it is empty. Ties share the gradient evenly.
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
-  dtypes: float, int
+  dtypes: float, int, bool
   reduce: {over: dim, keepdim: keepdim, nonempty: true}
   formula: max(x)
   backward: auto
@@ -583,7 +590,7 @@
 - op: amin
   doc: The smallest element over `dim`, or over everything if it is empty. Ties share the gradient evenly.
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
-  dtypes: float, int
+  dtypes: float, int, bool
   reduce: {over: dim, keepdim: keepdim, nonempty: true}
   formula: min(x)
   backward: auto
@@ -648,7 +655,7 @@
 - op: sum_to_size
   doc: Sums over the dimensions along which `shape` broadcasts to that of `x`.
   args: (Tensor x, int[] shape)
-  dtypes: float, int
+  dtypes: float, int, bool_as_int
   kernel: sum_to_size
   cuda: sum_to_size
   backward: sum_to_size_grad
@@ -1357,17 +1364,18 @@
     - scatter_add(randn([], f64), 0, randint(0, 1, []), randn([], f64))
 
 - op: one_hot
-  doc: Adds a last dimension of `num_classes` items, which are 1 at the index and 0 elsewhere.
+  doc: >
+    Adds a last dimension of `num_classes` items, which are 1 at the index and 0 elsewhere. A count of -1 means one more
+    than the largest index.
   args: (Tensor indices, int num_classes)
   index: indices
   output_dtype: {out: i64}
   require:
-    - that: num_classes > 0
-      else: num_classes must be positive
-  invoke: |
-    let index = unsqueeze(indices, -1);
-    scatter_add(broadcast_zeros([indices.shape, num_classes], i64), -1, index, ones_like(index))
+    - that: num_classes > 0 || num_classes == -1
+      else: num_classes must be positive, or -1
+  invoke: {func: one_hot}
   examples:
+    - one_hot(randint(0, 3, [4]), -1)
     - one_hot(randint(0, 3, [2, 2]), 3)
     - one_hot(randint(0, 3, [0]), 3)
 
@@ -1383,7 +1391,7 @@
 - op: cumsum
   doc: The running sum along `dim`.
   args: (Tensor x, int dim)
-  dtypes: float, int
+  dtypes: float, int, bool_as_int
   kernel: cumsum
   cuda: cumsum_cuda
   backward: cumsum_grad
@@ -1391,7 +1399,7 @@
 - op: cumprod
   doc: The running product along `dim`. Its gradients of every order are right at zeros too.
   args: (Tensor x, int dim)
-  dtypes: float, int
+  dtypes: float, int, bool_as_int
   kernel: cumprod
   cuda: cumprod_cuda
   backward: cumprod_grad
@@ -1399,7 +1407,7 @@
 - op: prod
   doc: The product along `dim`. Its gradients of every order are right at zeros too.
   args: (Tensor x, int dim, bool keepdim = false)
-  dtypes: float, int
+  dtypes: float, int, bool_as_int
   infer_meta: prod_meta
   kernel: prod
   cuda: prod_cuda

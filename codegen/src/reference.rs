@@ -35,7 +35,12 @@ fn link(name: &str) -> String {
 }
 
 fn section(op: &Op) -> String {
-    let classes = [(op.dtypes.float, "floats"), (op.dtypes.int, "i64"), (op.dtypes.bool, "bool")];
+    let classes = [
+        (op.dtypes.float, "floats"),
+        (op.dtypes.int, "i64"),
+        (op.dtypes.bool, "bool"),
+        (op.dtypes.bool_as_int, "bool as i64"),
+    ];
     let dtypes: Vec<_> = classes.iter().filter(|class| class.0).map(|class| class.1).collect();
     let takes_tensors = op.signature.args.iter().any(|arg| arg.ty.is_tensor());
     let mut facts = Vec::from_iter(takes_tensors.then(|| format!("Dtypes: {}", dtypes.join(", "))));

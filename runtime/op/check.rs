@@ -54,6 +54,10 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)>
         {
             bail!(DType, "{first} is {dtype}, which cannot hold the number given for {name}; cast it to a float")
         }
+        (Some((name, DType::Bool)), _) if op.dtypes.bool_as_int => {
+            cast_shared_to_int(op, args)?;
+            (name, DType::I64)
+        }
         (Some(shared), _) => shared,
         (None, Some((_, DType::I64))) if op.dtypes.int => return Ok((DType::I64, device)),
         (None, Some((name, _))) => (name, DType::F32),
@@ -101,17 +105,28 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
 
 /// A formula converts a number as it reads it, but a hand-written kernel expects the dtype that it was promised.
 fn give_numbers_a_buffer(op: &OpDef, args: &mut [Value], dtype: DType) -> Result<()> {
-    let shared = op
-        .args
-        .iter()
-        .zip(args)
-        .filter(|(arg, _)| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared)));
-    for item in shared.flat_map(|(_, value)| value.items_mut()) {
+    for item in shared_tensors(op, args) {
         if let Some(number) = item.tensor().and_then(Tensor::as_number) {
             *item = Tensor::filled(&[], dtype, number, Account::Activations)?.into();
         }
     }
     Ok(())
+}
+
+/// The casts are calls of their own, so that recompute can replay them.
+#[cold]
+fn cast_shared_to_int(op: &OpDef, args: &mut [Value]) -> Result<()> {
+    for item in shared_tensors(op, args) {
+        if let Value::Tensor(tensor) = item {
+            *tensor = tensor.cast(DType::I64)?;
+        }
+    }
+    Ok(())
+}
+
+fn shared_tensors<'a>(op: &'a OpDef, args: &'a mut [Value]) -> impl Iterator<Item = &'a mut Value> {
+    let is_shared = |arg: &Arg| matches!(arg.ty, Type::Tensor(Role::Shared, _) | Type::Tensors(Role::Shared));
+    op.args.iter().zip(args).filter(move |(arg, _)| is_shared(arg)).flat_map(|(_, value)| value.items_mut())
 }
 
 pub(super) fn requirements(context: &Context, frame: &Frame) -> Result<()> {

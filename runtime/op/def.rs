@@ -58,6 +58,8 @@ pub struct DTypes {
     pub float: bool,
     pub int: bool,
     pub bool: bool,
+    /// Bools are cast to i64 before the body sees them.
+    pub bool_as_int: bool,
 }
 
 /// Which dtypes a tensor argument takes.

@@ -102,3 +102,14 @@ fn scatter_add(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) 
         out.into_tensor_as(x.dtype())
     })
 }
+
+#[kernel(in super)]
+fn one_hot(indices: &Tensor, mut num_classes: i64) -> Result<Tensor> {
+    if num_classes == -1 {
+        ensure!(indices.numel() > 0, Shape, "there are no indices from which to infer num_classes");
+        num_classes = indices.amax()?.item::<i64>()?.max(0).saturating_add(1);
+    }
+    let (index, shape) = (indices.unsqueeze(-1)?, [indices.shape(), &[num_classes as usize]].concat());
+    let zeros = Tensor::zeros((), indices.dtype())?.expand(shape)?;
+    zeros.scatter_add(-1, &index, index.ones_like()?)
+}

@@ -99,6 +99,9 @@ fn every_dtype_computes_and_converts_as_on_the_cpu() {
         }
         let whole = Tensor::from_slice(&[i64::MIN, -7, 7, i64::MAX], [4])?;
         compare([&whole, &Tensor::from_slice(&[-1_i64, 2, -2, 5], [4])?], |[x, y]| x.remainder(y));
+        let bases = Tensor::from_slice(&[3_i64, -1, 0, 2], [4])?;
+        compare([&bases, &Tensor::from_slice(&[41_i64, -3, 0, -1], [4])?], |[x, y]| x.pow(y)?.floor());
+        compare([&random(&[40], F32)], |[x]| x.gt(0)?.sum());
         Ok(())
     });
 }

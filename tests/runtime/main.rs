@@ -6,6 +6,7 @@ mod bad_input;
 mod budget;
 mod driver;
 mod generated_checks;
+mod integers;
 mod nn;
 mod optim;
 mod random_graphs;

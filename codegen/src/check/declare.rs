@@ -46,7 +46,7 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
 
     let mut op = Declared {
         entry,
-        dtypes: DTypeClasses { float: true, int: false, bool: false },
+        dtypes: DTypeClasses::FLOAT,
         arg_spans: args.iter().map(|arg| arg.name.span).collect(),
         output_spans: outputs.iter().map(|output| output.name.span).collect(),
         signature: Signature {
@@ -144,14 +144,18 @@ impl Declared<'_> {
             return;
         };
         let has = |class: &str| classes.iter().any(|name| name.text == class);
-        self.dtypes = DTypeClasses { float: has("float"), int: has("int"), bool: has("bool") };
-        let known = ["float", "int", "bool"];
+        self.dtypes =
+            DTypeClasses { float: has("float"), int: has("int"), bool: has("bool"), bool_as_int: has("bool_as_int") };
+        let known = ["float", "int", "bool", "bool_as_int"];
         if classes.is_empty() {
             field.error(Code::BadDeclaration, "`dtypes` is empty").suggest("", known);
         }
         if let Some(name) = classes.iter().find(|name| !known.contains(&name.text.as_str())) {
             let message = format!("`{name}` is not a class of dtypes");
             self.entry.report.add(Code::BadDeclaration, name.span, message).suggest(&name.text, known);
+        } else if self.dtypes.bool_as_int && (self.dtypes.bool || !self.dtypes.int) {
+            let draft = field.error(Code::BadDeclaration, "`bool_as_int` goes with `int`, and in place of `bool`");
+            draft.help("write `dtypes: float, int, bool_as_int`, with or without `float`");
         }
     }
 

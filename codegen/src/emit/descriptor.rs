@@ -32,8 +32,8 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
         }
     };
     let (module, name, random, private) = (ident(&op.name), &op.name, op.random, op.private);
-    let (float, int, bool, origin) =
-        (op.dtypes.float, op.dtypes.int, op.dtypes.bool, format!(" From {}.", op.position));
+    let (float, int, bool, bool_as_int, origin) =
+        (op.dtypes.float, op.dtypes.int, op.dtypes.bool, op.dtypes.bool_as_int, format!(" From {}.", op.position));
     quote! {
         #[doc = #origin]
         pub mod #module {
@@ -43,7 +43,7 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
                 name: #name,
                 args: &[#(#args),*],
                 outputs: &[#(#outputs),*],
-                dtypes: DTypes { float: #float, int: #int, bool: #bool },
+                dtypes: DTypes { float: #float, int: #int, bool: #bool, bool_as_int: #bool_as_int },
                 requirements: &[#(#requirements),*],
                 body: #body,
                 gradient: #gradient,

@@ -70,7 +70,8 @@ impl LoopWriter<'_> {
         let graph = &self.plan.graph;
         let is_costly = |&&id: &&Id| {
             let computed = graph.level(id) == Level::Element && self.stage.read_of(id).is_none();
-            computed && matches!(&graph[id], Node::Apply(primitive, _) if !primitive.info().integer)
+            computed
+                && matches!(&graph[id], Node::Apply(primitive, _) if !primitive.info().integer || *primitive == Primitive::Pow)
         };
         let cost = |nodes: &BTreeSet<Id>| nodes.iter().filter(is_costly).count();
         let conditions = nodes.iter().filter_map(|&id| match &graph[id] {

@@ -85,10 +85,10 @@ primitives! {
     IsFinite "isfinite" (a: N) -> B, exact, a.is_finite(), [], "is_finite({a})";
     Abs "abs" (a: N) -> N, exact, a.abs(), ["g * sign(a)"], "magnitude({a})";
     Sign "sign" (a: N) -> N, exact, i8::from(a > 0.0) - i8::from(a < 0.0), [], "sign({a})";
-    Floor "floor" (a: N) -> N, float, a.floor(), [], "floor({a})";
-    Ceil "ceil" (a: N) -> N, float, a.ceil(), [], "ceil({a})";
-    Round "round" (a: N) -> N, float, a.round_ties_even(), [], "rint({a})";
-    Trunc "trunc" (a: N) -> N, float, a.trunc(), [], "trunc({a})";
+    Floor "floor" (a: N) -> N, exact, a.floor(), [], "rounded_down({a})";
+    Ceil "ceil" (a: N) -> N, exact, a.ceil(), [], "rounded_up({a})";
+    Round "round" (a: N) -> N, exact, a.round_ties_even(), [], "rounded_to_even({a})";
+    Trunc "trunc" (a: N) -> N, exact, a.trunc(), [], "rounded_to_zero({a})";
     Maximum "maximum" (a: N, b: N) -> N, exact, if a > b || a.is_nan() { a } else { b },
         ["if a < b { 0 } else if a == b { 0.5 * g } else { g }", "if a > b { 0 } else if a == b { 0.5 * g } else { g }"],
         "maximum({a}, {b})";
@@ -101,9 +101,9 @@ primitives! {
     Sqrt "sqrt" (a: N) -> N, float, a.sqrt(), ["0.5 * g / out"], "sqrt({a})";
     Rsqrt "rsqrt" (a: N) -> N, float, 1.0 / a.sqrt(), ["-0.5 * g * out * out * out"], "rsqrt({a})";
     Hypot "hypot" (a: N, b: N) -> N, float, a.hypot(b), ["g * (a / out)", "g * (b / out)"], "hypot({a}, {b})";
-    Pow "pow" (a: N, b: N) -> N, float, a.powf(b),
+    Pow "pow" (a: N, b: N) -> N, exact, a.powf(b),
         ["if b == 0 { 0 } else { g * b * pow(a, b - 1) }", "if a == 0 && b >= 0 { 0 } else { g * out * log(a) }"],
-        "pow({a}, {b})";
+        "raised({a}, {b})";
     Exp "exp" (a: N) -> N, float, a.exp(), ["g * out"], "exp({a})";
     Exp2 "exp2" (a: N) -> N, float, a.exp2(), ["g * out * 0.6931471805599453"], "exp2({a})";
     Expm1 "expm1" (a: N) -> N, float, a.exp_m1(), ["g * exp(a)"], "expm1({a})";

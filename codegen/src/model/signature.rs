@@ -59,6 +59,12 @@ pub struct DTypeClasses {
     pub float: bool,
     pub int: bool,
     pub bool: bool,
+    /// Bools are cast to i64 before the body sees them. This implies `int`, and rules out `bool`.
+    pub bool_as_int: bool,
+}
+
+impl DTypeClasses {
+    pub const FLOAT: Self = Self { float: true, int: false, bool: false, bool_as_int: false };
 }
 
 /// Which dtypes a tensor argument takes.

@@ -65,6 +65,25 @@ template <class N> DEVICE N floored_remainder(N a, N b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+template <class N> DEVICE N rounded_down(N a) { return floor(a); }
+template <class N> DEVICE N rounded_up(N a) { return ceil(a); }
+template <class N> DEVICE N rounded_to_even(N a) { return rint(a); }
+template <class N> DEVICE N rounded_to_zero(N a) { return trunc(a); }
+DEVICE i64 rounded_down(i64 a) { return a; }
+DEVICE i64 rounded_up(i64 a) { return a; }
+DEVICE i64 rounded_to_even(i64 a) { return a; }
+DEVICE i64 rounded_to_zero(i64 a) { return a; }
+
+template <class N> DEVICE N raised(N a, N b) { return pow(a, b); }
+DEVICE i64 raised(i64 a, i64 b) {
+    if (b < 0 && a != 1 && a != -1) return 0;
+    u64 power = 1, base = a;
+    for (u64 bits = magnitude(b); bits != 0; bits >>= 1, base *= base) {
+        if (bits & 1) power *= base;
+    }
+    return power;
+}
+
 template <class N> DEVICE N sigmoid(N a) {
     N small = exp(-fabs(a));
     return (a < 0 ? small : N(1)) / (1 + small);

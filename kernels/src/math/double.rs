@@ -9,19 +9,21 @@ use super::{Real, float_number, forward};
 #[repr(transparent)]
 pub struct F64(f64);
 
-float_number!([] F64, f64, remainder);
+float_number!([] F64, f64, {
+    remainder(divisor) => remainder;
+    floor() => f64::floor;
+    ceil() => f64::ceil;
+    round() => f64::round_ties_even;
+    trunc() => f64::trunc;
+    pow(exponent) => f64::powf;
+});
 
 impl Real for F64 {
     forward! {
         mul_add(factor, addend) => |a, b, c| a * b + c;
-        floor() => f64::floor;
-        ceil() => f64::ceil;
-        round() => f64::round_ties_even;
-        trunc() => f64::trunc;
         sqrt() => f64::sqrt;
         rsqrt() => |x: f64| 1.0 / x.sqrt();
         hypot(other) => f64::hypot;
-        pow(exponent) => f64::powf;
         exp() => f64::exp;
         exp2() => f64::exp2;
         expm1() => f64::exp_m1;

@@ -1,5 +1,6 @@
 //! Exact integer arithmetic.
 
+use std::convert::identity;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use bytemuck::{Pod, Zeroable};
@@ -34,6 +35,11 @@ impl Number for Int {
     forward! {
         abs() => i64::wrapping_abs;
         remainder(divisor) => remainder;
+        floor() => identity;
+        ceil() => identity;
+        round() => identity;
+        trunc() => identity;
+        pow(exponent) => pow;
     }
 
     #[inline(always)]
@@ -76,4 +82,19 @@ fn divide(a: i64, b: i64) -> i64 {
 fn remainder(a: i64, b: i64) -> i64 {
     let truncated = a.checked_rem(b).unwrap_or(0);
     if truncated != 0 && (truncated < 0) != (b < 0) { truncated + b } else { truncated }
+}
+
+/// To a negative power, only 1 and -1 give anything but 0.
+fn pow(mut base: i64, exponent: i64) -> i64 {
+    if exponent < 0 && base.unsigned_abs() != 1 {
+        return 0;
+    }
+    let (mut power, mut bits) = (1_i64, exponent.unsigned_abs());
+    while bits != 0 {
+        if bits & 1 == 1 {
+            power = power.wrapping_mul(base);
+        }
+        (base, bits) = (base.wrapping_mul(base), bits >> 1);
+    }
+    power
 }

@@ -21,6 +21,12 @@ pub use double::F64;
 pub use int::Int;
 pub use single::F32;
 
+macro_rules! functions {
+    ($($name:ident($($other:ident),*) $doc:literal;)*) => {
+        $(#[doc = $doc] fn $name(self $(, $other: Self)*) -> Self;)*
+    };
+}
+
 /// A transparent wrapper of `f32`, `f64` or `i64`, with the primitives that are exact on integers.
 pub trait Number:
     Pod
@@ -53,6 +59,14 @@ pub trait Number:
     /// Whether this is neither NaN nor an infinity.
     fn isfinite(self) -> bool;
 
+    functions! {
+        floor() "Rounds down.";
+        ceil() "Rounds up.";
+        round() "Rounds to the nearest integer, and ties to the even one.";
+        trunc() "Rounds towards zero.";
+        pow(exponent) "`self^exponent`, with the special cases of C. An integer's is rounded towards zero.";
+    }
+
     /// 1, -1, or else 0, also for NaN.
     #[inline(always)]
     fn sign(self) -> Self {
@@ -73,24 +87,13 @@ pub trait Number:
     }
 }
 
-macro_rules! functions {
-    ($($name:ident($($other:ident),*) $doc:literal;)*) => {
-        $(#[doc = $doc] fn $name(self $(, $other: Self)*) -> Self;)*
-    };
-}
-
 /// A floating-point [`Number`], with the rest of the primitives.
 pub trait Real: Number {
     functions! {
         mul_add(factor, addend) "`self * factor + addend`, fused where the instruction set can.";
-        floor() "Rounds down.";
-        ceil() "Rounds up.";
-        round() "Rounds to the nearest integer, and ties to the even one.";
-        trunc() "Rounds towards zero.";
         sqrt() "The square root.";
         rsqrt() "`1 / sqrt(self)`.";
         hypot(other) "`sqrt(self^2 + other^2)`, without needless overflow.";
-        pow(exponent) "`self^exponent`, with the special cases of C.";
         exp() "`e^self`.";
         exp2() "`2^self`.";
         expm1() "`e^self - 1`, accurate near 0.";
@@ -123,9 +126,10 @@ pub fn select<T: Copy>(condition: bool, then: T, otherwise: T) -> T {
     std::hint::select_unpredictable(condition, then, otherwise)
 }
 
-/// Implements the operators, and the methods of [`Number`] that read the same for both float widths.
+/// Implements the operators, and the methods of [`Number`] that read the same for both float widths. The
+/// others are given as to [`forward`].
 macro_rules! float_number {
-    ([$($generics:tt)*] $wrapper:ty, $raw:ty, $remainder:path) => {
+    ([$($generics:tt)*] $wrapper:ty, $raw:ty, { $($own:tt)* }) => {
         $crate::math::float_number!(@operator [$($generics)*] $wrapper, Add add +);
         $crate::math::float_number!(@operator [$($generics)*] $wrapper, Sub sub -);
         $crate::math::float_number!(@operator [$($generics)*] $wrapper, Mul mul *);
@@ -157,10 +161,7 @@ macro_rules! float_number {
             fn abs(self) -> Self {
                 Self(self.0.abs())
             }
-            #[inline(always)]
-            fn remainder(self, divisor: Self) -> Self {
-                Self($remainder(self.0, divisor.0))
-            }
+            $crate::math::forward! { $($own)* }
             #[inline(always)]
             fn isnan(self) -> bool {
                 self.0.is_nan()
@@ -187,7 +188,7 @@ macro_rules! float_number {
 }
 use float_number;
 
-/// Implements methods of [`Real`] by functions of the wrapped values.
+/// Implements methods of [`Number`] or [`Real`] by functions of the wrapped values.
 macro_rules! forward {
     ($($name:ident($($other:ident),*) => $function:expr;)*) => {
         $(#[inline(always)]

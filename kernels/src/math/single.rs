@@ -12,19 +12,21 @@ use super::{Real, exponential, float_number, forward, logarithm, select, trigono
 #[repr(transparent)]
 pub struct F32<const FMA: bool>(f32);
 
-float_number!([const FMA: bool] F32<FMA>, f32, remainder);
+float_number!([const FMA: bool] F32<FMA>, f32, {
+    remainder(divisor) => remainder;
+    floor() => floor::<FMA>;
+    ceil() => ceil::<FMA>;
+    round() => round::<FMA>;
+    trunc() => trunc::<FMA>;
+    pow(exponent) => logarithm::pow::<FMA>;
+});
 
 impl<const FMA: bool> Real for F32<FMA> {
     forward! {
         mul_add(factor, addend) => fma::<FMA>;
-        floor() => floor::<FMA>;
-        ceil() => ceil::<FMA>;
-        round() => round::<FMA>;
-        trunc() => trunc::<FMA>;
         sqrt() => f32::sqrt;
         rsqrt() => rsqrt;
         hypot(other) => hypot;
-        pow(exponent) => logarithm::pow::<FMA>;
         exp() => exponential::exp::<FMA>;
         exp2() => exponential::exp2::<FMA>;
         expm1() => exponential::expm1::<FMA>;

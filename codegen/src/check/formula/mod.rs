@@ -319,7 +319,7 @@ pub fn gradient_template(text: &'static str) -> (Rc<Graph>, Id) {
 }
 
 fn lower_template(text: &str) -> (Rc<Graph>, Id) {
-    let (report, floats) = (Report::default(), DTypeClasses { float: true, int: false, bool: false });
+    let (report, floats) = (Report::default(), DTypeClasses::FLOAT);
     let mut lowering = Lowering::new(&[], floats, Span::default(), Rows::Undeclared, &report);
     for (name, slot) in [("a", Slot::Arg(0)), ("b", Slot::Arg(1)), ("out", Slot::Output(0)), ("g", Slot::OutputGrad(0))]
     {

@@ -1,0 +1,91 @@
+//! Integers and bools mean what they do in PyTorch, which gave the expected values.
+
+use opforge::ops::{self, AmaxOptions, AminOptions};
+use opforge::{DType, Result, Tensor, recompute};
+
+use crate::support::{assert_says, grad, leaf};
+
+fn ints(values: &[i64]) -> Tensor {
+    Tensor::from_slice(values, values.len()).unwrap()
+}
+
+#[test]
+fn rounding_leaves_an_integer_as_it_is() -> Result<()> {
+    let whole = [i64::MIN, -3, 0, (1 << 60) + 1, i64::MAX];
+    for round in [Tensor::floor, Tensor::ceil, Tensor::round, Tensor::trunc] {
+        assert_eq!(round(&ints(&whole))?.to_vec::<i64>()?, whole);
+    }
+    Ok(())
+}
+
+#[test]
+fn integer_powers_are_exact() -> Result<()> {
+    let bases = ints(&[3, -2, 1, -1, 0]);
+    let cases = [
+        (0, [1, 1, 1, 1, 1]),
+        (39, [4_052_555_153_018_976_267, -(1 << 39), 1, -1, 0]),
+        (41, [-420_491_770_248_316_829, -(1 << 41), 1, -1, 0]),
+        (-1, [0, 0, 1, -1, 0]),
+        (i64::MIN, [0, 0, 1, 1, 0]),
+    ];
+    for (exponent, powers) in cases {
+        assert_eq!(bases.pow(ints(&[exponent]))?.to_vec::<i64>()?, powers, "to the power {exponent}");
+    }
+    assert_eq!(ops::pow(2, ints(&[0, 62, 64]))?.to_vec::<i64>()?, [1, 1 << 62, 0]);
+    assert_says(bases.pow(0.5), &["pow", "cast it to a float"]);
+    Ok(())
+}
+
+#[test]
+fn sums_and_products_of_bools_are_integers() -> Result<()> {
+    let mask = Tensor::from_slice(&[true, false, true, true, true, true], [2, 3])?;
+    assert_eq!(mask.sum()?.item::<i64>()?, 5);
+    assert_eq!(mask.sum_to_size([1, 3])?.to_vec::<i64>()?, [2, 1, 2]);
+    assert_eq!(mask.cumsum(1)?.to_vec::<i64>()?, [1, 1, 2, 1, 2, 3]);
+    assert_eq!(mask.cumprod(1)?.to_vec::<i64>()?, [1, 0, 0, 1, 1, 1]);
+    assert_eq!(mask.prod(1)?.to_vec::<i64>()?, [0, 1]);
+    assert_says(mask.mean(), &["mean", "must be a float, not bool"]);
+    Ok(())
+}
+
+#[test]
+fn a_count_passes_what_an_f32_can_hold() -> Result<()> {
+    let count = (1_i64 << 24) + 1;
+    assert_eq!(Tensor::scalar(true)?.expand(count)?.sum()?.item::<i64>()?, count);
+    Ok(())
+}
+
+#[test]
+fn a_count_is_replayed_under_recompute() -> Result<()> {
+    let x = leaf(&[2.0, -1.0, 3.0]);
+    recompute(|| (&x * x.gt(0)?.sum()?.cast(DType::F64)?)?.sum())?.backward()?;
+    assert_eq!(grad(&x), [2.0; 3]);
+    Ok(())
+}
+
+#[test]
+fn extremes_of_bools_are_bools() -> Result<()> {
+    let x = Tensor::from_slice(&[true, true, false, false], [4])?;
+    let y = Tensor::from_slice(&[true, false, true, false], [4])?;
+    let (either, both) = ([true, true, true, false], [true, false, false, false]);
+    let pairs = ops::stack([&x, &y])?;
+    for larger in [x.maximum(&y), &x + &y, pairs.amax_with(AmaxOptions::new().dim(0))] {
+        let larger = larger?;
+        assert_eq!((larger.to_vec::<bool>()?, larger.sum()?.item::<i64>()?), (either.to_vec(), 3));
+    }
+    for smaller in [x.minimum(&y), &x * &y, pairs.amin_with(AminOptions::new().dim(0))] {
+        assert_eq!(smaller?.to_vec::<bool>()?, both);
+    }
+    Ok(())
+}
+
+#[test]
+fn one_hot_infers_its_classes() -> Result<()> {
+    let hot = ints(&[2, 0]).one_hot(-1)?;
+    assert_eq!((hot.shape(), hot.to_vec::<i64>()?), (&[2, 3][..], vec![0, 0, 1, 1, 0, 0]));
+    assert_says(ints(&[]).one_hot(-1), &["one_hot", "no indices from which to infer"]);
+    assert_says(ints(&[-1]).one_hot(-1), &["one_hot", "index -1 is out of range"]);
+    assert_says(ints(&[i64::MAX]).one_hot(-1), &["one_hot", "more elements than"]);
+    assert_says(ints(&[0]).one_hot(-2), &["positive, or -1"]);
+    Ok(())
+}
