@@ -16,7 +16,8 @@ pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind>
         ensure!(
             gradient.composite.is_some(),
             Autograd,
-            "`{name}` has no composite rule, so it has no second derivative"
+            "`{name}` has no composite rule, so it has no second derivative\n  \
+             help: write one under `composite`, or for a formula remove `composite: false`"
         );
         ensure!(
             setting != Some(false),

@@ -103,7 +103,10 @@ fn an_opt_out_changes_that_op_alone() -> Result<()> {
 
 #[test]
 fn an_opt_out_has_no_second_derivative() -> Result<()> {
-    assert_says(derivatives(&[1.0], 2, |x| first_order_cube(x)), &["first_order_cube_grad", "no second derivative"]);
+    assert_says(
+        derivatives(&[1.0], 2, |x| first_order_cube(x)),
+        &["first_order_cube_grad", "no second derivative", "remove `composite: false`"],
+    );
     let mode = CompositeMode::new().except(["sin"])?;
     assert_says(mode.scope(|| derivatives(&[1.0], 2, Tensor::sin)), &["sin_grad", "opted out"]);
     assert_says(CompositeMode::new().except(["sine"]), &["`sine`", "no such op"]);
