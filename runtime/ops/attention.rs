@@ -75,6 +75,12 @@ fn attention_grad(
     is_causal: bool,
     scale: Option<f64>,
 ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+    // Each head has gradients of its own, and an empty result may have any number of heads.
+    if out.numel() == 0 {
+        let zeros = |name, input: &Tensor| context.wants(name).then(|| input.zeros_like()).transpose();
+        let mask = attn_mask.map_or(Ok(None), |mask| zeros("attn_mask", mask))?;
+        return Ok((zeros("query", query)?, zeros("key", key)?, zeros("value", value)?, mask));
+    }
     let (batch, scores) = (batch_of(out.shape()), [query.size(-2)?, key.size(-2)?]);
     with_float!(query.dtype(), F => {
         let heads = |name: &str, input: &Tensor, matrix: &[usize]| {

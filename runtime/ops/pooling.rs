@@ -6,7 +6,7 @@ use opforge_kernels::cpu::pool::{self, Average};
 use super::compute::{mapped, with_float, with_number};
 use super::windows::{Sliding, output_meta};
 use crate::ints::sizes;
-use crate::kernel::{Array, Context};
+use crate::kernel::{Array, Context, Stored};
 use crate::{DType, Meta, Result, Tensor, ensure, kernel};
 
 pub(super) fn geometry(
@@ -56,6 +56,21 @@ fn max_pool2d(
     Ok((out?, positions.into_tensor()))
 }
 
+/// An average has no dilation.
+pub(super) fn average(
+    x: &[usize],
+    [kernel, stride, padding]: [&[i64]; 3],
+    ceil_mode: bool,
+    count_padding: bool,
+) -> Result<Average> {
+    Ok(Average { plane: geometry(x, [kernel, stride, padding, &[1]], ceil_mode)?, count_padding })
+}
+
+/// A value for each window, unless the batch is empty.
+fn scratch<F: Stored>(Average { plane, .. }: &Average, inputs: usize) -> Result<Array<F>> {
+    Array::new(&[inputs.min(1), plane.down.output, plane.across.output])
+}
+
 #[kernel(in super)]
 fn avg_pool2d_meta(
     x: &Meta,
@@ -63,10 +78,10 @@ fn avg_pool2d_meta(
     stride: &[i64],
     padding: &[i64],
     ceil_mode: bool,
-    _count_include_pad: bool,
+    count_include_pad: bool,
 ) -> Result<Meta> {
-    let plane = geometry(x.shape(), [kernel_size, stride, padding, &[1]], ceil_mode)?;
-    Ok(output_meta(x, x.size(-3)?, &plane))
+    let average = average(x.shape(), [kernel_size, stride, padding], ceil_mode, count_include_pad)?;
+    Ok(output_meta(x, x.size(-3)?, &average.plane))
 }
 
 #[kernel(in super)]
@@ -79,10 +94,9 @@ fn avg_pool2d(
     ceil_mode: bool,
     count_include_pad: bool,
 ) -> Result<Tensor> {
-    let plane = geometry(x.shape(), [kernel_size, stride, padding, &[1]], ceil_mode)?;
-    let average = Average { plane, count_padding: count_include_pad };
+    let average = average(x.shape(), [kernel_size, stride, padding], ceil_mode, count_include_pad)?;
     with_float!(x.dtype(), F => {
-        let mut scratch = Array::<F>::new(&[plane.down.output, plane.across.output])?;
+        let mut scratch = scratch::<F>(&average, x.numel())?;
         mapped(x, context.output(0)?, |out, x| average.forward(out, x, &mut scratch))
     })
 }
@@ -99,10 +113,9 @@ fn avg_unpool2d(
     count_include_pad: bool,
 ) -> Result<Tensor> {
     let x = Meta::new(&sizes(shape)?, signal.dtype());
-    let plane = geometry(x.shape(), [kernel_size, stride, padding, &[1]], ceil_mode)?;
-    let average = Average { plane, count_padding: count_include_pad };
+    let average = average(x.shape(), [kernel_size, stride, padding], ceil_mode, count_include_pad)?;
     with_float!(x.dtype(), F => {
-        let mut scratch = Array::<F>::new(&[plane.down.output, plane.across.output])?;
+        let mut scratch = scratch::<F>(&average, x.numel())?;
         mapped(signal, &x, |out, signal| average.spread(out, signal, &mut scratch))
     })
 }

@@ -1,6 +1,7 @@
 //! The standard ops that rest on hand-written kernels.
 
 mod bad_input;
+mod empty;
 mod every_op;
 mod retention;
 mod values;

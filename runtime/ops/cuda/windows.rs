@@ -2,6 +2,7 @@
 
 use opforge_kernels::cpu::Plane;
 use opforge_kernels::cpu::conv::Conv;
+use opforge_kernels::cpu::pool::Average;
 
 use crate::ints::sizes;
 use crate::kernel::{Context, CudaLaunch, CudaSource};
@@ -12,6 +13,10 @@ static SOURCE: CudaSource = CudaSource::new(include_str!("windows.cu"));
 
 fn plane_words(plane: &Plane) -> Vec<usize> {
     [plane.down, plane.across].map(|it| [it.input, it.output, it.kernel, it.stride, it.padding, it.dilation]).concat()
+}
+
+fn average_words(average: &Average) -> Vec<usize> {
+    [plane_words(&average.plane), vec![average.count_padding.into()]].concat()
 }
 
 fn conv_words(conv: &Conv) -> Vec<usize> {
@@ -105,9 +110,8 @@ fn avg_pool2d_cuda(
     ceil_mode: bool,
     count_include_pad: bool,
 ) -> Result<Tensor> {
-    let plane = plane_words(&pooling::geometry(x.shape(), [kernel_size, stride, padding, &[1]], ceil_mode)?);
-    let rest = |launch: CudaLaunch| launch.ints(plane).int(i64::from(count_include_pad));
-    computed(context, ("average", context.output(0)?.shape()), x, rest)
+    let average = pooling::average(x.shape(), [kernel_size, stride, padding], ceil_mode, count_include_pad)?;
+    computed(context, ("average", context.output(0)?.shape()), x, |launch| launch.ints(average_words(&average)))
 }
 
 #[kernel(in crate::ops)]
@@ -121,6 +125,6 @@ fn avg_unpool2d_cuda(
     ceil_mode: bool,
     count_include_pad: bool,
 ) -> Result<Tensor> {
-    let plane = plane_words(&pooling::geometry(&sizes(shape)?, [kernel_size, stride, padding, &[1]], ceil_mode)?);
-    computed(context, ("spread", &sizes(shape)?), signal, |launch| launch.ints(plane).int(i64::from(count_include_pad)))
+    let average = pooling::average(&sizes(shape)?, [kernel_size, stride, padding], ceil_mode, count_include_pad)?;
+    computed(context, ("spread", &sizes(shape)?), signal, |launch| launch.ints(average_words(&average)))
 }
