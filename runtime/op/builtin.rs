@@ -121,13 +121,19 @@ arithmetic! {
     sub: i64::checked_sub, |x, y| -> f64 { x - y };
     mul: i64::checked_mul, |x, y| -> f64 { x * y };
     div: i64::checked_div, |x, y| -> f64 { x / y };
-    rem: i64::checked_rem, |x, y| -> f64 { x % y };
     min: |x, y| Some(i64::min(x, y)), f64::min;
     max: |x, y| Some(i64::max(x, y)), f64::max;
     lt: |x, y| Some(x < y), |x, y| x < y;
     le: |x, y| Some(x <= y), |x, y| x <= y;
     gt: |x, y| Some(x > y), |x, y| x > y;
     ge: |x, y| Some(x >= y), |x, y| x >= y;
+}
+
+/// With the sign of the divisor, as for tensors.
+pub fn rem(a: &Value, b: &Value) -> Result<Value> {
+    let (x, y) = (get::<i64>(a)?, get::<i64>(b)?);
+    let Some(rest) = x.checked_rem(y) else { bail!(Argument, "rem({x}, {y}) overflows or divides by zero") };
+    Ok(Value::Int(if rest != 0 && (rest < 0) != (y < 0) { rest + y } else { rest }))
 }
 
 pub fn neg(value: &Value) -> Result<Value> {

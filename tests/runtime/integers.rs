@@ -5,8 +5,17 @@ use opforge::{DType, Result, Tensor, recompute};
 
 use crate::support::{assert_says, grad, leaf};
 
+opforge::define_ops!(
+    "
+- op: wrapped
+  args: (int position, int size)
+  output_dtype: {out: i64}
+  invoke: full([], position % size, i64)
+"
+);
+
 fn ints(values: &[i64]) -> Tensor {
-    Tensor::from_slice(values, values.len()).unwrap()
+    Tensor::vector(values).unwrap()
 }
 
 #[test]
@@ -87,5 +96,14 @@ fn one_hot_infers_its_classes() -> Result<()> {
     assert_says(ints(&[-1]).one_hot(-1), &["one_hot", "index -1 is out of range"]);
     assert_says(ints(&[i64::MAX]).one_hot(-1), &["one_hot", "more elements than"]);
     assert_says(ints(&[0]).one_hot(-2), &["positive, or -1"]);
+    Ok(())
+}
+
+#[test]
+fn a_remainder_in_a_rule_is_that_of_a_tensor() -> Result<()> {
+    for (position, size, rest) in [(-1, 3, 2), (7, 3, 1), (7, -3, -2), (-6, 3, 0)] {
+        assert_eq!([wrapped(position, size)?.item::<i64>()?, ints(&[position]).remainder(size)?.item()?], [rest; 2]);
+    }
+    assert_says(wrapped(1, 0), &["wrapped", "divides by zero"]);
     Ok(())
 }

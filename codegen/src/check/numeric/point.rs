@@ -166,7 +166,7 @@ impl Space<'_> {
         };
         match name {
             "not" => Some(f64::from(a == 0.0)),
-            "rem" => Some(a % b),
+            "rem" => Some((crate::formula::Primitive::Remainder.info().value)(a, b, 0.0)),
             "min" => Some(a.min(b)),
             "max" => Some(a.max(b)),
             _ => crate::formula::Primitive::ALL
