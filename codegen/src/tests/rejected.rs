@@ -4,6 +4,7 @@
 //! marks each line that gets a message.
 
 use super::check;
+use crate::diagnostic::Code;
 
 /// The code, the line and the underlined text of each message, in the order of the lines.
 pub fn messages(text: impl Into<Vec<u8>>) -> Vec<(String, usize, String)> {
@@ -82,6 +83,15 @@ fn a_copy_that_was_not_renamed_is_one_error_and_hides_no_other() {
 - {op: h, args: (Tensor x), formula: x, backward: nothing}
 - {op: k, args: (Tensor x), invoke: nothing(x)}";
     assert_eq!(messages(text).into_iter().map(|message| message.0).collect::<Vec<_>>(), ["E106", "E202", "E309"]);
+}
+
+#[test]
+fn bools_count_as_ints_only_where_ints_are_taken() {
+    let op = |dtypes| messages(format!("- {{op: f, args: (Tensor x), dtypes: [{dtypes}], invoke: abs(x)}}"));
+    assert_eq!(op("int, bool_as_int"), []);
+    for dtypes in ["float, bool_as_int", "int, bool, bool_as_int"] {
+        assert!(matches!(&op(dtypes)[..], [(code, ..)] if code == Code::BadDeclaration.id()), "{dtypes}");
+    }
 }
 
 #[test]
