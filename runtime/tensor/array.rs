@@ -99,6 +99,12 @@ impl Tensor {
     }
 
     /// The buffer from the first element on, to be indexed by [`Tensor::strides`].
+    ///
+    /// ```
+    /// let columns = opforge::Tensor::arange(0, 6)?.reshape([2, 3])?.narrow(1, 1, 2)?;
+    /// assert_eq!(columns.strided_values::<i64>()?[columns.strides()[0]], 4);
+    /// # Ok::<(), opforge::Error>(())
+    /// ```
     pub fn strided_values<T: Stored>(&self) -> Result<&[T]> {
         self.ensure_on_host()?;
         ensure!(self.dtype() == T::DTYPE, DType, "expected {} elements, not {}", T::DTYPE, self.dtype());
