@@ -1,197 +1,140 @@
-"""Runs opforge and PyTorch side by side, taking turns, and prints medians and ratios as Markdown."""
+"""Runs opforge beside PyTorch, torch.compile, candle and burn, and prints medians, spreads and ratios as Markdown."""
 
 import argparse
-import json
-import math
 import os
 import statistics
-import subprocess
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
-import torch
-import torch_cases
+import recompute
+from harness import Run, Worker, check_agreement, command, median, paired_ratio, print_table, spread, take_turns
 
-ROOT = Path(__file__).parent.parent
-MIB = 1 << 20
+EVERYONE = ["opforge", "PyTorch", "torch.compile", "candle", "burn"]
+SQUARE = "2048x2048"
+# For each op, how many tensors of its size a fused forward and backward must read or write.
+PASSES = {
+    "swiglu": 8,
+    "gelu": 5,
+    "mish": 5,
+    "snake": 5,
+    "rms_norm": 5,
+    "layer_norm": 5,
+    "softmax": 5,
+    "cross_entropy": 3,
+}
+# Batch, sequence, width, layers and vocabulary.
+DISTILGPT2 = "4x128x768x6x50257"
+# The sizes of a convolution are images, channels, side, filters, kernel, stride and groups.
+OTHER_WORK = {
+    "causal attention, 12 heads of 1,024 x 64": "attention:1x12x1024x64",
+    "conv2d 3 x 3, 64 channels of 56 x 56": "conv2d:8x64x56x64x3x1x1",
+    "conv2d 3 x 3, 256 channels of 14 x 14": "conv2d:8x256x14x256x3x1x1",
+    "conv2d 1 x 1, 256 channels to 64": "conv2d:8x256x56x64x1x1x1",
+    "conv2d 7 x 7 of stride 2, on 224 x 224": "conv2d:8x3x224x64x7x2x1",
+    "conv2d 3 x 3, depthwise": "conv2d:8x96x56x96x3x1x96",
+    **{f"{op}, bf16": f"{op}:{SQUARE}:bf16" for op in ["swiglu", "gelu", "layer_norm", "softmax"]},
+    **{f"{op}, x transposed": f"{op}:{SQUARE}:transposed" for op in ["add", "swiglu", "gelu", "softmax"]},
+    **{f"{op}, one value for each row": f"{op}:{SQUARE}:broadcast" for op in ["add", "swiglu"]},
+    **{f"{op}, over the first dimension": f"{op}:{SQUARE}:first" for op in ["sum", "softmax"]},
+    **{f"{op}, rows of 64": f"{op}:65536x64" for op in ["layer_norm", "softmax"]},
+    **{f"{op}, rows of 50,257": f"{op}:128x50257" for op in ["softmax", "cross_entropy"]},
+    "GPT step at width 128, 4 layers, batch 8 x 64": "gpt:8x64x128x4x256",
+}
 
-Run = dict[str, float]
 
-
-def build(*arguments: str) -> str:
-    """Builds one release target with default flags, and returns its path."""
-    command = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *arguments]
-    messages = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return str([path for message in messages if (path := json.loads(message).get("executable"))][-1])
-
-
-class Worker:
-    """opforge's side, which is benches/worker."""
-
-    def __init__(self) -> None:
-        command = [build("--bench", "worker"), "--serve"]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    def run(self, case: str) -> Run:
-        assert self.process.stdin and self.process.stdout
-        print(case, file=self.process.stdin, flush=True)
-        run: Run = json.loads(self.process.stdout.readline() or sys.exit(f"the worker failed on `{case}`"))
-        return run
-
-
-def timed(case: torch_cases.Case) -> Run:
-    start = time.perf_counter()
-    result = case()
-    return {"seconds": time.perf_counter() - start, "check": result.detach().double().abs().mean().item()}
-
-
-def take_turns(contenders: dict[str, Callable[[], Run]], rounds: int, burst: int = 1) -> dict[str, list[Run]]:
-    """Runs each in turn, after one round of warm-up. All must have computed the same thing."""
-    runs: dict[str, list[Run]] = {name: [] for name in contenders}
-    for round_number in range(rounds + 1):
-        for name, contender in contenders.items():
-            # Lets the last contender's threads stop spinning.
-            time.sleep(0.05)
-            runs[name] += [contender() for _ in range(burst)][: burst * min(round_number, 1)]
-    checks = {name: own[0]["check"] for name, own in runs.items()}
-    if not math.isclose(min(checks.values()), max(checks.values()), rel_tol=1e-3):
-        sys.exit(f"the results disagree: {checks}")
+def race(workers: list[Worker], work: str, rounds: int, burst: int) -> dict[str, list[Run]]:
+    runs = take_turns({worker.name: partial(worker.run, work) for worker in workers}, rounds, burst)
+    # bf16 has eight bits, and PyTorch rounds to them after each of its ops.
+    check_agreement(work, runs, 1e-2 if work.endswith("bf16") else 1e-3)
     return runs
 
 
-def median(runs: list[Run]) -> float:
-    return statistics.median(run["seconds"] for run in runs)
+def lead(runs: dict[str, list[Run]]) -> float:
+    """How many times as fast as the fastest peer opforge is."""
+    return min(paired_ratio(own, runs["opforge"]) for name, own in runs.items() if name != "opforge")
 
 
-def paired_ratio(runs: list[Run], baseline: list[Run]) -> float:
-    """Comparing within each round cancels the machine's slow drifts."""
-    return statistics.median(a["seconds"] / b["seconds"] for a, b in zip(runs, baseline, strict=True))
-
-
-def spread(runs: list[Run]) -> str:
-    """The median in milliseconds, with the quartiles."""
-    low, middle, high = statistics.quantiles((1e3 * run["seconds"] for run in runs), method="inclusive")
-    digits = 1 if middle < 100 else 0
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
-    print()
+def row(label: str, runs: dict[str, list[Run]]) -> list[str]:
+    return [label, *map(spread, runs.values()), f"{lead(runs):.2f}x"]
 
 
 def compare_ops(rounds: int) -> None:
-    worker, rows = Worker(), []
-    for name, case in torch_cases.ops().items():
-        runs = take_turns({"ours": partial(worker.run, name), "torch": partial(timed, case)}, rounds, burst=5)
-        ratio = median(runs["torch"]) / median(runs["ours"])
-        rows.append([name, spread(runs["ours"]), spread(runs["torch"]), f"{ratio:.1f}x"])
-    print_table(["Forward and backward", "opforge, ms", "PyTorch eager, ms", "Speed-up"], rows)
+    workers = [Worker(name) for name in EVERYONE]
+    races = {op: race(workers, f"{op}:{SQUARE}", rounds, burst=3) for op in PASSES}
+    rows = [row(op, runs) for op, runs in races.items()]
+    rows.append(
+        ["geometric mean", *[""] * len(workers), f"{statistics.geometric_mean(map(lead, races.values())):.2f}x"]
+    )
+    print_table(["Forward and backward, ms", *EVERYONE, "Lead"], rows)
+    # Compiling a thousand ops takes minutes, and leaves no ops to count.
+    eager = [worker for worker in workers if worker.name != "torch.compile"]
+    runs = race(eager, "chain:1000", rounds, burst=10)
+    print_table(["Overhead, µs for each op", *runs, "Lead"], [row("1,000 ops on 16 elements", runs)])
 
 
 def compare_gpt2(rounds: int) -> None:
-    text, steps = ROOT / "examples/gpt2/story.txt", 4
-    command = [build("-p", "gpt2", "--features", "hub"), "--pretrained", torch_cases.PRETRAINED, "--text", str(text)]
-    command += ["--batch", "4", "--seq", "128", "--steps", str(steps), "--lr", "1e-4", "--dropout", "0", "--json"]
-    ours: list[Run] = []
-    theirs: list[Run] = []
-    for _ in range(rounds):
-        lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-        step = torch_cases.fine_tuning(text.read_text(), batch=4, seq=128)
-        own, other = [json.loads(line) for line in lines], [timed(step) for _ in range(steps)]
-        if not all(math.isclose(a["loss"], b["check"], rel_tol=1e-3) for a, b in zip(own, other, strict=True)):
-            sys.exit(f"the losses disagree: {own} and {other}")
-        # The first step allocates the optimizer's state.
-        ours, theirs = ours + own[1:], theirs + other[1:]
-    row = ["distilgpt2, batch 4 x 128", spread(ours), spread(theirs), f"{median(theirs) / median(ours):.2f}x"]
-    print_table(["AdamW step", "opforge, ms", "PyTorch eager, ms", "Speed-up"], [row])
+    workers, products = [Worker(name) for name in EVERYONE], Worker("opforge")
+    turns = {worker.name: partial(worker.run, f"gpt:{DISTILGPT2}") for worker in workers}
+    runs = take_turns({"products": partial(products.run, f"gemms:{DISTILGPT2}")} | turns, rounds)
+    alone = runs.pop("products")
+    check_agreement("distilgpt2", runs)
+    peaks = [worker.resident() / (1 << 30) for worker in workers]
+    memory = ["Peak resident, GiB", *(f"{peak:.2f}" for peak in peaks), f"{min(peaks[1:]) / peaks[0]:.2f}x"]
+    print_table(["distilgpt2", *EVERYONE, "Lead"], [row("AdamW step, ms", runs), memory])
+    ratio = paired_ratio(runs["opforge"], alone)
+    print(f"The step takes {ratio:.2f}x the time of its matrix products alone, {spread(alone)} ms.\n")
 
 
-def compare_recompute(rounds: int, plot: Path | None) -> None:
-    worker = Worker()
-    plain, full = (int(worker.run(f"blocks:768 {policy}")["peak"]) for policy in ["none", "full"])
-    settings = {
-        "no recompute": "none",
-        "selective": "selective",
-        "budget of 3/4": str(plain * 3 // 4),
-        "budget of 1/2": str(plain // 2),
-        "budget of 1/3": str(plain // 3),
-        "recompute per block": "full",
-        "budget of that peak": str(full),
-    }
-    contenders: dict[str, Callable[[], Run]] = {
-        name: partial(worker.run, f"blocks:768 {setting}") for name, setting in settings.items()
-    }
-    peers = dict(zip(["PyTorch", "PyTorch, checkpoint per block"], torch_cases.blocks(768), strict=True))
-    runs = take_turns(contenders | {name: partial(timed, case) for name, case in peers.items()}, rounds)
-    peaks = {name: runs[name][0]["peak"] for name in settings}
-    peaks |= {name: torch_cases.peak_bytes(case) for name, case in peers.items()}
-
-    rows = []
-    for name, own in runs.items():
-        ratio = paired_ratio(own, runs["PyTorch" if name in peers else "no recompute"])
-        resident = (
-            f"{worker.run(f'blocks:768 {settings[name]} cold')['resident'] / MIB:.0f}" if name in settings else ""
-        )
-        rows.append([name, f"{peaks[name] / MIB:.0f}", resident, spread(own), f"{ratio:.3f}"])
-    print_table(["12 blocks", "Peak, MiB", "Resident growth, MiB", "Step, ms", "Time against none"], rows)
-    ratio = paired_ratio(runs["budget of that peak"], runs["recompute per block"])
-    print(f"At the same peak, the budget takes {ratio:.3f} of the time of recompute per block.\n")
-    if plot:
-        draw(plot, {name: (peaks[name] / MIB, median(own)) for name, own in runs.items()})
+def compare_others(rounds: int) -> None:
+    workers = [Worker(name) for name in EVERYONE[:2]]
+    rows = (row(label, race(workers, work, rounds, burst=3)) for label, work in OTHER_WORK.items())
+    print_table(["Forward and backward, ms", *EVERYONE[:2], "Lead"], rows)
 
 
-def compare_planning(rounds: int) -> None:
-    """On tiny tensors, all that a budget adds is logging, planning and the overhead of replays."""
-    worker, rows = Worker(), []
-    for case in ["blocks:12", "chain:1000", "chain:10000", "chain:100000"]:
-        half = int(worker.run(case)["peak"]) // 2
-        contenders: dict[str, Callable[[], Run]] = {
-            "plain": partial(worker.run, case),
-            "budget": partial(worker.run, f"{case} {half}"),
-        }
-        runs = take_turns(contenders, rounds, burst=3)
-        added = 1e3 * (median(runs["budget"]) - median(runs["plain"]))
-        rows.append([case, spread(runs["plain"]), spread(runs["budget"]), f"{added:.2f}"])
-    print_table(["Tiny tensors", "No budget, ms", "Half the peak, ms", "Added, ms"], rows)
+def bandwidth_rows(rounds: int) -> Iterator[list[str]]:
+    sizes, (copier, *workers) = [SQUARE, "20480x2048"], [Worker("opforge") for _ in range(3)]
+    for op, passes in PASSES.items():
+        turns = {size: partial(worker.run, f"{op}:{size}") for size, worker in zip(sizes, workers, strict=True)}
+        runs = take_turns(turns | {"copy": partial(copier.run, f"copy:{sizes[1]}")}, rounds, burst=2)
+        moved, copied = passes * 2048 * 2048 * 4 / median(runs[SQUARE]), 2 * 20480 * 2048 * 4 / median(runs["copy"])
+        growth = paired_ratio(runs[sizes[1]], runs[SQUARE])
+        yield [op, f"{moved / 1e9:.1f}", f"{moved / copied:.0%} of {copied / 1e9:.1f}", f"{growth:.1f}x"]
 
 
-def draw(path: Path, points: dict[str, tuple[float, float]]) -> None:
-    from matplotlib import pyplot
-
-    pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(figsize=(7, 4), layout="constrained")
-    budgets = sorted(point for name, point in points.items() if name.startswith(("budget", "no ")))
-    axes.plot(*zip(*budgets, strict=True), "o-", label="opforge, under a budget")
-    others = [name for name in points if not name.startswith(("budget", "no "))]
-    for name, marker in zip(others, "s^Dv", strict=True):
-        axes.plot(*points[name], marker, label=name if name.startswith("PyTorch") else f"opforge, {name}")
-    axes.set(xlabel="peak activation memory, MiB", ylabel="step time, s", xlim=0, ylim=0)
-    axes.legend()
-    figure.savefig(path, metadata={"Date": None})
+def compare_bandwidth(rounds: int) -> None:
+    print_table(["Forward and backward", "GB/s", "Of a copy's", "Time for 10x the rows"], bandwidth_rows(rounds))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["ops", "gpt2", "recompute", "planning"])
+    suites: dict[str, Callable[[int], None]] = {
+        "ops": compare_ops,
+        "gpt2": compare_gpt2,
+        "others": compare_others,
+        "bandwidth": compare_bandwidth,
+        "recompute": lambda rounds: recompute.compare_policies(rounds, args.plot),
+        "planning": recompute.compare_planning,
+    }
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(suites)}; all by default")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--plot", type=Path, help="for recompute: where to write an SVG of memory against time")
     args = parser.parse_args()
-    os.environ["OPFORGE_NUM_THREADS"] = str(args.threads)
-    torch.set_num_threads(args.threads)
-    print(f"PyTorch {torch.__version__}, {args.threads} threads. Times are medians, with quartiles.\n")
-    suites: dict[str, Callable[[int], None]] = {
-        "ops": compare_ops,
-        "gpt2": compare_gpt2,
-        "recompute": partial(compare_recompute, plot=args.plot),
-        "planning": compare_planning,
-    }
-    suites[args.suite](args.rounds)
+    chosen = args.suites or list(suites)
+    if unknown := set(chosen) - set(suites):
+        parser.error(f"there is no suite {unknown.pop()}")
+    if args.rounds < 2 or args.threads < 1:
+        parser.error("it takes at least two rounds and one thread")
+    for library in ["OPFORGE", "OMP", "MKL", "RAYON", "CANDLE"]:
+        os.environ[f"{library}_NUM_THREADS"] = str(args.threads)
+    # Builds come first, so that none runs beside a measurement.
+    for contender in EVERYONE if {"ops", "gpt2"} & set(chosen) else ["opforge"]:
+        command(contender)
+    print(f"PyTorch {version('torch')}, {args.threads} threads. Medians ± half the distance between the quartiles.\n")
+    for name in chosen:
+        suites[name](args.rounds)
 
 
 if __name__ == "__main__":

@@ -1,79 +1,74 @@
-//! opforge's side of `benches/compare.py`, which starts this and takes turns with it.
-//!
-//! Each line of input names a case, and each line of output is the JSON for one timed run of it.
+//! opforge's side of the comparisons that `benches/run` makes.
 
-mod blocks;
+mod gpt;
 mod ops;
-
-use std::collections::HashMap;
-use std::time::Instant;
+mod protocol;
 
 use opforge::memory::{Ledger, release_cached_memory};
 use opforge::recompute::Budget;
-use opforge::{DType, Result, Tensor};
+use opforge::{DType, Tensor};
+use protocol::{Result, classes, sizes};
 
-/// One forward and backward pass, which returns a number by which to check it. It is given the rest of its line.
-type Case = Box<dyn Fn(&str) -> Result<Tensor>>;
+/// Returns a tensor by which to check the run.
+type Case = Box<dyn FnMut(&str) -> opforge::Result<Tensor>>;
 
 fn main() -> Result<()> {
     if !std::env::args().any(|argument| argument == "--serve") {
-        println!("run this benchmark through benches/compare.py");
+        println!("run this benchmark through benches/run");
         return Ok(());
     }
-    let mut cases = HashMap::<String, Case>::new();
-    for line in std::io::stdin().lines() {
-        let line = line?;
-        let (line, cold) = line.strip_suffix(" cold").map_or((line.as_str(), false), |line| (line, true));
-        let (name, setting) = line.split_once(' ').unwrap_or((line, ""));
-        if !cases.contains_key(name) {
-            cases.insert(name.to_owned(), prepare(name)?);
-        }
-        if cold {
-            release_cached_memory();
-            // Starts the kernel's record of peak resident memory again.
-            let _ = std::fs::write("/proc/self/clear_refs", "5");
-        }
-        let (ledger, resident, start) = (Ledger::new(), status_bytes("VmRSS"), Instant::now());
-        let result = ledger.scope(|| cases[name](setting))?;
-        let (seconds, growth) = (start.elapsed().as_secs_f64(), status_bytes("VmHWM").saturating_sub(resident));
+    protocol::serve(counted, |(result, peak)| {
         let check = result.cast(DType::F64)?.abs()?.mean()?.item::<f64>()?;
-        println!(
-            "{}",
-            serde_json::json!({ "seconds": seconds, "check": check, "peak": ledger.peak_activation_bytes(), "resident": growth })
-        );
-    }
-    Ok(())
+        Ok(format!("\"check\": {check}, \"peak\": {peak}"))
+    })
 }
 
-fn prepare(name: &str) -> Result<Case> {
-    match name.split_once(':').map(|(kind, size)| (kind, size.parse::<usize>().expect("a size after the colon"))) {
-        Some(("blocks", width)) => blocks::case(width),
-        Some(("chain", length)) => chain(length),
-        _ => ops::case(name),
-    }
+/// The case, with its peak activation bytes. The setting `release` only gives back cached buffers.
+fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<(Tensor, usize)>> {
+    let mut case = match name {
+        "gpt" => gpt::training(sizes(given)?),
+        "gemms" => gpt::products(sizes(given)?),
+        "blocks" => gpt::blocks(sizes(given)?),
+        "chain" => chain(sizes(given)?),
+        "copy" => copy(sizes(given)?),
+        "attention" => ops::attention(sizes(given)?),
+        "conv2d" => ops::conv2d(sizes(given)?),
+        _ => ops::on_rows(name, sizes(given)?, variant),
+    }?;
+    let ledger = Ledger::new();
+    Ok(Box::new(move |setting| {
+        if setting == "release" {
+            release_cached_memory();
+            return Ok((Tensor::scalar(0.0_f32)?, 0));
+        }
+        ledger.reset_peak();
+        Ok((ledger.scope(|| case(setting))?, ledger.peak_activation_bytes()))
+    }))
 }
 
 /// Many tiny ops, so that all the time is overhead. The setting is a budget, or empty.
-fn chain(length: usize) -> Result<Case> {
-    let x = wave(&[16], 1.0)?.requiring_grad()?;
+fn chain([length]: [usize; 1]) -> opforge::Result<Case> {
+    let x = noise(&[16], 1, 1.0, 0.0)?.requiring_grad()?;
     Ok(Box::new(move |budget| {
         let step = || {
-            let loss = opforge::ops::sum((0..length).try_fold(x.clone(), |h, _| opforge::ops::sin(h))?)?;
+            let loss = (0..length / 2).try_fold(x.clone(), |h, _| h.sin()? * 1.001)?.sum()?;
             loss.backward().map(|()| loss)
         };
         if budget.is_empty() { step() } else { budget.parse::<Budget>()?.scope(step) }
     }))
 }
 
-/// Values that the Python side can make too.
-fn wave(shape: &[usize], amplitude: f64) -> Result<Tensor> {
-    let steps = Tensor::arange(0, shape.iter().product::<usize>())?.cast(DType::F64)?;
-    ((steps.square()? * 1e-3)?.sin()? * amplitude)?.cast(DType::F32)?.reshape(shape)
+/// The yardstick for memory-bound ops: `memcpy` of so many f32s, with a thread on each part.
+fn copy([rows, cols]: [usize; 2]) -> opforge::Result<Case> {
+    let (source, mut target) = (noise(&[rows, cols], 1, 1.0, 0.0)?, opforge::kernel::Array::new(&[rows, cols])?);
+    Ok(Box::new(move |_| {
+        let (source, part) = (source.values::<f32>()?, (rows * cols).div_ceil(opforge::threads()));
+        let parts = target.chunks_mut(part).zip(source.chunks(part));
+        opforge_kernels::parallel::for_each(usize::MAX, parts, |(to, from)| to.copy_from_slice(from));
+        Tensor::scalar(target[0])
+    }))
 }
 
-/// Zero where there is no /proc.
-fn status_bytes(field: &str) -> usize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let line = status.lines().find(|line| line.starts_with(field));
-    line.and_then(|line| line.split_whitespace().nth(1)?.parse::<usize>().ok()).unwrap_or(0) * 1024
+fn noise(shape: &[usize], salt: u32, amplitude: f32, center: f32) -> opforge::Result<Tensor> {
+    Tensor::from_slice(&protocol::noise(shape, salt, amplitude, center), shape)
 }

@@ -1,12 +1,13 @@
-//! Single ops on 2048 x 2048 f32.
+//! Single ops, forward and backward.
 
 use opforge::autograd::Backward;
-use opforge::ops::{GeluApproximate, GeluOptions, LayerNormOptions, RmsNormOptions};
-use opforge::{Tensor, bail};
+use opforge::ops::{
+    Conv2dOptions, GeluApproximate, GeluOptions, LayerNormOptions, RmsNormOptions, ScaledDotProductAttentionOptions,
+    SumOptions,
+};
+use opforge::{DType, Result, Tensor, bail};
 
-use crate::{Case, Result, wave};
-
-const SIDE: usize = 2048;
+use crate::{Case, classes, noise};
 
 opforge::define_ops!(
     "
@@ -17,26 +18,58 @@ opforge::define_ops!(
 "
 );
 
-pub fn case(name: &str) -> Result<Case> {
-    let leaf = |tensor: Result<Tensor>| tensor?.requiring_grad();
-    let (x, up) = (leaf(wave(&[SIDE, SIDE], 3.0))?, leaf(wave(&[SIDE, SIDE], 2.0))?);
-    let (weight, bias) = (leaf(wave(&[SIDE], 0.5)? + 1.0)?, leaf(wave(&[SIDE], 0.1))?);
-    let (upstream, target) = (wave(&[SIDE, SIDE], 1.0)?.flip([1])?, Tensor::arange(0, SIDE)?);
-    let name = name.to_owned();
+/// Takes the gradients of all inputs, and returns the first.
+fn differentiated<const N: usize>(
+    inputs: [Tensor; N],
+    forward: impl Fn(&[Tensor; N]) -> Result<Tensor> + 'static,
+) -> Result<Case> {
+    let inputs = inputs.map(|input| input.requiring_grad().expect("all are floats"));
+    let out = forward(&inputs)?.meta();
+    let upstream = noise(out.shape(), 5, 1.0, 0.0)?.cast(out.dtype())?;
     Ok(Box::new(move |_| {
-        let out = match name.as_str() {
-            "swiglu" => x.swiglu(&up),
-            "gelu" => x.gelu_with(GeluOptions::new().approximate(GeluApproximate::Tanh)),
-            "mish" => x.mish(),
-            "snake" => snake(&x, &weight),
-            "rms_norm" => x.rms_norm_with([SIDE], RmsNormOptions::new().weight(&weight)),
-            "layer_norm" => x.layer_norm_with([SIDE], LayerNormOptions::new().weight(&weight).bias(&bias)),
-            "softmax" => x.softmax(-1),
-            "cross_entropy" => x.cross_entropy(&target),
-            _ => bail!(Argument, "there is no case `{name}`"),
-        }?;
-        let backward =
-            if out.ndim() == 0 { Backward::new().root(&out) } else { Backward::new().seeded(&out, &upstream) };
-        Ok(backward.gradients([&x, &up, &weight, &bias])?.swap_remove(0).expect("every case reads x"))
+        let out = forward(&inputs)?;
+        let gradients = Backward::new().seeded(&out, &upstream).gradients(&inputs)?;
+        Ok(gradients[0].clone().expect("every case reads its first input"))
     }))
+}
+
+pub fn on_rows(name: &str, [rows, cols]: [usize; 2], variant: &str) -> Result<Case> {
+    let dtype = if variant == "bf16" { DType::BF16 } else { DType::F32 };
+    let x = match variant {
+        "transposed" => noise(&[cols, rows], 1, 3.0, 0.0)?.transpose(0, 1)?,
+        _ => noise(&[rows, cols], 1, 3.0, 0.0)?,
+    };
+    let up = noise(&[rows, if variant == "broadcast" { 1 } else { cols }], 2, 2.0, 0.0)?;
+    let (weight, bias) = (noise(&[cols], 3, 0.5, 1.0)?, noise(&[cols], 4, 0.1, 0.0)?);
+    let target = Tensor::from_slice(&classes(rows, 6, cols), [rows])?;
+    let (name, dim) = (name.to_owned(), if variant == "first" { 0 } else { 1 });
+    let inputs = [x.cast(dtype)?, up.cast(dtype)?, weight.cast(dtype)?, bias.cast(dtype)?];
+    differentiated(inputs, move |[x, up, weight, bias]| match name.as_str() {
+        "swiglu" => x.swiglu(up),
+        "gelu" => x.gelu_with(GeluOptions::new().approximate(GeluApproximate::Tanh)),
+        "mish" => x.mish(),
+        "snake" => snake(x, weight),
+        "rms_norm" => x.rms_norm_with([cols], RmsNormOptions::new().weight(weight)),
+        "layer_norm" => x.layer_norm_with([cols], LayerNormOptions::new().weight(weight).bias(bias)),
+        "softmax" => x.softmax(dim),
+        "cross_entropy" => x.cross_entropy(&target),
+        "add" => x + up,
+        "sum" => x.sum_with(SumOptions::new().dim([dim])),
+        _ => bail!(Argument, "there is no case `{name}`"),
+    })
+}
+
+pub fn attention(shape: [usize; 4]) -> Result<Case> {
+    let inputs = [noise(&shape, 1, 1.0, 0.0)?, noise(&shape, 2, 1.0, 0.0)?, noise(&shape, 3, 1.0, 0.0)?];
+    differentiated(inputs, |[query, key, value]| {
+        query.scaled_dot_product_attention_with(key, value, ScaledDotProductAttentionOptions::new().is_causal(true))
+    })
+}
+
+pub fn conv2d([images, inputs, side, outputs, kernel, stride, groups]: [usize; 7]) -> Result<Case> {
+    let x = noise(&[images, inputs, side, side], 1, 1.0, 0.0)?;
+    let weight = noise(&[outputs, inputs / groups, kernel, kernel], 2, 0.1, 0.0)?;
+    differentiated([x, weight, noise(&[outputs], 3, 0.1, 0.0)?], move |[x, weight, bias]| {
+        x.conv2d_with(weight, Conv2dOptions::new().bias(bias).stride([stride]).padding([kernel / 2]).groups(groups))
+    })
 }

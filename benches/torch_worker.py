@@ -1,0 +1,190 @@
+"""PyTorch's side of the comparisons: the work of benches/worker, on the same values and by the same protocol."""
+
+import argparse
+import itertools
+import json
+import math
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.profiler import ProfilerActivity, profile
+from torch.utils.checkpoint import checkpoint
+
+# One run, given the line's setting, which returns a tensor by which to check it.
+Case = Callable[[str], Tensor]
+Forward = Callable[..., Tensor]
+# Either torch.compile or nothing.
+Wrap = Callable[[Forward], Forward]
+
+
+def scramble(count: int, salt: int) -> Tensor:
+    index = torch.arange(count)
+    return (index + salt).mul_(index).mul_(0x1E3779B1).bitwise_right_shift_(16).bitwise_and_(0xFFFF)
+
+
+def noise(shape: list[int], salt: int, amplitude: float, center: float = 0.0) -> Tensor:
+    return scramble(math.prod(shape), salt).float().div_(32768).sub_(1).mul_(amplitude).add_(center).view(shape)
+
+
+def differentiated(inputs: list[Tensor], forward: Forward) -> Case:
+    """Takes the gradients of all inputs, and returns the first."""
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    out = forward(*inputs)
+    upstream = noise(list(out.shape), 5, 1).to(out.dtype)
+    return lambda _: torch.autograd.grad(forward(*inputs), inputs, upstream, allow_unused=True)[0]
+
+
+def on_rows(name: str, variant: str, wrap: Wrap, rows: int, cols: int) -> Case:
+    x = noise([cols, rows], 1, 3).t() if variant == "transposed" else noise([rows, cols], 1, 3)
+    up = noise([rows, 1 if variant == "broadcast" else cols], 2, 2)
+    inputs = [x, up, noise([cols], 3, 0.5, 1), noise([cols], 4, 0.1)]
+    target, dim = scramble(rows, 6) % cols, 0 if variant == "first" else 1
+    forwards: dict[str, Forward] = {
+        "swiglu": lambda x, up, *_: F.silu(x) * up,
+        "gelu": lambda x, *_: F.gelu(x, approximate="tanh"),
+        "mish": lambda x, *_: F.mish(x),
+        "snake": lambda x, _, weight, __: x + torch.sin(weight * x).square() / weight,
+        "rms_norm": lambda x, _, weight, __: F.rms_norm(x, [cols], weight, 1e-6),
+        "layer_norm": lambda x, _, weight, bias: F.layer_norm(x, [cols], weight, bias),
+        "softmax": lambda x, *_: x.softmax(dim),
+        "cross_entropy": lambda x, *_: F.cross_entropy(x, target),
+        "add": lambda x, up, *_: x + up,
+        "sum": lambda x, *_: x.sum(dim),
+    }
+    dtype = torch.bfloat16 if variant == "bf16" else torch.float32
+    return differentiated([tensor.to(dtype) for tensor in inputs], wrap(forwards[name]))
+
+
+def attention(*shape: int) -> Case:
+    inputs = [noise(list(shape), salt, 1) for salt in (1, 2, 3)]
+    return differentiated(inputs, partial(F.scaled_dot_product_attention, is_causal=True))
+
+
+def conv2d(images: int, inputs: int, side: int, outputs: int, kernel: int, stride: int, groups: int) -> Case:
+    x, weight = noise([images, inputs, side, side], 1, 1), noise([outputs, inputs // groups, kernel, kernel], 2, 0.1)
+    forward = partial(F.conv2d, stride=stride, padding=kernel // 2, groups=groups)
+    return differentiated([x, weight, noise([outputs], 3, 0.1)], forward)
+
+
+def chain(length: int) -> Case:
+    x = noise([16], 1, 1).requires_grad_()
+
+    def step(_: str) -> Tensor:
+        h = x
+        for _pair in range(length // 2):
+            h = h.sin() * 1.001
+        loss = h.sum()
+        torch.autograd.backward(loss)
+        return loss.detach()
+
+    return step
+
+
+def affine(weight: Tensor) -> list[Tensor]:
+    return [weight.requires_grad_(), noise([len(weight)], 2, 0.02).requires_grad_()]
+
+
+class Block:
+    def __init__(self, width: int) -> None:
+        self.norms = [affine(noise([width], 3, 0.1, 1)) for _ in range(2)]
+        shapes = [[3 * width, width], [width, width], [4 * width, width], [width, 4 * width]]
+        self.linears = [affine(noise(shape, 4, 0.02)) for shape in shapes]
+
+    def __call__(self, x: Tensor) -> Tensor:
+        (batch, seq, _), (qkv, project, widen, narrow) = x.shape, self.linears
+        heads = F.linear(self.norm(x, 0), *qkv).view(batch, seq, -1, 64).transpose(1, 2)
+        query, key, value = heads.chunk(3, 1)
+        mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        x = x + F.linear(mixed.transpose(1, 2).reshape(x.shape), *project)
+        return x + F.linear(F.gelu(F.linear(self.norm(x, 1), *widen), approximate="tanh"), *narrow)
+
+    def norm(self, x: Tensor, index: int) -> Tensor:
+        weight, bias = self.norms[index]
+        return F.layer_norm(x, weight.shape, weight, bias)
+
+
+def training(wrap: Wrap, batch: int, seq: int, width: int, layers: int, vocab: int) -> Case:
+    tokens, positions = noise([vocab, width], 5, 0.02).requires_grad_(), noise([1024, width], 6, 0.02).requires_grad_()
+    model, (gain, shift) = [Block(width) for _ in range(layers)], affine(noise([width], 3, 0.1, 1))
+    in_blocks = [tensor for block in model for pair in block.norms + block.linears for tensor in pair]
+    optimizer = torch.optim.AdamW([tokens, positions, gain, shift, *in_blocks], lr=1e-4, fused=True)
+    ids, targets = (scramble(batch * seq, salt) % vocab for salt in (7, 8))
+
+    @wrap
+    def forward() -> Tensor:
+        x = F.embedding(ids.view(batch, seq), tokens) + positions[:seq]
+        for block in model:
+            x = block(x)
+        return F.cross_entropy(F.linear(F.layer_norm(x, [width], gain, shift).flatten(0, 1), tokens), targets)
+
+    def step(_: str) -> Tensor:
+        loss = forward()
+        torch.autograd.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss
+
+    return step
+
+
+def blocks(*shape: int) -> Case:
+    """Twelve blocks. The setting `full` puts each under a checkpoint."""
+    model, tokens = [Block(shape[-1]) for _ in range(12)], noise(list(shape), 1, 1)
+
+    def step(setting: str) -> Tensor:
+        x = tokens
+        for block in model:
+            x = checkpoint(block, x, use_reentrant=False) if setting == "full" else block(x)
+        loss = x.square().mean()
+        torch.autograd.backward(loss)
+        return loss
+
+    return step
+
+
+def peak_bytes(case: Case, setting: str) -> int:
+    """The most that a warmed-up case has allocated at once, by PyTorch's profiler."""
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
+        case(setting)
+    assert profiler.profiler and profiler.profiler.kineto_results
+    events = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    return int(max(itertools.accumulate(changes)))
+
+
+def prepare(work: str, wrap: Wrap) -> Case:
+    name, sizes, variant = (*work.split(":"), "")[:3]
+    makers: dict[str, Callable[..., Case]] = {
+        "gpt": partial(training, wrap),
+        "blocks": blocks,
+        "chain": chain,
+        "attention": attention,
+        "conv2d": conv2d,
+    }
+    return makers.get(name, partial(on_rows, name, variant, wrap))(*map(int, sizes.split("x")))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compile", action="store_true")
+    wrap: Wrap = partial(torch.compile, dynamic=False) if parser.parse_args().compile else lambda forward: forward
+    cases: dict[str, Case] = {}
+    for line in sys.stdin:
+        work, setting, extra = (*line.split(), "", "")[:3]
+        if work not in cases:
+            cases.clear()
+            cases[work] = prepare(work, wrap)
+        start = time.perf_counter()
+        result = cases[work](setting)
+        run = {"seconds": time.perf_counter() - start, "check": result.detach().double().abs().mean().item()}
+        del result
+        print(json.dumps(run | {"peak": peak_bytes(cases[work], setting)} if extra == "peak" else run), flush=True)
+
+
+if __name__ == "__main__":
+    main()
