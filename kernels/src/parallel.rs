@@ -4,10 +4,14 @@
 //! on any number of threads.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 /// Below about this many simple operations, waking another thread costs more than it saves.
 pub const MIN_PARALLEL_WORK: usize = 1 << 16;
+/// How long a thread waits awake. Waking one takes as long as a small kernel.
+const PATIENCE: Duration = Duration::from_micros(300);
 
 static DEFAULT_THREADS: LazyLock<usize> = LazyLock::new(|| {
     let asked = std::env::var("OPFORGE_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
@@ -22,6 +26,7 @@ static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
 
 thread_local! {
     static LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+    static LINGERING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// How many threads a kernel started on this thread uses: `OPFORGE_NUM_THREADS`, or else one per core.
@@ -69,12 +74,39 @@ pub fn for_each_with<S: Send, T>(
 
 fn on_threads(count: usize, worker: &(dyn Fn() + Sync)) {
     let Some(pool) = &*POOL else { return worker() };
+    let busy = AtomicUsize::new(count - 1);
     pool.in_place_scope(|scope| {
         for _ in 1..count {
-            scope.spawn(|_| with_threads(1, worker));
+            scope.spawn(|_| {
+                with_threads(1, worker);
+                if !LINGERING.replace(true) {
+                    rayon::spawn(linger);
+                }
+                busy.fetch_sub(1, Relaxed);
+            });
         }
         with_threads(1, worker);
+        // The end of the scope would wait asleep.
+        spin_until(|| busy.load(Relaxed) == 0);
     });
+}
+
+/// Keeps a thread of the pool awake for as long as kernels follow each other closely.
+fn linger() {
+    while spin_until(|| rayon::yield_now() == Some(rayon::Yield::Executed)) {}
+    LINGERING.set(false);
+}
+
+/// Gives up, and returns false, after [`PATIENCE`].
+fn spin_until(done: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !done() {
+        if start.elapsed() > PATIENCE {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    true
 }
 
 #[cfg(test)]
