@@ -15,6 +15,7 @@ pub mod math;
 pub mod memory;
 pub mod parallel;
 pub mod random;
+mod transpose;
 
 pub use device::Device;
 pub use dtype::{DType, Scalar, Stored};

@@ -105,7 +105,7 @@ fn attention_grad(
     })
 }
 
-fn unrounded_output<F: Float + Stored>(attention: &Attention<F>, out: &Tensor, scratch: &mut [F]) -> Result<Tensor> {
+fn unrounded_output<F: Float>(attention: &Attention<F>, out: &Tensor, scratch: &mut [F]) -> Result<Tensor> {
     let mut heads = Heads::like(out, out.shape())?;
     attention.forward(heads.matrices(), &mut Array::new(&out.shape()[..out.ndim() - 1])?, scratch);
     Heads { dtype: F::DTYPE, ..heads }.finish()
@@ -118,7 +118,7 @@ struct Inputs<F> {
     bias: Option<Operand<F>>,
 }
 
-impl<F: Float + Stored> Inputs<F> {
+impl<F: Float> Inputs<F> {
     fn new([query, key, value]: [&Tensor; 3], mask: Option<&Tensor>) -> Result<Self> {
         Ok(Self {
             operands: [Operand::new(query)?, Operand::new(key)?, Operand::new(value)?],

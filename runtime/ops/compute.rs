@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use opforge_kernels::cpu::{Axis, Strided};
+use opforge_kernels::cpu::Axis;
+use opforge_kernels::gemm::Strided;
 
 use crate::kernel::{Array, Stored};
 use crate::{Meta, Result, Tensor};

@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use super::window::{Plane, add_strided, copy_strided};
+use super::depthwise::Depthwise;
+use super::window::{Plane, Runs, add_strided, copy_strided};
 use crate::gemm::{self, Matrix, MatrixMut, Write, ranges};
 use crate::isa::{Float, vectorised};
 use crate::parallel;
@@ -36,8 +37,7 @@ pub struct Conv {
 impl Conv {
     /// The elements of scratch memory that [`Conv::forward`] and [`Conv::input_grad`] need.
     pub fn scratch_len(&self) -> usize {
-        let [rows, cols] = self.tile();
-        rows * cols * if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { parallel::threads() }
+        self.buffer_len() * if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { parallel::threads() }
     }
 
     /// The elements of scratch memory that [`Conv::weight_grad`] needs.
@@ -47,6 +47,13 @@ impl Conv {
 
     /// Writes the convolution of `x` with `weight`, plus a bias for each output channel.
     pub fn forward<F: Float>(&self, out: &mut [F], x: &[F], weight: &[F], bias: Option<&[F]>, scratch: &mut [F]) {
+        if let Some(depthwise) = self.depthwise() {
+            let planes = out.chunks_mut(self.plane.outputs()).zip(x.chunks(self.plane.inputs())).enumerate();
+            return self.run(scratch, planes, |buffer, (slab, (out, x))| {
+                let bias = bias.map_or(F::ZERO, |bias| bias[slab % self.groups]);
+                depthwise.forward(out, x, &weight[slab % self.groups * self.depth()..], bias, buffer);
+            });
+        }
         let ([height, width], positions) = (self.tile(), self.plane.outputs());
         let tasks = out.chunks_mut((self.outputs * positions).max(1)).enumerate().flat_map(|(slab, out)| {
             MatrixMut::new(out, self.outputs, positions).tiles([self.outputs, width]).map(move |tile| (slab, tile))
@@ -66,6 +73,12 @@ impl Conv {
 
     /// Writes the gradient of `x`, which is the transposed convolution of the output's gradient.
     pub fn input_grad<F: Float>(&self, x_grad: &mut [F], out_grad: &[F], weight: &[F], scratch: &mut [F]) {
+        if let Some(depthwise) = self.depthwise() {
+            let planes = x_grad.chunks_mut(self.plane.inputs()).zip(out_grad.chunks(self.plane.outputs())).enumerate();
+            return self.run(scratch, planes, |buffer, (slab, (grad, out_grad))| {
+                depthwise.input_grad(grad, out_grad, &weight[slab % self.groups * self.depth()..], buffer);
+            });
+        }
         let ([height, width], area, taps) = (self.tile(), self.plane.inputs(), self.plane.taps());
         let channels = (height / taps).max(1);
         let tasks = x_grad.chunks_mut((self.inputs * area).max(1)).enumerate().flat_map(|(slab, grad)| {
@@ -90,6 +103,15 @@ impl Conv {
         if weight_grad.is_empty() {
             return;
         }
+        if let Some(depthwise) = self.depthwise() {
+            return self.run(scratch, weight_grad.chunks_mut(self.depth()).enumerate(), |buffer, (group, grad)| {
+                grad.fill(F::ZERO);
+                let planes = x.chunks(self.plane.inputs()).zip(out_grad.chunks(self.plane.outputs()));
+                for (x, out_grad) in planes.skip(group).step_by(self.groups) {
+                    depthwise.add_weight_grad(grad, x, out_grad, buffer);
+                }
+            });
+        }
         let ([height, width], parts, len) = (self.tile(), self.parts(), weight_grad.len());
         let (other_parts, scratch) = scratch.split_at_mut((parts - 1) * len);
         let group_len = self.outputs * self.depth();
@@ -112,6 +134,15 @@ impl Conv {
         for part in other_parts.chunks(len) {
             add_strided(weight_grad, 1, part.iter().copied());
         }
+    }
+
+    fn depthwise(&self) -> Option<Depthwise> {
+        (self.inputs == 1 && self.outputs == 1).then(|| Depthwise::new(self.plane))?
+    }
+
+    /// The scratch of one thread.
+    fn buffer_len(&self) -> usize {
+        self.depthwise().map_or(self.tile().iter().product(), |depthwise| depthwise.scratch_len())
     }
 
     /// The rows of the matrix of patches.
@@ -139,7 +170,7 @@ impl Conv {
         tasks: impl Iterator<Item = T> + Send,
         run: impl Fn(&mut [F], T) + Sync,
     ) {
-        let mut buffers: Vec<_> = scratch.chunks_exact_mut(self.tile().iter().product()).collect();
+        let mut buffers: Vec<_> = scratch.chunks_exact_mut(self.buffer_len()).collect();
         parallel::for_each_with(self.work(), &mut buffers, tasks, |buffer, task| run(buffer, task));
     }
 
@@ -152,10 +183,21 @@ impl Conv {
         Matrix::new(&out[slab * self.outputs * self.plane.outputs()..], self.outputs, self.plane.outputs())
     }
 
-    /// Where the channel of a row of patches starts in its slab, and the row's tap.
-    fn locate(&self, row: usize) -> (usize, [usize; 2]) {
-        let (taps, width) = (self.plane.taps(), self.plane.across.kernel);
-        (row / taps * self.plane.inputs(), [row % taps / width, row % width])
+    /// Calls `visit` once for each tap among some rows of patches, with the rows that have it. Each comes as its place
+    /// among `rows`, and where its channel starts in the slab. So a tap's geometry is worked out only once.
+    fn for_each_tap(
+        &self,
+        rows: Range<usize>,
+        mut visit: impl FnMut([usize; 2], &mut dyn Iterator<Item = (usize, usize)>),
+    ) {
+        let (taps, width, area) = (self.plane.taps(), self.plane.across.kernel, self.plane.inputs());
+        for first in rows.clone().take(taps) {
+            let places = (first - rows.start..rows.len()).step_by(taps);
+            visit(
+                [first % taps / width, first % width],
+                &mut places.zip((first / taps..).map(|channel| channel * area)),
+            );
+        }
     }
 
     /// A tile of the patches of one slab.
@@ -171,41 +213,39 @@ impl Conv {
         if [down, across].iter().all(|window| (window.kernel, window.stride, window.padding) == (1, 1, 0)) {
             return Matrix::new(x, self.inputs, self.plane.inputs()).rows(rows).cols(cols);
         }
-        for (row, patches) in rows.clone().zip(buffer.chunks_exact_mut(cols.len())) {
-            let (channel, tap) = self.locate(row);
-            if self.plane.is_shift() {
-                let (run, first) = self.plane.joined_run(tap, cols.clone());
-                patches[..run.start].fill(F::ZERO);
-                patches[run.end..].fill(F::ZERO);
-                copy_strided(&mut patches[run], &x[channel + first..], 1);
-                self.plane.clear_sides(tap, cols.start, patches);
-                continue;
+        let mut runs = Runs::default();
+        self.for_each_tap(rows.clone(), |tap, rows| {
+            self.plane.find_runs(tap, cols.clone(), &mut runs);
+            for (row, channel) in rows {
+                let patches = &mut buffer[row * cols.len()..][..cols.len()];
+                for (run, first) in &runs.reads {
+                    copy_strided(&mut patches[run.clone()], &x[channel + first..], across.stride);
+                }
+                runs.clear_padding(patches);
             }
-            patches.fill(F::ZERO);
-            self.plane.for_each_run(tap, cols.clone(), |run, first| {
-                copy_strided(&mut patches[run], &x[channel + first..], across.stride);
-            });
-        }
+        });
         Matrix::new(buffer, rows.len(), cols.len())
     }
 
     /// Adds a tile of patches to the inputs that they stand for.
     fn fold<F: Float>(&self, x: &mut [F], rows: Range<usize>, cols: Range<usize>, tile: &mut [F]) {
-        for (row, patches) in rows.zip(tile.chunks_exact_mut(cols.len())) {
-            let (channel, tap) = self.locate(row);
-            if self.plane.is_shift() {
-                let (run, first) = self.plane.joined_run(tap, cols.clone());
-                self.plane.clear_sides(tap, cols.start, patches);
+        let mut runs = Runs::default();
+        self.for_each_tap(rows, |tap, rows| {
+            self.plane.find_runs(tap, cols.clone(), &mut runs);
+            for (row, channel) in rows {
+                let patches = &mut tile[row * cols.len()..][..cols.len()];
+                runs.clear_padding(patches);
                 vectorised(
                     #[inline(always)]
-                    || add_strided(&mut x[channel + first..], 1, patches[run].iter().copied()),
+                    || {
+                        for (run, first) in &runs.reads {
+                            let terms = patches[run.clone()].iter().copied();
+                            add_strided(&mut x[channel + first..], self.plane.across.stride, terms);
+                        }
+                    },
                 );
-                continue;
             }
-            self.plane.for_each_run(tap, cols.clone(), |run, first| {
-                add_strided(&mut x[channel + first..], self.plane.across.stride, patches[run].iter().copied());
-            });
-        }
+        });
     }
 }
 
@@ -223,6 +263,10 @@ mod tests {
             (2, 2, 140, 3, window(5, 1, 1, 0, 1), window(70, 1, 1, 0, 1)),
             (1, 1, 30, 2, window(23, 4, 1, 5, 2), window(17, 3, 1, 4, 4)),
             (1, 1, 2, 2, window(1, 5, 1, 2, 1), window(2, 7, 1, 3, 1)),
+            (3, 4, 1, 1, window(9, 3, 1, 1, 1), window(37, 3, 1, 1, 1)),
+            (2, 2, 1, 1, window(11, 2, 1, 5, 3), window(6, 4, 1, 7, 2)),
+            (1, 3, 1, 1, window(8, 1, 1, 0, 1), window(9, 5, 1, 0, 2)),
+            (2, 3, 1, 1, window(8, 3, 2, 1, 1), window(9, 3, 2, 1, 1)),
             (0, 1, 2, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
             (2, 1, 0, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
         ];

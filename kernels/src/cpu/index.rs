@@ -1,6 +1,7 @@
 //! Reading and adding at the positions that a tensor of indices gives. Terms are added in the order of the indices.
 
-use super::{Arithmetic, Axis, Strided, offset, runs_per_task};
+use super::{Arithmetic, Axis, runs_per_task};
+use crate::gemm::{Strided, offset};
 use crate::layout::{Dims, contiguous_strides};
 use crate::{Error, Result, parallel};
 

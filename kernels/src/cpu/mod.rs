@@ -4,19 +4,17 @@
 
 pub mod attention;
 pub mod conv;
+mod depthwise;
 pub mod index;
 pub mod optim;
 pub mod pool;
 pub mod rearrange;
 pub mod scan;
 pub mod sort;
-mod strided;
 #[cfg(test)]
 pub(crate) mod testing;
 mod window;
 
-pub use strided::Strided;
-pub(crate) use strided::offset;
 pub use window::{Plane, Window};
 
 use bytemuck::Pod;

@@ -85,30 +85,22 @@ impl Plane {
         }
     }
 
-    /// Whether the outputs lie as the inputs do, so that each tap reads the plane shifted by a constant.
-    pub(super) fn is_shift(&self) -> bool {
-        (self.down.stride, self.across.stride, self.across.output) == (1, 1, self.across.input)
-    }
-
-    /// For a [shift](Plane::is_shift), the runs of [`Plane::for_each_run`] as one, with the gaps between them.
-    pub(super) fn joined_run(&self, tap: [usize; 2], outputs: Range<usize>) -> (Range<usize>, usize) {
-        let (rows, cols, width) = (self.down.outputs_of(tap[0]), self.across.outputs_of(tap[1]), self.across.output);
-        let (corner, end) = (rows.start * width + cols.start, rows.end.saturating_sub(1) * width + cols.end);
-        let (start, end) = (corner.max(outputs.start), end.min(outputs.end));
-        if rows.is_empty() || cols.is_empty() || start >= end {
-            return (0..0, 0);
-        }
-        let first = self.down.position(rows.start, tap[0]) * width + self.across.position(cols.start, tap[1]);
-        (start - outputs.start..end - outputs.start, first + (start - corner))
-    }
-
-    /// Of values for the outputs from `start` on, clears those for which a tap reads the padding at either side.
-    pub(super) fn clear_sides<T: Default>(&self, tap: [usize; 2], start: usize, values: &mut [T]) {
-        let (cols, width) = (self.across.outputs_of(tap[1]), self.across.output);
-        for col in (0..cols.start).chain(cols.end..width) {
-            let column = values.iter_mut().skip((col + width - start % width) % width).step_by(width);
-            column.for_each(|value| *value = T::default());
-        }
+    /// Finds the runs of [`Plane::for_each_run`], and the gaps between them.
+    pub(super) fn find_runs(&self, tap: [usize; 2], outputs: Range<usize>, runs: &mut Runs) {
+        // Where the outputs lie as the inputs do, one long run that takes in the gaps is quicker.
+        let is_shift = (self.down.stride, self.across.stride, self.across.output) == (1, 1, self.across.input);
+        let (Runs { reads, padding }, mut end) = (runs, 0);
+        reads.clear();
+        padding.clear();
+        self.for_each_run(tap, outputs.clone(), |run, first| {
+            padding.push(std::mem::replace(&mut end, run.end)..run.start);
+            match reads.last_mut().filter(|_| is_shift) {
+                Some((joined, _)) => joined.end = run.end,
+                None => reads.push((run, first)),
+            }
+        });
+        padding.push(end..outputs.len());
+        padding.retain(|gap| !gap.is_empty());
     }
 
     /// The taps, down and across, that read the input for some output. A kernel may be far larger than its input.
@@ -120,6 +112,27 @@ impl Plane {
             }
             taps
         })
+    }
+}
+
+/// What one tap reads for some outputs.
+#[derive(Default)]
+pub(super) struct Runs {
+    /// Runs of outputs, each with the first input that it reads. They may cover padding too.
+    pub(super) reads: Vec<(Range<usize>, usize)>,
+    padding: Vec<Range<usize>>,
+}
+
+impl Runs {
+    #[inline]
+    pub(super) fn clear_padding<T: Copy + Default>(&self, values: &mut [T]) {
+        for gap in &self.padding {
+            match &mut values[gap.clone()] {
+                // The usual gap, which is not worth a call.
+                [only] => *only = T::default(),
+                gap => gap.fill(T::default()),
+            }
+        }
     }
 }
 

@@ -3,6 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use bytemuck::Pod;
+
+use crate::transpose::turned;
+
 /// Whether a slice of `len` elements holds every element of the `(size, stride)` dimensions.
 fn fits(len: usize, dims: &[(usize, usize)]) -> bool {
     let last = |last: usize, &(size, stride): &(usize, usize)| last.checked_add((size - 1).checked_mul(stride)?);
@@ -60,7 +64,9 @@ impl<'a, T: Copy> Matrix<'a, T> {
     pub fn cols(self, range: Range<usize>) -> Self {
         self.transposed().rows(range).transposed()
     }
+}
 
+impl<T: Pod> Matrix<'_, T> {
     /// Copies the elements to `target`, which has the same shape.
     pub fn copy_to(self, mut target: MatrixMut<T>) {
         /// Enough columns for wide stores, and few enough that their cache lines stay put whatever the stride.
@@ -69,7 +75,15 @@ impl<'a, T: Copy> Matrix<'a, T> {
         let mut done = 0;
         while self.row_stride == 1 && self.rows > 0 && done + BAND <= self.cols {
             let band: [_; BAND] = std::array::from_fn(|i| &self.data[(done + i) * self.col_stride..][..self.rows]);
-            for row in 0..self.rows {
+            let fours = band.map(|column| column.as_chunks::<4>().0);
+            for square in 0..self.rows / 4 {
+                let [left, right] = [0, 4].map(|first| turned(std::array::from_fn(|i| fours[first + i][square])));
+                for row in 0..4 {
+                    target.row(4 * square + row)[done..done + BAND]
+                        .copy_from_slice([left[row], right[row]].as_flattened());
+                }
+            }
+            for row in self.rows - self.rows % 4..self.rows {
                 target.row(row)[done..done + BAND].copy_from_slice(&band.map(|column| column[row]));
             }
             done += BAND;
@@ -122,7 +136,7 @@ impl<'a, T> MatrixMut<'a, T> {
         assert!(distinct && (cols == 1 || col_stride == 1), "rows must be separate runs");
 
         let (batch, start) = (&shape[..shape.len() - 2], data.as_mut_ptr());
-        let first = |index| start.wrapping_add(crate::cpu::offset(index, batch, &strides[..batch.len()]));
+        let first = |index| start.wrapping_add(super::offset(index, batch, &strides[..batch.len()]));
         let matrix = |index| Self { first: first(index), rows, cols, row_stride, borrow: PhantomData };
         (0..batch.iter().product()).map(matrix).collect()
     }

@@ -3,6 +3,7 @@
 //! The gemm crate multiplies one tile on one thread. Tiles are cut here, by shape alone.
 
 mod matrix;
+mod strided;
 #[cfg(test)]
 mod tests;
 
@@ -10,8 +11,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 pub use matrix::{Matrix, MatrixMut};
+pub use strided::Strided;
+pub(crate) use strided::offset;
 
-use crate::cpu::Strided;
 use crate::isa::Float;
 use crate::parallel;
 

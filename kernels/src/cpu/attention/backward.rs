@@ -2,8 +2,7 @@
 
 use super::forward::{Absorb, Softmax};
 use super::{Attention, Block, Mask, TILE_QUERIES, Workspace, pack_transposed};
-use crate::cpu::Strided;
-use crate::gemm::{self, Matrix, MatrixMut, Write};
+use crate::gemm::{self, Matrix, MatrixMut, Strided, Write};
 use crate::isa::{Float, Task};
 use crate::math::Real;
 use crate::parallel;

@@ -12,8 +12,7 @@ use std::ops::Range;
 
 pub use backward::{Gradients, Saved};
 
-use super::Strided;
-use crate::gemm::{self, Matrix, MatrixMut, Write};
+use crate::gemm::{self, Matrix, MatrixMut, Strided, Write};
 use crate::isa::Float;
 use crate::parallel;
 
@@ -158,7 +157,7 @@ impl<F: Float> Block<'_, F> {
 }
 
 /// Combines each score with its element of `mask`, which has a row for each query.
-fn combine<F: Copy, M: Copy + Default>(tile: &mut [F], mask: Matrix<M>, apply: impl Fn(F, M) -> F) {
+fn combine<F: Copy, M: bytemuck::Pod + Default>(tile: &mut [F], mask: Matrix<M>, apply: impl Fn(F, M) -> F) {
     const KEYS: usize = 32;
     let ([queries, keys], mut packed) = (mask.shape(), [M::default(); KEYS * TILE_QUERIES]);
     for (scores, keys) in tile.chunks_mut(KEYS * queries).zip(gemm::ranges(keys, KEYS)) {

@@ -1,6 +1,6 @@
 //! An input that a kernel reads in place, whatever its strides.
 
-use crate::gemm::Matrix;
+use super::Matrix;
 
 /// The position of the element with this row-major `index` in `shape`. Strides align with the end of the shape.
 pub(crate) fn offset(mut index: usize, shape: &[usize], strides: &[usize]) -> usize {
@@ -15,9 +15,9 @@ pub(crate) fn offset(mut index: usize, shape: &[usize], strides: &[usize]) -> us
 /// An array whose first element is the first of a slice.
 #[derive(Clone, Copy, Debug)]
 pub struct Strided<'a, T> {
-    pub(super) data: &'a [T],
-    pub(super) shape: &'a [usize],
-    pub(super) strides: &'a [usize],
+    pub(crate) data: &'a [T],
+    pub(crate) shape: &'a [usize],
+    pub(crate) strides: &'a [usize],
 }
 
 impl<'a, T: Copy> Strided<'a, T> {
