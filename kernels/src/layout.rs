@@ -11,14 +11,34 @@ pub type Dims = SmallVec<[usize; 4]>;
 pub const MAX_DIMS: usize = 64;
 
 /// A shape, with strides and an offset that count elements.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Layout {
     shape: Dims,
     strides: Dims,
     offset: usize,
 }
 
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: dims(&self.shape), strides: dims(&self.strides), offset: self.offset }
+    }
+}
+
+/// A copy, without the loop or the call that `Dims` would make for a few values.
+#[inline]
+pub fn dims(values: &[usize]) -> Dims {
+    match *values {
+        [] => Dims::new(),
+        [a] => Dims::from_buf_and_len([a, 0, 0, 0], 1),
+        [a, b] => Dims::from_buf_and_len([a, b, 0, 0], 2),
+        [a, b, c] => Dims::from_buf_and_len([a, b, c, 0], 3),
+        _ => Dims::from_slice(values),
+    }
+}
+
 /// The number of elements of a shape, if every stride and byte count that follows from it is safe from overflow.
+#[inline]
 pub fn checked_numel(shape: &[usize]) -> Result<usize> {
     if shape.len() > MAX_DIMS {
         return Err(Error::TooManyDims(shape.len()));
@@ -45,8 +65,9 @@ pub fn broadcast_shapes(a: &[usize], b: &[usize]) -> Option<Dims> {
 }
 
 /// The strides of a row-major array.
+#[inline]
 pub fn contiguous_strides(shape: &[usize]) -> Dims {
-    let mut strides = Dims::from_slice(shape);
+    let mut strides = dims(shape);
     let mut step = 1;
     for stride in strides.iter_mut().rev() {
         let size = std::mem::replace(stride, step);
@@ -57,34 +78,39 @@ pub fn contiguous_strides(shape: &[usize]) -> Dims {
 
 impl Layout {
     /// Row-major, from the start of the buffer.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
         checked_numel(shape)?;
-        Ok(Self { shape: Dims::from_slice(shape), strides: contiguous_strides(shape), offset: 0 })
+        Ok(Self { shape: dims(shape), strides: contiguous_strides(shape), offset: 0 })
     }
 
     /// Any layout. There must be a stride for each size.
     pub fn strided(shape: &[usize], strides: &[usize], offset: usize) -> Result<Self> {
         assert_eq!(shape.len(), strides.len(), "one stride for each dimension");
         let offset = if checked_numel(shape)? == 0 { 0 } else { offset };
-        Ok(Self { shape: Dims::from_slice(shape), strides: Dims::from_slice(strides), offset })
+        Ok(Self { shape: dims(shape), strides: dims(strides), offset })
     }
 
     /// The size of each dimension.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The distance between neighbours along each dimension.
+    #[inline]
     pub fn strides(&self) -> &[usize] {
         &self.strides
     }
 
     /// The position of the first element.
+    #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
     /// The number of elements.
+    #[inline]
     pub fn numel(&self) -> usize {
         self.shape.iter().product()
     }
@@ -100,6 +126,7 @@ impl Layout {
     }
 
     /// Whether the elements lie in row-major order without gaps.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         is_contiguous(&self.shape, &self.strides)
     }
@@ -145,6 +172,7 @@ impl Layout {
     }
 }
 
+#[inline]
 pub(crate) fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
     let mut expected = 1;
     let dense = shape.iter().zip(strides).rev().all(|(&size, &stride)| {

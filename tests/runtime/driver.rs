@@ -1,7 +1,7 @@
 //! The formula driver against plain loops, on every way in which it can cut up a tensor.
 
 use opforge::autograd::Backward;
-use opforge::ops::{self, SumOptions};
+use opforge::ops::{self, AmaxOptions, AminOptions, SumOptions};
 use opforge::random::Stream;
 use opforge::{DType, Result, Tensor, with_threads};
 
@@ -14,6 +14,14 @@ opforge::define_ops!(
   reduce: dim
   formula: (x - max(x)) * w * sum(x * w) + index()
   backward: auto
+
+- op: share
+  args: (Tensor x, Tensor w, int dim)
+  reduce: dim
+  formula: |
+    let e = exp(x - detach(max(x)));
+    w * e / sum(e) + min(x * w)
+  backward: auto
 "
 );
 
@@ -21,7 +29,7 @@ opforge::define_ops!(
 const SHAPES: [[usize; 3]; 9] = [
     [1, 1, 1],
     [3, 5, 7],
-    [2, 3, 2049],
+    [2, 3, 8193],
     [70, 33, 31],
     [1, 2, 150_001],
     [50_001, 1, 3],
@@ -34,6 +42,61 @@ const SHAPES: [[usize; 3]; 9] = [
 fn layouts(x: &Tensor) -> Result<[Tensor; 3]> {
     let spread = x.unsqueeze(-1)?.expand([-1, -1, -1, 2])?.contiguous()?.select(-1, 1)?;
     Ok([x.clone(), x.transpose(1, 2)?.contiguous()?.transpose(1, 2)?, spread])
+}
+
+/// f32 alone has loops that go row by row, keep an earlier stage's terms, and sum columns in two steps.
+#[test]
+fn f32_rows_agree_with_f64() -> Result<()> {
+    let shapes = SHAPES.into_iter().chain([[1, 300, 64], [1, 9, 20_000], [1, 70, 1001]]);
+    for (shape, dim) in shapes.flat_map(|shape| (0..3).map(move |dim| (shape, dim))).filter(|(shape, _)| shape[0] > 0) {
+        let (x, w, seed) = (
+            Tensor::randn(shape, DType::F32)?,
+            Tensor::rand([shape[2]], DType::F32)?,
+            Tensor::rand(shape, DType::F32)?,
+        );
+        let results = |x: Tensor, dtype| -> Result<Vec<Vec<f64>>> {
+            let inputs = [x.cast(dtype)?.requiring_grad()?, w.cast(dtype)?.requiring_grad()?];
+            let out = share(&inputs[0], &inputs[1], dim)?;
+            let gradients = Backward::new().seeded(&out, seed.cast(dtype)?).gradients(&inputs)?;
+            Ok(gradients.iter().flatten().chain([&out]).map(values).collect())
+        };
+        let expected = results(x.clone(), DType::F64)?;
+        for x in layouts(&x)? {
+            for (found, expected) in results(x, DType::F32)?.iter().zip(&expected) {
+                let largest = expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
+                assert!(
+                    found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-5 * largest),
+                    "{shape:?} along {dim}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_far_angle_is_right_and_leaves_its_neighbours_alone() -> Result<()> {
+    let near: Vec<f32> = (0..1000).map(|step| step as f32 * 8.1 - 4000.0).collect();
+    let mixed = [&near[..], &[3e30, -8193.0, 123_456.7]].concat();
+    for (op, exact) in [(Tensor::sin as fn(&Tensor) -> _, f64::sin as fn(f64) -> f64), (Tensor::cos, f64::cos)] {
+        let found = values(&op(&Tensor::from_slice(&mixed, [mixed.len()])?)?);
+        assert_eq!(found[..near.len()], values(&op(&Tensor::from_slice(&near, [near.len()])?)?));
+        assert!(found.iter().zip(&mixed).all(|(found, &angle)| (found - exact(angle.into())).abs() < 2e-7));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_nan_wins_wherever_it_stands_in_a_row() -> Result<()> {
+    for len in [1, 7, 8, 64, 137] {
+        let rows: Vec<f32> = (0..len * len).map(|at| if at / len == at % len { f32::NAN } else { at as f32 }).collect();
+        let x = Tensor::from_slice(&rows, [len, len])?;
+        for dim in 0..2 {
+            let extremes = [x.amax_with(AmaxOptions::new().dim([dim]))?, x.amin_with(AminOptions::new().dim([dim]))?];
+            assert!(extremes.iter().flat_map(values).all(f64::is_nan), "{len} along {dim}");
+        }
+    }
+    Ok(())
 }
 
 /// The positions of each row along `dim`.

@@ -131,6 +131,57 @@ impl Plan {
     }
 }
 
+/// How a loop over rows comes by a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowRead {
+    Elements(Read),
+    /// It may be the same in every row.
+    Rows(Read),
+    /// It is the same all along the row.
+    Value(Read),
+    /// An earlier stage computed it, to reduce it to this row value.
+    Terms(usize),
+}
+
+impl Plan {
+    /// The reads of a second loop for a stage, row by row, if that would save work. They start with the stage's own.
+    pub fn reads_by_row(&self, number: usize) -> Option<Vec<(Id, RowRead)>> {
+        let (graph, stage) = (&self.graph, &self.stages[number]);
+        let access = |&(id, read): &(Id, Read)| match graph.level(id) {
+            _ if stage.writes.iter().any(|write| write.0 == id) => (id, RowRead::Elements(read)),
+            Level::Row => (id, RowRead::Value(read)),
+            _ => (id, RowRead::Rows(read)),
+        };
+        let mut reads: Vec<_> = stage.reads.iter().map(access).collect();
+        let needed = graph.reachable_until(stage.results(), |id| stage.read_of(id).is_some());
+        for earlier in &self.stages[..number] {
+            for &(id, sink) in earlier.writes.iter().filter(|write| needed.contains(&write.0)) {
+                if let Sink::Reduce(_, value) = sink
+                    && reads.iter().all(|read| read.0 != id)
+                    && self.computes_much(earlier, id)
+                {
+                    reads.push((id, RowRead::Terms(value)));
+                }
+            }
+        }
+        let saves = reads.iter().any(|read| matches!(read.1, RowRead::Value(_) | RowRead::Terms(_)));
+        (stage.level == Level::Element && saves).then_some(reads)
+    }
+
+    /// Whether something costly lies between a stage's reads and a value.
+    fn computes_much(&self, stage: &Stage, value: Id) -> bool {
+        let is_read = |id: Id| stage.read_of(id).is_some();
+        self.graph.reachable_until([value], is_read).into_iter().any(|id| !is_read(id) && self.is_costly(id))
+    }
+
+    /// Whether it takes more than an instruction or two for each element.
+    pub fn is_costly(&self, id: Id) -> bool {
+        let graph = &self.graph;
+        graph.level(id) == Level::Element
+            && matches!(&graph[id], Node::Apply(primitive, _) if !primitive.info().integer || *primitive == P::Pow)
+    }
+}
+
 impl Stage {
     /// The values that it writes and has to compute, in order.
     pub fn results(&self) -> Vec<Id> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::derive::plan::{Plan, Stage};
+use crate::derive::plan::{Plan, RowRead};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
 use crate::model::{Signature, Slot};
 use crate::tokens::{float, ident, index};
@@ -17,7 +17,7 @@ const MAX_SPLIT_CANDIDATES: usize = 8;
 pub(super) struct LoopWriter<'a> {
     pub(super) signature: &'a Signature,
     pub(super) plan: &'a Plan,
-    pub(super) stage: &'a Stage,
+    pub(super) reads: &'a [(Id, RowRead)],
     /// The values to write.
     pub(super) results: Vec<Id>,
 }
@@ -27,14 +27,18 @@ type Assumed = HashMap<Id, bool>;
 
 impl LoopWriter<'_> {
     pub(super) fn body(&self) -> TokenStream {
-        let graph = &self.plan.graph;
-        let nodes = self.needed(&Assumed::new());
+        let (graph, nodes) = (&self.plan.graph, self.needed(&Assumed::new()));
         let scalars =
             nodes.iter().filter(|&&id| graph.level(id) == Level::Scalar).map(|&id| self.statement(id, &Assumed::new()));
         let reads =
-            self.stage.reads.iter().enumerate().filter(|(_, read)| nodes.contains(&read.0)).map(|(position, read)| {
+            self.reads.iter().enumerate().filter(|(_, read)| nodes.contains(&read.0)).map(|(position, read)| {
                 let (name, position) = (self.slice(read.0), index(position));
-                quote!(let #name = tile.read(#position);)
+                let method = ident(match read.1 {
+                    RowRead::Value(_) => "row_values",
+                    _ if self.goes_by_row() => "rows",
+                    _ => "read",
+                });
+                quote!(let #name = tile.#method(#position);)
             });
         let writes = (0..self.results.len()).map(result);
         let loops = self.loops(&Assumed::new());
@@ -46,33 +50,88 @@ impl LoopWriter<'_> {
         }
     }
 
+    fn read_of(&self, id: Id) -> Option<usize> {
+        self.reads.iter().position(|read| read.0 == id)
+    }
+
+    fn goes_by_row(&self) -> bool {
+        self.reads.iter().any(|read| !matches!(read.1, RowRead::Elements(_)))
+    }
+
+    /// Whether a value changes within the innermost loop.
+    fn varies(&self, id: Id) -> bool {
+        let is_row_value = self.read_of(id).is_some_and(|read| matches!(self.reads[read].1, RowRead::Value(_)));
+        self.plan.graph.level(id) > Level::Scalar && !is_row_value
+    }
+
     fn loops(&self, assumed: &Assumed) -> TokenStream {
-        let (graph, nodes) = (&self.plan.graph, self.needed(assumed));
+        let nodes = self.needed(assumed);
         if let Some(condition) = self.condition_worth_splitting(&nodes, assumed) {
             let [then, otherwise] = [true, false].map(|holds| self.loops(&with(assumed, condition, holds)));
             let condition = self.value(condition);
             return quote!(if #condition { #then } else { #otherwise });
         }
-        let statements =
-            nodes.iter().filter(|&&id| graph.level(id) > Level::Scalar).map(|&id| self.statement(id, assumed));
+        let size = if self.goes_by_row() { quote!(cols) } else { quote!(tile.size()) };
+        let mut inner = self.inner_loop(&nodes, assumed, &size, false);
+        if nodes.iter().any(|&id| self.angle_of(id).is_some()) {
+            // Reducing any angle takes three times as long as reducing the usual ones.
+            let near = self.inner_loop(&nodes, assumed, &size, true);
+            inner = quote!(let mut far_angles = 0; #near if far_angles != 0 { #inner });
+        }
+        if !self.goes_by_row() {
+            return inner;
+        }
+        let read = nodes.iter().copied().filter(|&id| self.read_of(id).is_some());
+        let (slices, row_values): (Vec<Id>, Vec<Id>) = read.partition(|&id| self.varies(id));
+        let row_values = row_values.into_iter().map(|id| self.statement(id, assumed));
+        let (slices, results) = (slices.into_iter().map(|id| self.slice(id)), (0..self.results.len()).map(result));
+        quote! {
+            let [rows, cols] = tile.shape();
+            for row in 0..rows {
+                #(#row_values)*
+                #(let #slices = &#slices.0[row * #slices.1..][..cols];)*
+                #(let #results = &mut #results[row * cols..][..cols];)*
+                #inner
+            }
+        }
+    }
+
+    fn inner_loop(
+        &self,
+        nodes: &BTreeSet<Id>,
+        assumed: &Assumed,
+        size: &TokenStream,
+        near_angles: bool,
+    ) -> TokenStream {
+        let statements = nodes.iter().filter(|&&id| self.varies(id)).map(|&id| match self.angle_of(id) {
+            Some((function, angle)) if near_angles => {
+                let (name, angle, method) = (self.value(id), self.value(angle), format_ident!("near_{function}"));
+                quote!(far_angles |= u32::from(#angle.is_far_angle()); let #name = #angle.#method();)
+            }
+            _ => self.statement(id, assumed),
+        });
         let stores = self.results.iter().enumerate().map(|(position, &id)| {
             let (target, value) = (result(position), self.value(id));
-            match graph.ty(id) {
+            match self.plan.graph.ty(id) {
                 Ty::Number => quote!(#target[i] = #value.raw();),
                 Ty::Bool => quote!(#target[i] = if #value { T::of(1.0) } else { T::of(0.0) }.raw();),
             }
         });
-        quote!(for i in 0..tile.size() { #(#statements)* #(#stores)* })
+        quote!(for i in 0..#size { #(#statements)* #(#stores)* })
+    }
+
+    /// The function and its operand, if the loop computes this value as a sine or a cosine.
+    fn angle_of(&self, id: Id) -> Option<(&'static str, Id)> {
+        let Node::Apply(function @ (Primitive::Sin | Primitive::Cos), operands) = &self.plan.graph[id] else {
+            return None;
+        };
+        (self.varies(id) && self.read_of(id).is_none()).then(|| (function.info().name, operands[0]))
     }
 
     /// Vector code runs both sides of an `if`, which is a waste where an attribute decides and a side is costly.
     fn condition_worth_splitting(&self, nodes: &BTreeSet<Id>, assumed: &Assumed) -> Option<Id> {
         let graph = &self.plan.graph;
-        let is_costly = |&&id: &&Id| {
-            let computed = graph.level(id) == Level::Element && self.stage.read_of(id).is_none();
-            computed
-                && matches!(&graph[id], Node::Apply(primitive, _) if !primitive.info().integer || *primitive == Primitive::Pow)
-        };
+        let is_costly = |&&id: &&Id| self.plan.is_costly(id) && self.read_of(id).is_none();
         let cost = |nodes: &BTreeSet<Id>| nodes.iter().filter(is_costly).count();
         let conditions = nodes.iter().filter_map(|&id| match &graph[id] {
             Node::Apply(Primitive::Select, operands) if graph.level(operands[0]) == Level::Scalar => Some(operands[0]),
@@ -89,7 +148,7 @@ impl LoopWriter<'_> {
     fn needed(&self, assumed: &Assumed) -> BTreeSet<Id> {
         let (mut nodes, mut pending) = (BTreeSet::new(), self.results.clone());
         while let Some(id) = pending.pop() {
-            if nodes.insert(id) && self.stage.read_of(id).is_none() {
+            if nodes.insert(id) && self.read_of(id).is_none() {
                 match self.taken_branch(id, assumed) {
                     Some(branch) => pending.push(branch),
                     None => pending.extend(self.plan.graph[id].operands()),
@@ -109,9 +168,9 @@ impl LoopWriter<'_> {
         let typed = |number: TokenStream| if graph.ty(id) == Ty::Bool { quote!(#number != T::of(0.0)) } else { number };
         let value = match &graph[id] {
             Node::Number(_) | Node::Bool(_) => return TokenStream::new(),
-            _ if self.stage.read_of(id).is_some() => {
-                let slice = self.slice(id);
-                typed(quote!(T::new(#slice[i])))
+            _ if self.read_of(id).is_some() => {
+                let (slice, position) = (self.slice(id), ident(if self.varies(id) { "i" } else { "row" }));
+                typed(quote!(T::new(#slice[#position])))
             }
             _ if let Ok(position) = self.plan.scalars.binary_search(&id).map(index) => {
                 typed(quote!(tile.scalar::<T>(#position)))
@@ -123,7 +182,13 @@ impl LoopWriter<'_> {
             checked => self.value(checked.operands()[0]),
         };
         let name = self.value(id);
-        quote!(let #name = #value;)
+        // Or the optimiser moves the comparison into the loop, where floats are slow to branch on.
+        let is_fixed_condition = graph.ty(id) == Ty::Bool && !self.varies(id);
+        if is_fixed_condition {
+            quote!(let #name = ::core::hint::black_box(#value);)
+        } else {
+            quote!(let #name = #value;)
+        }
     }
 
     fn slice(&self, id: Id) -> Ident {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 use super::loops::LoopWriter;
 use crate::derive::Derived;
-use crate::derive::plan::{Plan, Read, Sink, Stage};
+use crate::derive::plan::{Plan, Read, RowRead, Sink, Stage};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Reduction, Ty};
 use crate::model::{Op, Signature, Slot};
 use crate::tokens::{float, ident, index, slot, variant};
@@ -21,15 +21,10 @@ pub(super) fn pass(
     items: &mut TokenStream,
 ) -> TokenStream {
     let stages = plan.stages.iter().enumerate().map(|(number, stage)| {
-        let results = stage.results();
-        let mut code = quote!(None);
-        if !results.is_empty() {
-            let (name, body) = (format_ident!("{name}{number}"), LoopWriter { signature, plan, stage, results }.body());
-            let (kind, number, constructor) = if integer {
-                (quote!(IntegerLoop), quote!(Number), quote!(integer))
-            } else {
-                (quote!(Loop), quote!(Real), quote!(float))
-            };
+        let mut define = |name: &Ident, reads: &[(Id, RowRead)], integer: bool| {
+            let body = LoopWriter { signature, plan, reads, results: stage.results() }.body();
+            let (kind, number) =
+                if integer { (quote!(IntegerLoop), quote!(Number)) } else { (quote!(Loop), quote!(Real)) };
             items.extend(quote! {
                 struct #name;
                 impl #kind for #name {
@@ -37,9 +32,20 @@ pub(super) fn pass(
                     fn run<T: #number>(mut tile: Tile<T::Raw>) { #body }
                 }
             });
-            code = quote!(Some(Code::#constructor::<#name>()));
+        };
+        if stage.results().is_empty() {
+            return describe_stage(stage, &quote!(None));
         }
-        describe_stage(stage, &code)
+        let (name, constructor) = (format_ident!("{name}{number}"), ident(if integer { "integer" } else { "float" }));
+        let slices: Vec<_> = stage.reads.iter().map(|&(id, read)| (id, RowRead::Elements(read))).collect();
+        define(&name, &slices, integer);
+        let mut code = quote!(Code::#constructor::<#name>());
+        if let Some(reads) = plan.reads_by_row(number) {
+            let (name, described) = (format_ident!("{name}ByRow"), reads.iter().map(|read| describe_row_read(read.1)));
+            define(&name, &reads, false);
+            code.extend(quote!(.by_row::<#name>(&[#(#described),*])));
+        }
+        describe_stage(stage, &quote!(Some(#code)))
     });
     let stages: Vec<_> = stages.collect();
     let inputs = plan.inputs.iter().copied().map(slot);
@@ -50,17 +56,32 @@ pub(super) fn pass(
     }
 }
 
-fn describe_stage(stage: &Stage, code: &TokenStream) -> TokenStream {
-    let numbered = |name: TokenStream, number: usize| {
-        let number = index(number);
-        quote!(#name(#number))
-    };
-    let reads = stage.reads.iter().map(|read| match read.1 {
+fn numbered(name: TokenStream, number: usize) -> TokenStream {
+    let number = index(number);
+    quote!(#name(#number))
+}
+
+fn describe_read(read: Read) -> TokenStream {
+    match read {
         Read::Input(input) => numbered(quote!(Read::Input), input),
         Read::Row(value) => numbered(quote!(Read::Row), value),
         Read::Index => quote!(Read::Index),
         Read::Uniform(draw) => numbered(quote!(Read::Uniform), draw as usize),
-    });
+    }
+}
+
+fn describe_row_read(read: RowRead) -> TokenStream {
+    let (kind, read) = match read {
+        RowRead::Elements(read) => (quote!(Elements), describe_read(read)),
+        RowRead::Rows(read) => (quote!(Rows), describe_read(read)),
+        RowRead::Value(read) => (quote!(Value), describe_read(read)),
+        RowRead::Terms(value) => return numbered(quote!(RowRead::Terms), value),
+    };
+    quote!(RowRead::#kind(#read))
+}
+
+fn describe_stage(stage: &Stage, code: &TokenStream) -> TokenStream {
+    let reads = stage.reads.iter().map(|read| describe_read(read.1));
     let writes = stage.writes.iter().map(|&(id, sink)| {
         let sink = match sink {
             Sink::Output(output) => numbered(quote!(Sink::Output), output),

@@ -2,13 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::direct;
 use super::fold::Compute;
 use super::grid::{Grid, Shared};
+use super::job::{Job, Target};
 use super::operands::{Input, Launch, Output};
-use super::program::{Fault, Level, Program, Read, Reduction, Sink, Stage};
-use super::stage::{Job, Target, Worker};
-use super::tiling::{Axes, Tiling, chunks};
+use super::program::{Fault, Level, Program, Read, Reduction, RowRead, Sink, Stage};
+use super::stage::{run_rows, run_share};
+use super::tiling::{Axes, TASK, Tiling, chunks};
+use super::{COPY, direct};
 use crate::dtype::convert;
 use crate::layout::contiguous_strides;
 use crate::memory::{Account, Buffer};
@@ -40,6 +41,9 @@ fn run_as<T: Compute>(program: &Program, launch: &Launch, outputs: &mut [Option<
         return Ok(());
     }
     let axes = Axes::new(launch, outputs);
+    if let Some(input) = crosswise_input(&stages, launch, &axes, outputs) {
+        return run_with_copy::<T>(program, launch, outputs, input);
+    }
     let (targets, mut sums) = targets(&stages, &axes, outputs);
     let summed: usize = sums.iter().map(|sum| sum.bytes.len() / sum.dtype.size()).sum();
     let grids: SmallVec<[Grid; 4]> = (launch.inputs.iter())
@@ -50,43 +54,66 @@ fn run_as<T: Compute>(program: &Program, launch: &Launch, outputs: &mut [Option<
         })
         .collect();
     let tiling = Tiling::new(&axes, launch.reduced.is_some(), grids.iter(), summed);
-    let draws = axes.grid(0, &contiguous_strides(launch.shape));
-    let job = Job::new(program, launch, &scalars, &axes, &tiling, &grids, &targets, draws);
+    let job = Job::new((program, &stages), (launch, &scalars), (&axes, &tiling), (&grids, &targets), summed);
 
     let mut partials = Buffer::zeroed((tiling.tasks * summed).saturating_mul(8), Account::Activations)?;
     let partials = partials.as_mut_slice::<T::Total>();
     if tiling.shares_blocks {
-        share_each_block(&job, &stages, partials)?;
+        share_each_block(&job, partials)?;
     } else {
         parallel::for_each(axes.rows * axes.cols.max(1), split(partials, tiling.tasks), |(task, partials)| {
-            let mut worker = Worker::new(&job);
-            for rows in chunks(tiling.share(task, axes.rows, tiling.block_rows), tiling.block_rows) {
-                for stage in &stages {
-                    worker.run_block(stage, rows.clone(), partials);
-                }
-            }
+            run_rows(&job, tiling.share(task, axes.rows, tiling.block_rows), partials);
         });
     }
     finish_sums::<T>(partials, summed, &mut sums);
     job.into_result()
 }
 
+/// A large input whose rows lie across those of an output, in a program that would turn it once for every stage.
+fn crosswise_input(stages: &[&Stage], launch: &Launch, axes: &Axes, outputs: &[Option<Output>]) -> Option<usize> {
+    if stages.len() < 2 || axes.cols < 32 || axes.rows * axes.cols < 2 * TASK {
+        return None;
+    }
+    let dense = |strides: &[usize]| axes.grid(0, strides).cols.is_dense();
+    let natural = contiguous_strides(launch.shape);
+    outputs.iter().flatten().find(|output| output.strides == natural && dense(&natural))?;
+    launch.inputs.iter().position(
+        |input| matches!(input, Input::Strided { strides, .. } if axes.grid(0, strides).runs_along_rows(axes.rows)),
+    )
+}
+
+/// Runs the program on a contiguous copy of one input.
+fn run_with_copy<T: Compute>(
+    program: &Program,
+    launch: &Launch,
+    outputs: &mut [Option<Output>],
+    input: usize,
+) -> Result<()> {
+    let (dtype, strides) = (T::DTYPE, contiguous_strides(launch.shape));
+    let mut buffer = Buffer::new(launch.shape.iter().product::<usize>() * dtype.size(), Account::Activations)?;
+    let copy = Output { buffer: &mut buffer, dtype, offset: 0, strides: strides.clone() };
+    run_as::<T>(&COPY, &Launch { reduced: None, inputs: &launch.inputs[input..=input], ..*launch }, &mut [Some(copy)])?;
+    let mut inputs = launch.inputs.to_vec();
+    inputs[input] = Input::Strided { buffer: &buffer, dtype, offset: 0, strides };
+    run_as::<T>(program, &Launch { inputs: &inputs, ..*launch }, outputs)
+}
+
 /// Runs one stage of one block at a time, with the columns dealt out among the tasks.
-fn share_each_block<T: Compute>(job: &Job<T>, stages: &[&Stage], partials: &mut [T::Total]) -> Result<()> {
+fn share_each_block<T: Compute>(job: &Job<T>, partials: &mut [T::Total]) -> Result<()> {
     let (axes, tiling) = (job.axes, job.tiling);
     let mut totals = Buffer::new(tiling.tasks * job.row_storage() * 8, Account::Activations)?;
     let totals = totals.as_mut_slice::<T::Total>();
     let mut row_values = vec![T::default(); job.row_storage()];
     for rows in chunks(0..axes.rows, tiling.block_rows) {
-        for stage in stages {
-            let tasks = if stage.level == Level::Row { 1 } else { tiling.tasks };
+        for step in &job.steps {
+            let tasks = if step.stage.level == Level::Row { 1 } else { tiling.tasks };
             let shares = split(partials, tiling.tasks).zip(split(totals, tiling.tasks)).take(tasks);
             parallel::for_each(usize::MAX, shares, |((task, partials), (_, totals))| {
                 let cols = tiling.share(task, axes.cols, tiling.tile_cols);
-                Worker::new(job).run_share(stage, rows.clone(), cols, &row_values, totals, partials);
+                run_share((job, step), [rows.clone(), cols], &row_values, totals, partials);
             });
             let (first, others) = totals.split_at_mut(job.row_storage());
-            for (reduction, range) in job.row_results(stage, rows.len()) {
+            for (reduction, range) in job.row_results(step.stage, rows.len()) {
                 for other in others.chunks(job.row_storage()).take(tasks - 1) {
                     reduction.combine_each(first[range.clone()].iter_mut(), &other[range.clone()]);
                 }
@@ -114,6 +141,11 @@ fn needed_stages<T: Compute>(program: &Program, outputs: &[Option<Output>]) -> S
         });
         if needed {
             read.extend_from_slice(stage.reads);
+            for operand in stage.code.and_then(|code| code.by_row).map_or(&[][..], |by_row| by_row.reads) {
+                if let RowRead::Terms(value) = *operand {
+                    read.push(Read::Row(value));
+                }
+            }
             stages.push(stage);
         }
     }

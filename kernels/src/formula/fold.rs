@@ -1,8 +1,18 @@
 //! Reduces tiles into accumulators, in an order that depends on neither the instruction set nor alignment.
 
-use super::grid::{Grid, Window};
-use super::program::{Code, Reduction, TileFn, vectorized};
+use super::grid::{Grid, Patch, Window};
+use super::program::{Code, Reduction, TileFn};
+use super::tiling::chunks;
 use crate::Stored;
+use crate::isa::vectorised;
+use crate::math::select;
+
+/// A line is first reduced to this many values.
+const LANES: usize = 8;
+/// The lines whose lanes are then reduced together.
+const LINES: usize = 32;
+/// The most values of a line that meet before they join the wider total.
+const RUN: usize = 2048;
 
 /// A type in which formulas are computed.
 pub(super) trait Compute: Stored {
@@ -11,26 +21,37 @@ pub(super) trait Compute: Stored {
     const LOWEST: Self;
     const HIGHEST: Self;
     fn plus(self, other: Self) -> Self;
+    /// `other`, or a NaN if this is one.
+    fn unless_nan(self, other: Self) -> Self;
     fn select(code: &Code) -> Option<TileFn<Self>>;
+    fn select_rows(code: &Code) -> Option<TileFn<Self>>;
 }
 
 macro_rules! compute {
-    ($($ty:ident, $total:ty, $lowest:ident..$highest:ident, $plus:path, |$code:ident| $select:expr;)*) => {$(
+    ($($ty:ident, $total:ty, $lowest:ident..$highest:ident, $plus:path, $bits:ty, |$code:ident| $select:expr, $rows:expr;)*) => {$(
         impl Compute for $ty {
             type Total = $total;
             const LOWEST: Self = $ty::$lowest;
             const HIGHEST: Self = $ty::$highest;
             #[inline(always)]
             fn plus(self, other: Self) -> Self { $plus(self, other) }
+            #[inline(always)]
+            #[allow(clippy::eq_op, reason = "the test for NaN that integers also have")]
+            fn unless_nan(self, other: Self) -> Self {
+                // Cheaper than a choice between two vectors.
+                bytemuck::cast(bytemuck::cast::<_, $bits>(other) | -<$bits>::from(self != self))
+            }
             fn select($code: &Code) -> Option<TileFn<Self>> { $select }
+            #[allow(unused_variables)]
+            fn select_rows($code: &Code) -> Option<TileFn<Self>> { $rows }
         }
     )*};
 }
 
 compute! {
-    f32, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, |code| Some(code.f32);
-    f64, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, |code| Some(code.f64);
-    i64, i64, MIN..MAX, i64::wrapping_add, |code| code.i64;
+    f32, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, i32, |code| Some(code.f32), code.by_row.map(|by_row| by_row.f32);
+    f64, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, i64, |code| Some(code.f64), None;
+    i64, i64, MIN..MAX, i64::wrapping_add, i64, |code| code.i64, None;
 }
 
 impl Reduction {
@@ -45,19 +66,17 @@ impl Reduction {
 
     /// A NaN wins, as in `maximum` and `minimum`.
     #[inline(always)]
-    #[allow(clippy::eq_op, reason = "the test for NaN that integers also have")]
     pub(super) fn combine<T: Compute>(self, a: T, b: T) -> T {
         match self {
             Self::Sum => a.plus(b),
-            Self::Max if (a > b) | (a != a) => a,
-            Self::Min if (a < b) | (a != a) => a,
-            _ => b,
+            Self::Max => a.unless_nan(select(a > b, a, b)),
+            Self::Min => a.unless_nan(select(a < b, a, b)),
         }
     }
 
     /// Combines each element of the tile into the total at its position in `grid`.
-    pub(super) fn fold<T: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [T::Total]) {
-        vectorized(
+    pub(super) fn fold<T: Compute, U: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [U]) {
+        vectorised(
             #[inline(always)]
             || match self {
                 // Spelt out so that each arm is compiled for a constant.
@@ -69,21 +88,73 @@ impl Reduction {
     }
 
     #[inline(always)]
-    fn fold_inline<T: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [T::Total]) {
+    fn fold_inline<T: Compute, U: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [U]) {
         grid.for_each_patch(
             window,
             #[inline(always)]
             |patch| {
-                for (start, line) in patch.each_line() {
+                if patch.step == 0 {
+                    return self.fold_lines(tile, patch, totals);
+                }
+                let same_totals = (patch.step, patch.line_step) == (1, 0);
+                let fours = if same_totals { patch.lines / 4 } else { 0 };
+                for four in 0..fours {
+                    let [a, b, c, d] = [0, 1, 2, 3].map(|line| patch.line(tile, 4 * four + line));
+                    for (at, total) in totals[patch.start..][..patch.len].iter_mut().enumerate() {
+                        *total = self.combine(*total, self.combine_four([a[at], b[at], c[at], d[at]]).cast());
+                    }
+                }
+                for (start, line) in patch.each_line().skip(4 * fours) {
                     let (values, totals) = (&tile[line], &mut totals[start..]);
                     match patch.step {
-                        0 => totals[0] = self.combine(totals[0], self.across(values).cast()),
                         1 => self.combine_each(totals.iter_mut(), values),
                         step => self.combine_each(totals.iter_mut().step_by(step), values),
                     }
                 }
             },
         );
+    }
+
+    /// Combines each line into one total. The last steps are taken for many lines at once, so that they too are vectors.
+    #[inline(always)]
+    fn fold_lines<T: Compute, U: Compute>(self, tile: &[T], patch: Patch, totals: &mut [U]) {
+        if patch.lines < 4 {
+            for (total, line) in patch.each_line() {
+                for run in tile[line].chunks(RUN) {
+                    // Otherwise the optimiser lays out the loops that make the lanes to suit the tree, in pairs.
+                    let [a, b, c, d, e, f, g, h] = std::hint::black_box(self.lanes(run));
+                    let value = self.combine(self.combine_four([a, b, c, d]), self.combine_four([e, f, g, h]));
+                    totals[total] = self.combine(totals[total], value.cast());
+                }
+            }
+            return;
+        }
+        let (mut lanes, mut halves) = ([[T::default(); LANES]; LINES], [T::default(); LANES * LINES / 2]);
+        for lines in chunks(0..patch.lines, LINES) {
+            for (lanes, index) in lanes.iter_mut().zip(lines.clone()) {
+                *lanes = self.lanes(patch.line(tile, index));
+            }
+            let lanes = lanes[..lines.len()].as_flattened_mut();
+            self.combine_pairs(&mut halves, lanes);
+            self.combine_pairs(lanes, &halves[..4 * lines.len()]);
+            self.combine_pairs(&mut halves, &lanes[..2 * lines.len()]);
+            for (value, index) in halves.iter().zip(lines) {
+                let total = &mut totals[patch.start + index * patch.line_step];
+                *total = self.combine(*total, value.cast());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn combine_four<T: Compute>(self, [a, b, c, d]: [T; 4]) -> T {
+        self.combine(self.combine(a, b), self.combine(c, d))
+    }
+
+    #[inline(always)]
+    fn combine_pairs<T: Compute>(self, results: &mut [T], values: &[T]) {
+        for (result, &[first, second]) in results.iter_mut().zip(values.as_chunks().0) {
+            *result = self.combine(first, second);
+        }
     }
 
     #[inline(always)]
@@ -99,30 +170,31 @@ impl Reduction {
 
     /// Many lanes keep the processor busy, and each one's chain of roundings short.
     #[inline(always)]
-    fn across<T: Compute>(self, values: &[T]) -> T {
-        let mut lanes = [self.identity::<T>(); 16];
+    fn lanes<T: Compute>(self, values: &[T]) -> [T; LANES] {
+        let mut lanes = [self.identity::<T>(); LANES];
         let (wide_chunks, rest) = values.as_chunks::<64>();
-        let (chunks, rest) = rest.as_chunks::<16>();
+        let (chunks, rest) = rest.as_chunks::<LANES>();
         if let Some((first, others)) = wide_chunks.split_first() {
             let mut wide = *first;
             for chunk in others {
                 self.combine_lanes(&mut wide, chunk);
             }
-            for chunk in wide.as_chunks::<16>().0 {
-                self.combine_lanes(&mut lanes, chunk);
+            let (parts, _) = wide.as_chunks::<LANES>();
+            for (lane, total) in lanes.iter_mut().enumerate() {
+                let first = self.combine_four([parts[0][lane], parts[1][lane], parts[2][lane], parts[3][lane]]);
+                *total = self.combine(
+                    first,
+                    self.combine_four([parts[4][lane], parts[5][lane], parts[6][lane], parts[7][lane]]),
+                );
             }
         }
         for chunk in chunks {
             self.combine_lanes(&mut lanes, chunk);
         }
-        // Otherwise the optimiser lays out the loops above to suit the tree below, in pairs.
-        let mut lanes = std::hint::black_box(lanes);
-        for width in [8, 4, 2, 1] {
-            for lane in 0..width {
-                lanes[lane] = self.combine(lanes[lane], lanes[lane + width]);
-            }
+        if !rest.is_empty() {
+            self.combine_lanes(&mut lanes, &std::array::from_fn(|lane| *rest.get(lane).unwrap_or(&self.identity())));
         }
-        rest.iter().fold(lanes[0], |total, &value| self.combine(total, value))
+        lanes
     }
 
     #[inline(always)]

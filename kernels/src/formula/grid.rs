@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::program::vectorized;
 use crate::Stored;
 use crate::dtype::convert;
+use crate::isa::vectorised;
 use crate::layout::coalesce;
+use crate::transpose::transpose;
 
 /// Maps a row or column number to a position in a buffer.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,16 @@ impl Walk {
 
     pub(super) fn is_constant(&self) -> bool {
         self.0.iter().all(|&(_, stride)| stride == 0)
+    }
+
+    pub(super) fn is_dense(&self) -> bool {
+        self.even_step() == Some(1)
+    }
+
+    /// The distance between all neighbours, if there is only one.
+    #[inline]
+    fn even_step(&self) -> Option<usize> {
+        (self.0.len() <= 1).then(|| self.inner().1)
     }
 
     /// The position of item `index`, and how many items from there on are evenly spaced.
@@ -73,6 +84,12 @@ pub(super) struct Patch {
 }
 
 impl Patch {
+    /// One of its lines in a tile.
+    #[inline(always)]
+    pub(super) fn line<T>(self, tile: &[T], line: usize) -> &[T] {
+        &tile[self.tile_start + line * self.tile_line_step..][..self.len]
+    }
+
     /// Each line's first position in the buffer, and its range in the tile.
     #[inline(always)]
     pub(super) fn each_line(self) -> impl Iterator<Item = (usize, Range<usize>)> {
@@ -122,7 +139,29 @@ impl Grid {
     }
 
     /// Where the window lies, if the buffer holds it exactly as a tile would.
+    #[inline]
     pub(super) fn as_tile(&self, window: &Window) -> Option<Range<usize>> {
+        let (Some(row_step), Some(col_step)) = (self.rows.even_step(), self.cols.even_step()) else {
+            return self.as_uneven_tile(window);
+        };
+        let (rows, cols) = (window.rows.len(), window.cols.len());
+        let steps = if window.transposed { (1, rows) } else { (cols, 1) };
+        let start = self.offset + window.rows.start * row_step + window.cols.start * col_step;
+        ((rows == 1 || row_step == steps.0) && (cols == 1 || col_step == steps.1)).then(|| start..start + rows * cols)
+    }
+
+    /// Whether every row is the same run of the buffer.
+    pub(super) fn is_one_row(&self) -> bool {
+        self.rows.is_constant() && self.cols.is_dense()
+    }
+
+    /// Whether neighbouring rows lie closer together than neighbouring columns, as in a transposed matrix.
+    pub(super) fn runs_along_rows(&self, rows: usize) -> bool {
+        let ((run, row_step), (_, col_step)) = (self.rows.inner(), self.cols.inner());
+        row_step != 0 && row_step < col_step && (run >= 8 || run == rows)
+    }
+
+    fn as_uneven_tile(&self, window: &Window) -> Option<Range<usize>> {
         let mut found = None;
         self.for_each_patch(window, |patch| {
             let whole = patch.lines * patch.len == window.size();
@@ -134,7 +173,7 @@ impl Grid {
     }
 
     pub(super) fn gather<S: Stored, T: Stored>(&self, window: &Window, source: &[S], tile: &mut [T]) {
-        vectorized(
+        vectorised(
             #[inline(always)]
             || {
                 self.for_each_patch(
@@ -151,6 +190,10 @@ impl Grid {
 fn gather_patch<S: Stored, T: Stored>(patch: Patch, source: &[S], tile: &mut [T]) {
     if patch.step > 1 && patch.line_step == 1 {
         // Transposed: follow the source, whose cache lines are the scarce thing.
+        if S::DTYPE == T::DTYPE {
+            let source = (bytemuck::cast_slice(&source[patch.start..]), patch.step);
+            return transpose((&mut tile[patch.tile_start..], patch.tile_line_step), source, [patch.lines, patch.len]);
+        }
         for item in 0..patch.len {
             let column = tile[patch.tile_start + item..].iter_mut().step_by(patch.tile_line_step);
             for (to, from) in column.zip(&source[patch.start + item * patch.step..][..patch.lines]) {
@@ -207,7 +250,7 @@ impl<'a> Shared<'a> {
     /// # Safety
     /// Nothing else may touch the window's elements meanwhile.
     pub(super) unsafe fn exchange<S: Stored, T: Stored>(&self, grid: &Grid, window: &Window, mut tile: Exchange<T>) {
-        vectorized(
+        vectorised(
             #[inline(always)]
             || {
                 grid.for_each_patch(

@@ -8,6 +8,7 @@ mod direct;
 mod driver;
 mod fold;
 mod grid;
+mod job;
 mod operands;
 mod program;
 mod stage;
@@ -16,7 +17,7 @@ mod tiling;
 pub use basic::{ADD, COPY, INDEX, UNIFORM};
 pub use driver::run;
 pub use operands::{Input, Launch, Output};
-pub use program::{Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, Sink, Stage, Tile, Write};
+pub use program::{Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write};
 
 /// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.
-const TILE: usize = 2048;
+const TILE: usize = 8192;

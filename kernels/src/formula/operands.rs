@@ -22,6 +22,7 @@ pub struct Launch<'a> {
 }
 
 /// A tensor that a program reads.
+#[derive(Clone)]
 pub enum Input<'a> {
     /// Elements in a buffer.
     Strided {

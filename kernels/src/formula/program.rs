@@ -1,5 +1,7 @@
 //! What the generator emits for a formula.
 
+use std::marker::PhantomData;
+
 use crate::isa::{Float, Task};
 use crate::math::{F64, Int, Number, Real};
 
@@ -90,6 +92,7 @@ pub enum Fault {
 
 impl Write {
     /// Where it goes.
+    #[inline]
     pub fn sink(self) -> Sink {
         match self {
             Self::Computed(sink) | Self::Passed(_, sink) => sink,
@@ -100,6 +103,8 @@ impl Write {
 /// The slices of one call of generated code, which all have `len` elements.
 pub struct Tile<'a, 'b, R> {
     pub(super) len: usize,
+    /// The rows among which a loop over rows divides them.
+    pub(super) shape: [usize; 2],
     pub(super) scalars: &'a [R],
     pub(super) reads: &'a [&'a [R]],
     pub(super) writes: std::slice::IterMut<'a, &'b mut [R]>,
@@ -123,6 +128,24 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     #[inline(always)]
     pub fn read(&self, index: usize) -> &'a [R] {
         &self.reads[index][..self.len]
+    }
+
+    /// For a loop over rows, their number and their length.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// For a loop over rows, a read that has elements for each, or the same for all, and the step between rows in it.
+    #[inline(always)]
+    pub fn rows(&self, index: usize) -> (&'a [R], usize) {
+        (self.reads[index], if self.reads[index].len() < self.len { 0 } else { self.shape[1] })
+    }
+
+    /// For a loop over rows, a read that has one value for each.
+    #[inline(always)]
+    pub fn row_values(&self, index: usize) -> &'a [R] {
+        &self.reads[index][..self.shape[0]]
     }
 
     /// The next of the stage's computed writes.
@@ -153,28 +176,62 @@ impl<L: IntegerLoop> Loop for L {
 
 pub(super) type TileFn<R> = fn(Tile<'_, '_, R>);
 
+/// A second form of a stage's loop, which goes row by row. What is the same for a whole row stays in registers,
+/// and what an earlier stage has reduced need not be computed again.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ByRow {
+    pub(super) f32: TileFn<f32>,
+    pub(super) reads: &'static [RowRead],
+}
+
+/// An operand of a loop over rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowRead {
+    /// A slice.
+    Elements(Read),
+    /// A slice, which has just one row if all are the same.
+    Rows(Read),
+    /// One value for the row.
+    Value(Read),
+    /// The elements from which this row value was reduced.
+    Terms(usize),
+}
+
 /// A loop, compiled for each type that it computes in.
 #[derive(Clone, Copy, Debug)]
 pub struct Code {
     pub(super) f32: TileFn<f32>,
     pub(super) f64: TileFn<f64>,
     pub(super) i64: Option<TileFn<i64>>,
+    pub(super) by_row: Option<ByRow>,
 }
 
 impl Code {
     /// For f32 and f64.
     pub const fn float<L: Loop>() -> Self {
-        Self { f32: dispatch::<L>, f64: L::run::<F64>, i64: None }
+        Self { f32: dispatch::<L>, f64: L::run::<F64>, i64: None, by_row: None }
     }
 
     /// For i64 as well.
     pub const fn integer<L: IntegerLoop>() -> Self {
         Self { i64: Some(<L as IntegerLoop>::run::<Int>), ..Self::float::<L>() }
     }
+
+    /// Adds a loop over rows, with reads of its own and the same writes.
+    #[must_use]
+    pub const fn by_row<L: Loop>(self, reads: &'static [RowRead]) -> Self {
+        Self { by_row: Some(ByRow { f32: dispatch::<L>, reads }), ..self }
+    }
+
+    /// Runs it on slices of `len` elements, one for each of the stage's reads and computed writes.
+    #[inline]
+    pub fn run(&self, len: usize, scalars: &[f32], reads: &[&[f32]], writes: &mut [&mut [f32]]) {
+        (self.f32)(Tile { len, shape: [1, len], scalars, reads, writes: writes.iter_mut() });
+    }
 }
 
 fn dispatch<L: Loop>(tile: Tile<'_, '_, f32>) {
-    struct Run<'a, 'b, L>(Tile<'a, 'b, f32>, std::marker::PhantomData<L>);
+    struct Run<'a, 'b, L>(Tile<'a, 'b, f32>, PhantomData<L>);
     impl<L: Loop> Task<f32> for Run<'_, '_, L> {
         type Output = ();
         #[inline(always)]
@@ -182,18 +239,5 @@ fn dispatch<L: Loop>(tile: Tile<'_, '_, f32>) {
             L::run::<T>(self.0);
         }
     }
-    f32::dispatch(Run::<L>(tile, std::marker::PhantomData));
-}
-
-/// Runs an `#[inline(always)]` closure with the machine's widest vectors.
-pub(super) fn vectorized(body: impl FnOnce()) {
-    struct Run<F>(F);
-    impl<F: FnOnce()> Task<f32> for Run<F> {
-        type Output = ();
-        #[inline(always)]
-        fn run<T: Real<Raw = f32>>(self) {
-            (self.0)();
-        }
-    }
-    f32::dispatch(Run(body));
+    f32::dispatch(Run::<L>(tile, PhantomData));
 }

@@ -7,7 +7,7 @@ use super::grid::{Grid, Walk};
 use super::operands::{Input, Launch, Output};
 
 /// The fewest elements worth a task of their own.
-pub(super) const TASK: usize = 16 * TILE;
+pub(super) const TASK: usize = 4 * TILE;
 /// Each task keeps its own partial sums, so there are only so many.
 const MAX_SUMMING_TASKS: usize = 32;
 
@@ -80,10 +80,7 @@ impl Tiling {
     pub(super) fn new<'a>(axes: &Axes, has_rows: bool, inputs: impl Iterator<Item = &'a Grid>, summed: usize) -> Self {
         let (rows, cols) = (axes.rows.max(1), axes.cols.max(1));
         let mut varying = inputs.filter(|grid| !grid.rows.is_constant() && !grid.cols.is_constant());
-        let runs_along_rows = |grid: &Grid| {
-            let ((run, row_step), (_, col_step)) = (grid.rows.inner(), grid.cols.inner());
-            row_step != 0 && row_step < col_step && (run >= 8 || run == rows)
-        };
+        let runs_along_rows = |grid: &Grid| grid.runs_along_rows(rows);
         let transposed = has_rows && (cols < 8 && rows > cols || varying.next().is_some_and(runs_along_rows));
         let block_rows = rows.min(match () {
             () if transposed => TILE,
@@ -99,6 +96,10 @@ impl Tiling {
         let mut tasks = pieces.min(elements / TASK).min(4096);
         if let Some(terms) = (rows * cols).checked_div(summed) {
             tasks = tasks.min(MAX_SUMMING_TASKS).min((terms / 32).max(2));
+        }
+        if summed == 0 && !shares_blocks {
+            // Here the cut changes no result, and each task starts by loading what all its blocks share.
+            tasks = tasks.min(16 * crate::parallel::threads());
         }
         if shares_blocks && has_rows {
             tasks = tasks.min(MAX_SUMMING_TASKS);

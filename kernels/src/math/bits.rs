@@ -79,6 +79,8 @@ pub fn power_of_two(n: i32) -> f32 {
 /// `x 2^n`, for `n` from -252 to 254. Two factors reach the subnormals and infinity with a single rounding.
 #[inline(always)]
 pub fn scale(x: f32, n: i32) -> f32 {
-    let half = n >> 1;
-    x * power_of_two(half) * power_of_two(n.wrapping_sub(half))
+    const EXPONENT: u32 = 0xff << 23;
+    // Half of the two biased exponents together, rounded down and up.
+    let half = (n.wrapping_add(2 * 127) as u32) << 22;
+    x * f32::from_bits(half & EXPONENT) * f32::from_bits(half.wrapping_add(1 << 22) & EXPONENT)
 }

@@ -69,7 +69,13 @@ pub fn expm1<const FMA: bool>(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn sigmoid<const FMA: bool>(x: f32) -> f32 {
-    let small = shifted_exp::<FMA>(at_least(-x.abs(), UNDERFLOW), 0);
+    // This exponential cannot overflow, so one factor reaches the subnormals if the polynomial starts out smaller.
+    const LESS: f32 = 1.0 / (1_u64 << 32) as f32;
+    let negative = at_least(-x.abs(), UNDERFLOW);
+    let (r, n) = reduce::<FMA>(negative, negative);
+    let coefficients =
+        const { [LESS, LESS, EXP[0] * LESS, EXP[1] * LESS, EXP[2] * LESS, EXP[3] * LESS, EXP[4] * LESS] };
+    let small = polynomial::<FMA, _>(r, coefficients) * power_of_two(n.wrapping_add(32));
     select(x < 0.0, small, 1.0) / (1.0 + small)
 }
 

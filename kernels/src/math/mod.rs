@@ -118,6 +118,24 @@ pub trait Real: Number {
         acosh() "The inverse hyperbolic cosine.";
         atanh() "The inverse hyperbolic tangent.";
     }
+
+    /// Whether this angle is too large for [`Real::near_sin`] and [`Real::near_cos`].
+    #[inline(always)]
+    fn is_far_angle(self) -> bool {
+        false
+    }
+
+    /// The same bits as [`Real::sin`], sooner, unless the angle is far.
+    #[inline(always)]
+    fn near_sin(self) -> Self {
+        self.sin()
+    }
+
+    /// The same bits as [`Real::cos`], sooner, unless the angle is far.
+    #[inline(always)]
+    fn near_cos(self) -> Self {
+        self.cos()
+    }
 }
 
 /// An `if` whose two sides are both computed, which keeps branches out of a loop.

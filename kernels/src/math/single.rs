@@ -50,6 +50,13 @@ impl<const FMA: bool> Real for F32<FMA> {
         asinh() => logarithm::asinh::<FMA>;
         acosh() => logarithm::acosh::<FMA>;
         atanh() => logarithm::atanh::<FMA>;
+        near_sin() => trigonometry::near_sin::<FMA>;
+        near_cos() => trigonometry::near_cos::<FMA>;
+    }
+
+    #[inline(always)]
+    fn is_far_angle(self) -> bool {
+        trigonometry::is_far::<FMA>(self.0)
     }
 }
 

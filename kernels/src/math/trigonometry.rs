@@ -1,8 +1,8 @@
 //! The circular functions in `f32`, and their inverses.
 
-use std::f32::consts::{FRAC_PI_2, PI};
+use std::f32::consts::{FRAC_1_PI, FRAC_PI_2, PI};
 
-use super::bits::{WIDE_ROUNDER, at_most, flip_sign, fma, odd_polynomial, power_of_two, wide_fma};
+use super::bits::{ROUNDER, WIDE_ROUNDER, at_least, at_most, flip_sign, fma, odd_polynomial, power_of_two, wide_fma};
 use super::coefficients::{ASIN, ATAN, INVERSE_PI, SIN};
 use super::select;
 
@@ -38,21 +38,63 @@ fn sin_of_half_turns<const FMA: bool>(r: f64) -> f32 {
 }
 
 #[inline(always)]
-pub fn sin<const FMA: bool>(x: f32) -> f32 {
+fn far_sin<const FMA: bool>(x: f32) -> f32 {
     let (r, odd) = half_turns::<FMA>(x);
     let magnitude = at_most(sin_of_half_turns::<FMA>(r.abs()), 1.0);
     flip_sign(magnitude, odd ^ x.to_bits() ^ (r.to_bits() >> 32) as u32)
 }
 
 #[inline(always)]
-pub fn cos<const FMA: bool>(x: f32) -> f32 {
+fn far_cos<const FMA: bool>(x: f32) -> f32 {
     let (r, odd) = half_turns::<FMA>(x);
     flip_sign(at_most(sin_of_half_turns::<FMA>(0.5 - r.abs()), 1.0), odd)
 }
 
+/// Whether the short way to reduce an angle, which needs fused multiply-adds, would lose digits.
+#[inline(always)]
+pub fn is_far<const FMA: bool>(x: f32) -> bool {
+    FMA && x.abs() > 8192.0
+}
+
+/// `sin(a - n pi)`, where that angle is within about a quarter turn. The first product is exact.
+#[inline(always)]
+fn sin_after(a: f32, n: f32) -> f32 {
+    let r = n.mul_add(3.430_249e-15, n.mul_add(8.742_278e-8, n.mul_add(-PI, a)));
+    at_least(at_most(odd_polynomial::<true, _>(r, SIN), 1.0), -1.0)
+}
+
+#[inline(always)]
+pub fn near_sin<const FMA: bool>(x: f32) -> f32 {
+    if !FMA {
+        return far_sin::<FMA>(x);
+    }
+    let sum = x.abs().mul_add(FRAC_1_PI, ROUNDER);
+    flip_sign(sin_after(x.abs(), sum - ROUNDER), (sum.to_bits() << 31) ^ x.to_bits())
+}
+
+#[inline(always)]
+pub fn near_cos<const FMA: bool>(x: f32) -> f32 {
+    if !FMA {
+        return far_cos::<FMA>(x);
+    }
+    let sum = x.abs().mul_add(FRAC_1_PI, -0.5) + ROUNDER;
+    flip_sign(sin_after(x.abs(), sum - ROUNDER + 0.5), !(sum.to_bits() << 31))
+}
+
+// Near angles go the short way here too, so that a result does not depend on its neighbours in a tile.
+#[inline(always)]
+pub fn sin<const FMA: bool>(x: f32) -> f32 {
+    select(is_far::<FMA>(x), far_sin::<FMA>(x), near_sin::<FMA>(x))
+}
+
+#[inline(always)]
+pub fn cos<const FMA: bool>(x: f32) -> f32 {
+    select(is_far::<FMA>(x), far_cos::<FMA>(x), near_cos::<FMA>(x))
+}
+
 #[inline(always)]
 pub fn tan<const FMA: bool>(x: f32) -> f32 {
-    sin::<FMA>(x) / cos::<FMA>(x)
+    far_sin::<FMA>(x) / far_cos::<FMA>(x)
 }
 
 /// `asin(a)` up to 1/2, and beyond that `acos(a) / 2`.

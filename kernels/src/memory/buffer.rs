@@ -79,6 +79,7 @@ impl Buffer {
     }
 
     /// One Rust number on its way into a kernel, which counts as no memory.
+    #[inline]
     pub fn uncharged(word: u64) -> Self {
         Self { block: Block::Inline([word; INLINE_WORDS]), len: 8, charge: Mutex::new(None) }
     }
@@ -99,6 +100,7 @@ impl Buffer {
     }
 
     /// The bytes that it is charged for, when it is.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -121,6 +123,7 @@ impl Buffer {
     }
 
     /// Its bytes as values of a type whose size divides its length. It must be on the CPU.
+    #[inline]
     pub fn as_slice<T: Pod>(&self) -> &[T] {
         let words = match &self.block {
             Block::Inline(words) => words,
@@ -132,6 +135,7 @@ impl Buffer {
     }
 
     /// As [`Buffer::as_slice`], for writing.
+    #[inline]
     pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
         let words = match &mut self.block {
             Block::Inline(words) => words,
@@ -201,6 +205,9 @@ fn room_for(len: usize, account: Account) -> Result<Room> {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        if let Block::Inline(_) = self.block {
+            return;
+        }
         match std::mem::replace(&mut self.block, Block::Heap { words: Vec::new(), start: 0 }) {
             Block::Pooled(pages) => pool::give_back(pages),
             Block::Gpu { device, address: address @ 1.. } if let Ok(gpu) = cuda::gpu(device) => gpu.free(address),
