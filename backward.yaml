@@ -147,6 +147,9 @@
 
 - backward_op: embedding_grad
   forward: embedding
+  args: (Tensor indices, Tensor weight, Tensor out_grad, int? padding_idx)
+  kernel: embedding_grad
+  no_need_buffer: weight
   composite: |
     let flat = reshape(indices, indices.numel);
     let rows = reshape(out_grad, [indices.numel, weight.size(1)]);
@@ -216,6 +219,9 @@
 
 - backward_op: linear_grad
   forward: linear
+  args: (Tensor x, Tensor weight, Tensor out_grad)
+  kernel: linear_grad
+  reads: {x_grad: weight, weight_grad: x, bias_grad: []}
   composite: |
     let rows = x.shape[..-1].product();
     let outputs = weight.shape[..-1].product();

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::node::Gradients;
+use super::sums::Touched;
 use super::{Edge, Leaf, Node};
 use crate::{Result, Tensor, ops};
 
 /// The nodes for which a gradient has arrived, by their order.
 #[derive(Default)]
 pub(super) struct Frontier {
-    nodes: BTreeMap<u64, (Arc<Node>, Gradients)>,
+    /// Newer than all in `older`. Along a chain, no other is ever needed.
+    newest: Option<(Arc<Node>, Gradients)>,
+    older: BTreeMap<u64, (Arc<Node>, Gradients)>,
     leaves: Vec<(Arc<Leaf>, Tensor)>,
 }
 
@@ -20,15 +23,34 @@ impl Frontier {
     pub(super) fn add(&mut self, edge: &Edge, gradient: Tensor) -> Result<()> {
         match edge {
             Edge::Leaf(leaf) => self.leaves.push((leaf.clone(), gradient)),
-            Edge::Node(node, output) => {
-                let entry = self
-                    .nodes
-                    .entry(node.order)
-                    .or_insert_with(|| (node.clone(), smallvec![None; node.output_count()]));
-                add_to(&mut entry.1[*output], gradient)?;
-            }
+            Edge::Node(node, output) => add_to(&mut self.gradients_of(node)[*output], gradient)?,
         }
         Ok(())
+    }
+
+    fn gradients_of(&mut self, node: &Arc<Node>) -> &mut Gradients {
+        let absent = || {
+            let mut gradients = Gradients::new();
+            (0..node.output_count()).for_each(|_| gradients.push(None));
+            (node.clone(), gradients)
+        };
+        if let Some(overtaken) = self.newest.take_if(|(newest, _)| newest.order < node.order) {
+            self.older.insert(overtaken.0.order, overtaken);
+        }
+        let is_newest = match &self.newest {
+            Some((newest, _)) => newest.order == node.order,
+            None => self.older.last_key_value().is_none_or(|(&order, _)| order < node.order),
+        };
+        &mut if is_newest {
+            self.newest.get_or_insert_with(absent)
+        } else {
+            self.older.entry(node.order).or_insert_with(absent)
+        }
+        .1
+    }
+
+    fn pop_newest(&mut self) -> Option<(Arc<Node>, Gradients)> {
+        self.newest.take().or_else(|| Some(self.older.pop_last()?.1))
     }
 }
 
@@ -67,7 +89,7 @@ impl Targets {
     pub(super) fn new(edges: Vec<Edge>, from: &Frontier) -> Self {
         let mut targets =
             Self { found: edges.iter().map(|edge| (edge.id(), None)).collect(), edges, on_the_way: HashMap::new() };
-        for node in reachable(from.nodes.values().map(|(node, _)| node)) {
+        for node in reachable(from.older.values().chain(&from.newest).map(|(node, _)| node)) {
             let leads = node.inputs.iter().any(|input| targets.are_beyond(&input.edge));
             targets.on_the_way.insert(node.order, leads);
         }
@@ -117,52 +139,51 @@ pub(super) fn run_to(
                 None => rest.iter_mut().for_each(|rest| rest.leaves.push((leaf.clone(), gradient.clone()))),
             }
         }
-        let Some((order, (node, incoming))) = frontier.nodes.pop_last() else { return Ok(()) };
+        let Some((node, incoming)) = frontier.pop_newest() else { return Ok(()) };
         for (output, gradient) in incoming.iter().enumerate() {
-            if let Some(found) = targets.found.get_mut(&EdgeId::Node(order, output)) {
+            if let Some(found) = targets.found.get_mut(&EdgeId::Node(node.order, output)) {
                 found.clone_from(gradient);
             }
         }
         let selected: SmallVec<[bool; 8]> = node.inputs.iter().map(|input| targets.are_beyond(&input.edge)).collect();
         if let Some(rest) = rest.as_mut().filter(|_| selected.contains(&false)) {
-            rest.nodes.insert(order, (node.clone(), incoming.clone()));
+            rest.gradients_of(&node).clone_from(&incoming);
         }
         if selected.contains(&true) {
-            step(&mut frontier, &node, incoming, &selected, keep)?;
+            step(&mut frontier, &node, incoming, &selected, keep, None)?;
         }
     }
 }
 
 /// Runs to the leaves and adds to their sums, leaving out the edges that an earlier run to `done` has taken.
 pub(super) fn accumulate(mut frontier: Frontier, done: Option<&Targets>, keep: bool) -> Result<()> {
-    let mut touched = Touched(Vec::new());
+    let (touched, mut selected) = (Arc::new(Touched::default()), Vec::new());
     loop {
         for (leaf, gradient) in frontier.leaves.drain(..) {
-            touched.0.push(leaf.clone());
+            touched.add(&leaf);
             leaf.add(gradient)?;
         }
-        let Some((_, (node, incoming))) = frontier.nodes.pop_last() else { break };
-        let selected = node.inputs.iter().map(|input| done.is_none_or(|done| !done.are_beyond(&input.edge)));
-        step(&mut frontier, &node, incoming, &selected.collect::<SmallVec<[bool; 8]>>(), keep)?;
+        let Some((node, incoming)) = frontier.pop_newest() else { break };
+        selected.clear();
+        selected.extend(node.inputs.iter().map(|input| done.is_none_or(|done| !done.are_beyond(&input.edge))));
+        step(&mut frontier, &node, incoming, &selected, keep, Some(&touched))?;
     }
-    touched.0.clear();
+    touched.complete();
     Ok(())
 }
 
-fn step(frontier: &mut Frontier, node: &Arc<Node>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<()> {
-    for (input, gradient) in node.inputs.iter().zip(node.backward(incoming, selected, keep)?) {
-        if let Some(gradient) = gradient {
+fn step(
+    frontier: &mut Frontier,
+    node: &Arc<Node>,
+    incoming: Gradients,
+    selected: &[bool],
+    keep: bool,
+    touched: Option<&Arc<Touched>>,
+) -> Result<()> {
+    for (input, gradient) in node.inputs.iter().zip(&mut node.backward(incoming, selected, keep, touched)?) {
+        if let Some(gradient) = gradient.take() {
             frontier.add(&input.edge, gradient)?;
         }
     }
     Ok(())
-}
-
-/// The leaves that hold part of a pass. If it ends early, by an error or a panic, no optimizer may use them.
-struct Touched(Vec<Arc<Leaf>>);
-
-impl Drop for Touched {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|leaf| leaf.mark_incomplete());
-    }
 }

@@ -54,6 +54,10 @@ impl Leaf {
         Ok(())
     }
 
+    pub(super) fn take_if(&self, suits: impl FnOnce(&mut Tensor) -> bool) -> Option<Tensor> {
+        self.lock().total.take_if(suits)
+    }
+
     pub(crate) fn mark_incomplete(&self) {
         self.lock().incomplete = true;
     }

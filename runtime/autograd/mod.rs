@@ -10,6 +10,7 @@ mod mode;
 mod node;
 mod rule;
 mod saved;
+mod sums;
 
 pub(crate) use backward::Root;
 pub use backward::{Backward, WeightHalf};
@@ -18,3 +19,4 @@ pub(crate) use leaf::Leaf;
 pub(crate) use mode::opaque;
 pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
 pub(crate) use node::{Draft, Edge, Node};
+pub(crate) use sums::Loan;

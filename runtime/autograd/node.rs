@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use super::saved::Saved;
+use super::sums::{Loan, Touched};
 use super::{Leaf, is_grad_enabled, rule};
-use crate::op::def::{Gradient, Slot};
-use crate::op::{Context, Frame, Value, describe};
+use crate::op::def::{Fused, Gradient, Slot};
+use crate::op::{Context, Frame, Value, Values, describe};
 use crate::{Meta, Result, Tensor, ensure, trace};
 
 /// Where a tensor's gradient goes. It never leads to a tensor, so a graph holds only what its nodes saved.
@@ -32,7 +33,7 @@ pub(crate) struct Node {
     pub(crate) context: Context,
     pub(crate) inputs: SmallVec<[Input; 2]>,
     /// With shapes in place of tensors.
-    args: SmallVec<[Value; 2]>,
+    args: Values,
     outputs: SmallVec<[Meta; 1]>,
     state: Mutex<State>,
 }
@@ -48,7 +49,7 @@ pub(crate) struct State {
 pub(super) type Gradients = SmallVec<[Option<Tensor>; 2]>;
 
 /// A node whose op has yet to run.
-pub(crate) struct Draft(Node);
+pub(crate) struct Draft(Arc<Node>);
 
 impl Draft {
     /// Notes in `context` which gradients are wanted, and saves the arguments that they read. `None` if none is.
@@ -56,44 +57,55 @@ impl Draft {
         static NEXT_ORDER: AtomicU64 = AtomicU64::new(0);
 
         let gradient = context.op.gradient.as_ref().filter(|_| is_grad_enabled())?;
-        let mut inputs = SmallVec::new();
+        let has_edge = |value: &Value| value.tensor().is_some_and(Tensor::requires_grad);
+        for arg in gradient.inputs.iter().map(|input| input.arg) {
+            context.wanted |= u64::from(args[arg].items().iter().any(has_edge)) << arg;
+        }
+        if context.wanted == 0 {
+            return None;
+        }
+        // A node is large, so it is filled where it will stay.
+        let mut draft = Self(Arc::new(Node {
+            order: NEXT_ORDER.fetch_add(1, Relaxed),
+            context: context.clone(),
+            inputs: SmallVec::new(),
+            args: SmallVec::new(),
+            outputs: SmallVec::new(),
+            state: Mutex::default(),
+        }));
+        let node = draft.node();
+        let state = node.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         for arg in gradient.inputs.iter().map(|input| input.arg) {
             for (item, value) in args[arg].items().iter().enumerate() {
                 if let Some(edge) = value.tensor().and_then(Tensor::edge) {
-                    inputs.push(Input { arg, item, edge: edge.clone() });
-                    context.wanted |= 1 << arg;
+                    node.inputs.push(Input { arg, item, edge: edge.clone() });
+                    state.spent.push(false);
                 }
             }
         }
-        if inputs.is_empty() {
-            return None;
-        }
-        let mut state = State { saved: SmallVec::new(), spent: smallvec::smallvec![false; inputs.len()] };
+        node.args.reserve_exact(args.len());
         for (arg, value) in args.iter().enumerate() {
             state.save(gradient, context.wanted, Slot::Arg(arg), value.items().iter().filter_map(Value::tensor));
+            node.args.push(value.without_data());
         }
-        Some(Self(Node {
-            order: NEXT_ORDER.fetch_add(1, Relaxed),
-            context: context.clone(),
-            inputs,
-            args: args.iter().map(Value::without_data).collect(),
-            outputs: SmallVec::new(),
-            state: Mutex::new(state),
-        }))
+        Some(draft)
+    }
+
+    fn node(&mut self) -> &mut Node {
+        Arc::get_mut(&mut self.0).expect("nothing leads to a draft")
     }
 
     /// Saves the results that the gradients read, and points the float ones at the node.
-    pub(crate) fn finish(self, outputs: &mut [Tensor]) {
-        let Self(mut node) = self;
+    pub(crate) fn finish(mut self, outputs: &mut [Tensor]) {
+        let node = self.node();
         let (op, wanted, gradient) = (node.context.op, node.context.wanted, node.gradient());
         let state = node.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         for (output, tensors) in outputs.chunks(if op.returns_list() { usize::MAX } else { 1 }).enumerate() {
             state.save(gradient, wanted, Slot::Output(output), tensors.iter());
         }
-        node.outputs = outputs.iter().map(Tensor::meta).collect();
-        let node = Arc::new(node);
+        outputs.iter().for_each(|tensor| node.outputs.push(tensor.meta()));
         for (index, tensor) in outputs.iter_mut().enumerate() {
-            if let Some(edge) = node.edge_of(index) {
+            if let Some(edge) = self.0.edge_of(index) {
                 tensor.set_edge(Some(edge));
             }
         }
@@ -105,12 +117,9 @@ impl State {
         let reading = gradient.inputs.iter().filter(|input| input.reads.contains(&slot));
         let readers = wanted & reading.fold(0, |readers, input| readers | 1 << input.arg);
         if readers != 0 {
-            self.saved.extend(
-                tensors
-                    .enumerate()
-                    .filter(|(_, tensor)| !tensor.view().is_number)
-                    .map(|(item, tensor)| Saved::new(slot, item, readers, tensor)),
-            );
+            for (item, tensor) in tensors.enumerate().filter(|(_, tensor)| !tensor.view().is_number) {
+                self.saved.push(Saved::new(slot, item, readers, tensor));
+            }
         }
     }
 }
@@ -135,37 +144,71 @@ impl Node {
     }
 
     /// The gradients of the inputs that `selected` marks, in their shapes and dtypes. Unless the graph is kept, each
-    /// saved tensor is let go as soon as no gradient that is still to come reads it.
-    pub(super) fn backward(self: &Arc<Self>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<Gradients> {
-        let (op, site) = (self.context.op, self.context.site);
+    /// saved tensor is let go as soon as no gradient that is still to come reads it. With `touched`, a kernel may add
+    /// straight into a leaf's sum.
+    pub(super) fn backward(
+        self: &Arc<Self>,
+        incoming: Gradients,
+        selected: &[bool],
+        keep: bool,
+        touched: Option<&Arc<Touched>>,
+    ) -> Result<Gradients> {
+        let (op, site, gradient) = (self.context.op, self.context.site, self.gradient());
+        let mut context = Context::new(op, site, self.context.dtype, self.context.device);
+        (context.key, context.wanted) = (self.context.key, self.arg_mask(selected.iter().copied()));
+        if let Some(touched) = touched.filter(|_| matches!(gradient.fused, Some(Fused::Kernel { .. }))) {
+            context.loan = Some(Loan::new(self.clone(), touched.clone()));
+        }
         let differentiate =
-            || Context::on_device(op, self.context.device, || self.differentiate(incoming, selected, keep));
-        trace::span(trace::Kind::Backward, self.gradient().name, differentiate)
-            .map_err(|error| error.in_call(self.gradient().name, describe(op, &self.args), site))
+            || Context::on_device(op, context.device, || self.differentiate(&context, incoming, selected, keep));
+        trace::span(trace::Kind::Backward, gradient.name, differentiate)
+            .map_err(|error| error.in_call(gradient.name, describe(op, &self.args), site))
     }
 
-    fn differentiate(self: &Arc<Self>, incoming: Gradients, selected: &[bool], keep: bool) -> Result<Gradients> {
-        let (op, gradient) = (self.context.op, self.gradient());
-        let context = Context { wanted: self.arg_mask(selected.iter().copied()), ..self.context.clone() };
-        let kind = rule::choose(&context, gradient)?;
-        let as_values = |values: &mut dyn Iterator<Item = Value>| -> SmallVec<[Value; 2]> {
-            if op.returns_list() { smallvec::smallvec![Value::List(values.collect())] } else { values.collect() }
-        };
-        let mut frame = Frame {
-            args: &mut self.args.clone(),
-            outputs: &mut as_values(&mut self.outputs.iter().cloned().map(Value::Meta)),
-            output_grads: &mut as_values(&mut incoming.into_iter().map(Value::from)),
-        };
+    fn differentiate(
+        self: &Arc<Self>,
+        context: &Context,
+        mut incoming: Gradients,
+        selected: &[bool],
+        keep: bool,
+    ) -> Result<Gradients> {
+        let (op, gradient) = (context.op, self.gradient());
+        let kind = rule::choose(context, gradient)?;
+        let (mut args, mut outputs, mut output_grads) = (Values::new(), Values::new(), Values::new());
+        args.reserve_exact(self.args.len());
+        self.args.iter().for_each(|arg| args.push(arg.clone()));
+        for (output, gradient) in self.outputs.iter().zip(&mut incoming) {
+            outputs.push(Value::Meta(output.clone()));
+            output_grads.push(gradient.take().into());
+        }
+        if op.returns_list() {
+            for values in [&mut outputs, &mut output_grads] {
+                let list = Value::List(values.drain(..).collect());
+                values.push(list);
+            }
+        }
+        let mut frame = Frame { args: &mut args, outputs: &mut outputs, output_grads: &mut output_grads };
         self.restore(&mut frame, context.wanted, selected, keep)?;
-        let mut results = rule::run(&context, gradient, kind, &mut frame)?;
+        let mut results = rule::run(context, gradient, kind, &mut frame)?;
 
-        let conform = |(input, &selected): (&Input, &bool)| {
+        let mut gradients = Gradients::new();
+        for (input, &selected) in self.inputs.iter().zip(selected) {
             let result = gradient.inputs.iter().position(|retention| retention.arg == input.arg).filter(|_| selected);
-            let Some(result) = result else { return Ok(None) };
-            let value = results[result].items_mut().get_mut(input.item).map(std::mem::take).unwrap_or_default();
-            rule::conform(op.args[input.arg].name, value, &self.args[input.arg].items()[input.item]).map(Some)
-        };
-        self.inputs.iter().zip(selected).map(conform).collect()
+            let conform = |result: usize| {
+                let value = results[result].items_mut().get_mut(input.item).map(std::mem::take).unwrap_or_default();
+                rule::conform(op.args[input.arg].name, value, &self.args[input.arg].items()[input.item])
+            };
+            gradients.push(result.map(conform).transpose()?);
+        }
+        Ok(gradients)
+    }
+
+    /// The leaf that a single tensor argument is, with that argument's shape and dtype.
+    pub(super) fn leaf_of(&self, arg: usize) -> Option<(&Arc<Leaf>, &Meta)> {
+        match (&self.inputs.iter().find(|input| input.arg == arg)?.edge, &self.args[arg]) {
+            (Edge::Leaf(leaf), Value::Meta(meta)) => Some((leaf, meta)),
+            _ => None,
+        }
     }
 
     fn arg_mask(&self, marks: impl Iterator<Item = bool>) -> u64 {
@@ -207,10 +250,15 @@ impl Drop for Node {
     fn drop(&mut self) {
         let mut inputs = std::mem::take(&mut self.inputs);
         while let Some(input) = inputs.pop() {
-            if let Edge::Node(node, _) = input.edge
-                && let Some(mut node) = Arc::into_inner(node)
-            {
-                inputs.append(&mut node.inputs);
+            if let Edge::Node(mut node, _) = input.edge {
+                // In place if it can be, since moving a node out costs more than the rest.
+                if let Some(node) = Arc::get_mut(&mut node) {
+                    while let Some(input) = node.inputs.pop() {
+                        inputs.push(input);
+                    }
+                } else if let Some(mut node) = Arc::into_inner(node) {
+                    inputs.append(&mut node.inputs);
+                }
             }
         }
     }

@@ -6,7 +6,7 @@ use opforge_kernels::memory::Account;
 use super::mode::{composite_setting, note_rule};
 use super::{RuleKind, is_grad_enabled, opaque};
 use crate::op::def::{Composite, Fused, Gradient};
-use crate::op::{Context, Frame, Value, run_formula_backward, run_steps};
+use crate::op::{Context, Frame, Value, Values, run_formula_backward, run_steps};
 use crate::{Device, Result, Tensor, bail, ensure, ops};
 
 pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
@@ -38,15 +38,17 @@ pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind>
 }
 
 /// One value for each of the gradient's inputs.
-pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Vec<Value>> {
+pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Values> {
     note_rule(context.op.name, kind);
     match (kind, &gradient.fused, &gradient.composite) {
         (RuleKind::Fused, Some(Fused::Formula(pass)), _) => run_formula_backward(context, gradient, pass, frame),
         (RuleKind::Fused, Some(Fused::Kernel { run, cuda }), _) if let Some(kernel) = context.kernel(*run, *cuda) => {
-            opaque(context, || kernel(context, frame))
+            opaque(context, || kernel(context, frame)).map(Values::from_vec)
         }
-        (_, _, Some(Composite::Steps { steps, results })) => run_steps(context, gradient, steps, results, frame),
-        (_, _, Some(Composite::Function(function))) => function(context, frame),
+        (_, _, Some(Composite::Steps { steps, results })) => {
+            run_steps(context, gradient, steps, results, frame).map(Values::from_vec)
+        }
+        (_, _, Some(Composite::Function(function))) => function(context, frame).map(Values::from_vec),
         (_, _, Some(Composite::Rules(rules))) => {
             fill_absent_gradients(frame)?;
             let run = |(input, rule): (_, &crate::op::def::Rule)| {
@@ -83,7 +85,7 @@ pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tens
         Device,
         "the gradient of {name} is on {own}, not {device}"
     );
-    if gradient.shape() != shape {
+    if !gradient.shape().iter().eq(shape) {
         let summable = opforge_kernels::layout::broadcast_shapes(shape, gradient.shape())
             .is_some_and(|both| both[..] == *gradient.shape());
         ensure!(

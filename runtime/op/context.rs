@@ -1,13 +1,15 @@
 //! What a body is told about the call that it serves.
 
-use opforge_kernels::cuda;
 use opforge_kernels::isa::Float;
 use opforge_kernels::memory::Account;
 use opforge_kernels::random::{self, Key};
+use opforge_kernels::{Stored, cuda};
 
 use super::Value;
 use super::def::{OpDef, Slot};
+use crate::autograd::Loan;
 use crate::error::Site;
+use crate::tensor::Array;
 use crate::{DType, Device, Error, ErrorKind, Meta, Result, Tensor};
 
 /// The first argument of a hand-written kernel.
@@ -22,16 +24,32 @@ pub struct Context {
     /// A bit for each argument whose gradient is wanted.
     pub(crate) wanted: u64,
     pub(crate) inferred: Vec<Meta>,
+    pub(crate) loan: Option<Loan>,
 }
 
 impl Context {
     pub(crate) fn new(op: &'static OpDef, site: Site, dtype: DType, device: Device) -> Self {
-        Self { op, site, key: Key::from_bits(0), dtype, device, wanted: 0, inferred: Vec::new() }
+        Self { op, site, key: Key::from_bits(0), dtype, device, wanted: 0, inferred: Vec::new(), loan: None }
     }
 
     /// Whether the gradient of the named argument is wanted: now in a gradient kernel, or later in a forward one.
     pub fn wants(&self, argument: &str) -> bool {
-        self.op.args.iter().position(|arg| arg.name == argument).is_some_and(|arg| self.wants_arg(arg))
+        self.wanted_arg(argument).is_some()
+    }
+
+    /// In a gradient kernel, takes the gradient that a parameter has gathered so far, if it can be added to in place.
+    ///
+    /// The kernel must then add its own gradient to the array, and return that. This saves a temporary of the
+    /// parameter's size. On `None`, it returns its own gradient alone, as any kernel may.
+    pub fn take_gradient<F: Stored>(&self, argument: &str) -> Option<Array<F>> {
+        let suits = |sum: &mut Tensor| {
+            (sum.dtype(), sum.device()) == (F::DTYPE, Device::Cpu) && sum.unshared_buffer().is_some()
+        };
+        self.loan.as_ref()?.take(self.wanted_arg(argument)?, suits).map(Array::from_unshared)
+    }
+
+    fn wanted_arg(&self, name: &str) -> Option<usize> {
+        self.op.args.iter().position(|arg| arg.name == name).filter(|&arg| self.wants_arg(arg))
     }
 
     /// The shape and dtype that the op's `infer_meta` gave one of its outputs.

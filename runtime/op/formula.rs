@@ -1,13 +1,14 @@
 //! Hands a formula's tensors to the kernel driver, forward and backward.
 
 use opforge_kernels::formula::{self, Input, Launch, Level, Output, Read, Sink, Write};
-use opforge_kernels::memory::Account;
+use opforge_kernels::memory::{Account, Buffer};
 use opforge_kernels::{DType, Scalar};
 use smallvec::SmallVec;
 
 use super::def::{Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot};
+use super::small::Small;
 use super::space::Space;
-use super::{Context, Frame, Outputs, Value, check};
+use super::{Context, Frame, Outputs, Value, Values, check};
 use crate::{Meta, Result, Tensor, ensure};
 
 type Few<T> = SmallVec<[T; 3]>;
@@ -24,6 +25,10 @@ pub(super) fn run_forward(
     pass: &Pass,
     args: &mut [Value],
 ) -> Result<Outputs> {
+    if let Some(small) = Small::new(context, pass, &Frame::forward(args)) {
+        let mut outputs = Outputs::new();
+        return small.run(&mut Frame::forward(args), false, |_| true, |_, out| outputs.push(out)).map(|()| outputs);
+    }
     let space = Space::new(context.op, reduce, args)?;
     let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
         (!output.intermediate || context.wanted != 0).then(|| Wanted {
@@ -36,12 +41,12 @@ pub(super) fn run_forward(
 }
 
 /// The gradients, each summed to its input's shape.
-pub(crate) fn run_backward(
-    context: &Context,
-    gradient: &Gradient,
-    pass: &Pass,
-    frame: &mut Frame,
-) -> Result<Vec<Value>> {
+pub(crate) fn run_backward(context: &Context, gradient: &Gradient, pass: &Pass, frame: &mut Frame) -> Result<Values> {
+    if let Some(small) = Small::new(context, pass, frame) {
+        let (mut gradients, is_wanted) = (Values::new(), |index: usize| context.wants_arg(gradient.inputs[index].arg));
+        gradient.inputs.iter().for_each(|_| gradients.push(Value::None));
+        return small.run(frame, true, is_wanted, |index, tensor| gradients[index] = tensor.into()).map(|()| gradients);
+    }
     let space = space_of(context, frame)?;
     let mut passed = Few::new();
     let mut wanted = Few::new();
@@ -94,7 +99,7 @@ fn as_view(
     source.restrided(&space.shape, &strides, 0).ok()
 }
 
-pub(super) fn scalar(source: ScalarSource, space: &Space, frame: &Frame) -> Scalar {
+pub(super) fn scalar(source: ScalarSource, count: impl FnOnce() -> usize, frame: &Frame) -> Scalar {
     match source {
         ScalarSource::Arg(arg) => match frame.args[arg] {
             Value::Float(value) => Scalar::Float(value),
@@ -106,7 +111,7 @@ pub(super) fn scalar(source: ScalarSource, space: &Space, frame: &Frame) -> Scal
         ScalarSource::Chosen(arg, choice) => {
             Scalar::Int(matches!(&frame.args[arg], Value::Str(text) if text == choice).into())
         }
-        ScalarSource::Count => Scalar::Int(space.count() as i64),
+        ScalarSource::Count => Scalar::Int(count() as i64),
     }
 }
 
@@ -135,7 +140,8 @@ fn launch(
     {
         compute = DType::F64;
     }
-    let scalars: SmallVec<[Scalar; 4]> = pass.scalars.iter().map(|&source| scalar(source, space, frame)).collect();
+    let scalars: SmallVec<[Scalar; 4]> =
+        pass.scalars.iter().map(|&source| scalar(source, || space.count(), frame)).collect();
     if compute == DType::I64 {
         let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
         ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
@@ -183,7 +189,7 @@ fn launch(
     Ok(tensors)
 }
 
-/// Takes an input that nothing else can see and whose buffer suits an output, leaving its shape in the frame.
+/// Takes a dying input whose buffer suits an output.
 fn take_dying_input(
     context: &Context,
     pass: &Pass,
@@ -194,15 +200,22 @@ fn take_dying_input(
     if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] {
         return None;
     }
-    let slot = pass.inputs.iter().copied().find(|&slot| match &mut frame[slot] {
-        Value::Tensor(tensor) if context.op.placement(slot) == Placement::Element => {
-            let suits = tensor.dtype() == wanted.meta.dtype() && tensor.shape() == wanted.meta.shape();
-            suits && tensor.unshared_buffer().is_some_and(|buffer| buffer.is_current_activation())
-        }
-        _ => false,
-    })?;
-    match std::mem::replace(&mut frame[slot], Value::Meta(wanted.meta.clone())) {
-        Value::Tensor(tensor) => Some((slot, tensor.with_edge(None))),
+    pass.inputs.iter().find_map(|&slot| {
+        let own = frame[slot].shape_and_dtype().filter(|_| context.op.placement(slot) == Placement::Element);
+        own.filter(|&own| own == (wanted.meta.shape(), wanted.meta.dtype()))?;
+        Some((slot, take_if_dying(&mut frame[slot], |_| ())?))
+    })
+}
+
+/// Takes a tensor that nothing else can see and that can stand in for a new one, leaving its shape.
+#[inline]
+pub(super) fn take_if_dying(value: &mut Value, fill: impl FnOnce(&mut Buffer)) -> Option<Tensor> {
+    let Value::Tensor(tensor) = value else { return None };
+    let buffer = tensor.unshared_buffer()?;
+    buffer.is_current_activation().then(|| fill(buffer))?;
+    let meta = tensor.meta();
+    match std::mem::replace(value, Value::Meta(meta)) {
+        Value::Tensor(tensor) => Some(tensor.with_edge(None)),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ pub mod glue;
 #[cfg(feature = "cuda")]
 mod offline;
 mod optional;
+mod small;
 mod space;
 mod steps;
 mod table;
@@ -27,4 +28,5 @@ pub(crate) use space::Space;
 pub(crate) use steps::run as run_steps;
 pub use table::{Op, OpTable};
 pub use value::Value;
+pub(crate) use value::Values;
 pub(crate) use value::describe;

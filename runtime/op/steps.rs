@@ -78,7 +78,7 @@ impl Machine<'_> {
         match *step {
             Step::Number(value) => constant(Scalar::Float(value), false),
             Step::Bool(value) => constant(Scalar::Int(value.into()), true),
-            Step::Scalar(source, as_bool) => constant(scalar(source, space, self.frame), as_bool),
+            Step::Scalar(source, as_bool) => constant(scalar(source, || space.count(), self.frame), as_bool),
             Step::Tensor(slot, as_bool) => match self.frame[slot].tensor() {
                 None => constant(Scalar::Int(0), as_bool),
                 Some(tensor) if let Some(number) = tensor.as_number() => constant(number, as_bool),

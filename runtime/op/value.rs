@@ -34,6 +34,9 @@ pub enum Value {
     Meta(Meta),
 }
 
+/// The arguments of a call, or the gradients that a rule gives.
+pub(crate) type Values = smallvec::SmallVec<[Value; 2]>;
+
 impl Value {
     pub(crate) fn is_none(&self) -> bool {
         matches!(self, Self::None)
@@ -74,6 +77,7 @@ impl Value {
     }
 
     /// A copy that keeps no buffer and no graph alive.
+    #[inline]
     pub(crate) fn without_data(&self) -> Self {
         match self {
             Self::Tensor(tensor) if !tensor.view().is_number => Self::Meta(tensor.meta()),

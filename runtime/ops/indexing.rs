@@ -1,9 +1,9 @@
 //! Ops that read or add at the positions in a tensor of indices.
 
-use opforge_kernels::cpu::index;
+use opforge_kernels::cpu::{Axis, index};
 use opforge_kernels::with_stored;
 
-use super::compute::{Operand, at_least_1d, axis_of, resized, with_number};
+use super::compute::{Operand, at_least_1d, axis_of, resized, with_float, with_number};
 use crate::kernel::{Array, Context};
 use crate::{Meta, Result, Tensor, ensure, kernel};
 
@@ -37,6 +37,27 @@ fn embedding_meta(indices: &Meta, weight: &Meta, padding_idx: Option<i64>) -> Re
 #[kernel(in super)]
 fn embedding(context: &Context, indices: &Tensor, weight: &Tensor, _padding_idx: Option<i64>) -> Result<Tensor> {
     index_select(context, weight, 0, indices)
+}
+
+#[kernel(in super)]
+fn embedding_grad(
+    context: &Context,
+    indices: &Tensor,
+    weight: &Meta,
+    out_grad: &Tensor,
+    padding_idx: Option<i64>,
+) -> Result<Tensor> {
+    let [rows, width] = weight.dims()?;
+    let padding = padding_idx.and_then(|index| crate::tensor::position(index, rows)).unwrap_or(0);
+    let padding = padding * width..(padding + usize::from(padding_idx.is_some())) * width;
+    with_float!(weight.dtype(), F => {
+        let (terms, indices) = (out_grad.values::<F>()?, indices.values()?);
+        let mut sums = context.take_gradient("weight").map_or_else(|| Array::zeros(weight.shape()), Ok)?;
+        let untouched = sums[padding.clone()].to_vec();
+        index::add(&mut sums, &terms, Axis::new(weight.shape(), 0), &indices)?;
+        sums[padding].copy_from_slice(&untouched);
+        sums.into_tensor_as(weight.dtype())
+    })
 }
 
 #[kernel(in super)]

@@ -4,7 +4,7 @@ use opforge_kernels::gemm::{self, Write};
 use opforge_kernels::layout::{Dims, broadcast_shapes};
 
 use super::compute::{Operand, with_float};
-use crate::kernel::{Array, Context};
+use crate::kernel::{Array, Context, Retained};
 use crate::{DType, Meta, Result, Tensor, bail, ensure, kernel, ops};
 
 /// The dimensions before the last two.
@@ -55,6 +55,32 @@ fn linear_meta(x: &Meta, weight: &Meta, bias: Option<&Meta>) -> Result<Meta> {
 fn linear(context: &Context, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let transposed = if weight.ndim() == 1 { ops::unsqueeze(weight, 1)? } else { ops::transpose(weight, 0, 1)? };
     product(context.output(0)?, batch_of(x.shape()), x, &transposed, bias)
+}
+
+#[kernel(in super)]
+fn linear_grad(
+    context: &Context,
+    x: &Retained,
+    weight: &Retained,
+    out_grad: &Tensor,
+) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+    let leading = |meta: &Meta| meta.shape()[..meta.ndim() - 1].iter().product::<usize>();
+    let (rows, outputs, inputs) = (leading(x), leading(weight), x.size(-1)?);
+    let grad = out_grad.reshape([rows, outputs])?;
+    let x_grad = context.wants("x").then(|| product(x, &[], &grad, &weight.data()?.reshape([outputs, inputs])?, None));
+    let weight_grad = || {
+        with_float!(x.dtype(), F => {
+            let (grad, x) = (Operand::<F>::new(&grad.transpose(0, 1)?)?, Operand::new(&x.data()?.reshape([rows, inputs])?)?);
+            let (mut sums, write) = match context.take_gradient("weight") {
+                Some(sums) => (sums, Write::Add),
+                None => (Array::new(weight.shape())?, Write::Replace),
+            };
+            gemm::multiply_batch(&mut sums, write, &[], grad.strided(), x.strided());
+            sums.into_tensor_as(weight.dtype())
+        })
+    };
+    let (x_grad, weight_grad) = (x_grad.transpose()?, context.wants("weight").then(weight_grad).transpose()?);
+    Ok((x_grad, weight_grad, context.wants("bias").then(|| out_grad.clone())))
 }
 
 /// `x y + bias`, for floats. A vector `x` is one row.

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
@@ -48,6 +49,12 @@ impl<T: Stored> Array<T> {
         let mut array = Self::new(tensor.shape())?;
         tensor.copy_into(&mut array.buffer, T::DTYPE, &array.layout)?;
         Ok(array)
+    }
+
+    /// From a tensor of `T`s that has an [unshared buffer](Tensor::unshared_buffer).
+    pub(crate) fn from_unshared(tensor: Tensor) -> Self {
+        let super::Inner { buffer, view, .. } = Arc::unwrap_or_clone(tensor.0);
+        Self { buffer: Arc::into_inner(buffer).expect("it is unshared"), layout: view.layout, element: PhantomData }
     }
 
     /// The finished tensor.

@@ -12,15 +12,7 @@ use crate::{Error, ErrorKind, Result, ensure};
 impl Tensor {
     /// A contiguous copy in a buffer of its own.
     pub(crate) fn copied(&self, dtype: DType, account: Account) -> Result<Self> {
-        let mut copy = Self::allocate_on(self.device(), self.shape(), dtype, account)?;
-        copy.write(
-            self.shape(),
-            self.compute_with(dtype),
-            &formula::COPY,
-            &[self.as_input(self.strides().into())],
-            no_key(),
-        )?;
-        Ok(copy)
+        self.copied_to(self.shape(), dtype, account)
     }
 
     /// Itself if it has this dtype, and otherwise a copy that has.
@@ -34,7 +26,11 @@ impl Tensor {
 
     /// The sum over the dimensions along which `shape` broadcasts to this tensor's.
     pub(crate) fn summed_to(&self, shape: &[usize], dtype: DType) -> Result<Self> {
-        let mut sum = Self::allocate_on(self.device(), shape, dtype, Account::Activations)?;
+        self.copied_to(shape, dtype, Account::Activations)
+    }
+
+    fn copied_to(&self, shape: &[usize], dtype: DType, account: Account) -> Result<Self> {
+        let mut sum = Self::allocate_on(self.device(), shape, dtype, account)?;
         sum.write(
             self.shape(),
             self.compute_with(dtype),

@@ -1,12 +1,12 @@
 //! A tensor's shape and dtype, without its data.
 
 use opforge_kernels::DType;
-use opforge_kernels::layout::Dims;
+use opforge_kernels::layout::{Dims, dims};
 
 use crate::{Error, ErrorKind, Result};
 
 /// A shape and a dtype. Shape rules work on these, and a kernel gets one for a `no_need_buffer` argument.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Meta {
     shape: Dims,
     dtype: DType,
@@ -14,8 +14,9 @@ pub struct Meta {
 
 impl Meta {
     /// Describes a tensor.
+    #[inline]
     pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: Dims::from_slice(shape), dtype }
+        Self { shape: dims(shape), dtype }
     }
 
     /// The size of each dimension.
@@ -53,6 +54,13 @@ impl Meta {
         let wrong =
             |_| Error::new(ErrorKind::Shape, format_args!("expected {N} dimensions, not shape {:?}", self.shape()));
         self.shape().try_into().map_err(wrong)
+    }
+}
+
+impl Clone for Meta {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(&self.shape, self.dtype)
     }
 }
 

@@ -58,11 +58,13 @@ pub(crate) struct View {
 
 impl Tensor {
     /// The size of each dimension.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         self.0.view.layout.shape()
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.0.view.dtype
     }
@@ -88,6 +90,7 @@ impl Tensor {
     }
 
     /// The shape and dtype, without the data.
+    #[inline]
     pub fn meta(&self) -> Meta {
         Meta::new(self.shape(), self.dtype())
     }
@@ -98,6 +101,7 @@ impl Tensor {
     }
 
     /// Whether the elements lie in row-major order without gaps.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.0.view.layout.is_contiguous()
     }
@@ -123,11 +127,13 @@ impl Tensor {
         Ok(self.with_layout(layout))
     }
 
+    #[inline]
     pub(crate) fn from_parts(buffer: Arc<Buffer>, view: View, edge: Option<Edge>) -> Self {
         Self(Arc::new(Inner { buffer, view, edge }))
     }
 
     /// A contiguous tensor that fills `buffer`.
+    #[inline]
     pub(crate) fn from_buffer(buffer: Buffer, layout: Layout, dtype: DType) -> Self {
         Self::from_parts(Arc::new(buffer), View { layout, dtype, is_number: false }, None)
     }
@@ -197,7 +203,7 @@ impl Tensor {
 
     /// The buffer, if this tensor fills it and nothing else can see it.
     pub(crate) fn unshared_buffer(&mut self) -> Option<&mut Buffer> {
-        let fills = Arc::strong_count(&self.0) == 1 && self.fills_buffer();
+        let fills = Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.buffer) == 1 && self.fills_buffer();
         fills.then(|| Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.buffer)).flatten()
     }
 

@@ -1,5 +1,6 @@
 //! The runtime, through its public API.
 
+mod accumulation;
 mod api;
 mod autograd;
 mod bad_input;
