@@ -42,22 +42,26 @@ def differentiated(inputs: list[Tensor], forward: Forward) -> Case:
 def on_rows(name: str, variant: str, wrap: Wrap, rows: int, cols: int) -> Case:
     x = noise([cols, rows], 1, 3).t() if variant == "transposed" else noise([rows, cols], 1, 3)
     up = noise([rows, 1 if variant == "broadcast" else cols], 2, 2)
-    inputs = [x, up, noise([cols], 3, 0.5, 1), noise([cols], 4, 0.1)]
-    target, dim = scramble(rows, 6) % cols, 0 if variant == "first" else 1
-    forwards: dict[str, Forward] = {
-        "swiglu": lambda x, up, *_: F.silu(x) * up,
-        "gelu": lambda x, *_: F.gelu(x, approximate="tanh"),
-        "mish": lambda x, *_: F.mish(x),
-        "snake": lambda x, _, weight, __: x + torch.sin(weight * x).square() / weight,
-        "rms_norm": lambda x, _, weight, __: F.rms_norm(x, [cols], weight, 1e-6),
-        "layer_norm": lambda x, _, weight, bias: F.layer_norm(x, [cols], weight, bias),
-        "softmax": lambda x, *_: x.softmax(dim),
-        "cross_entropy": lambda x, *_: F.cross_entropy(x, target),
-        "add": lambda x, up, *_: x + up,
-        "sum": lambda x, *_: x.sum(dim),
-    }
     dtype = torch.bfloat16 if variant == "bf16" else torch.float32
-    return differentiated([tensor.to(dtype) for tensor in inputs], wrap(forwards[name]))
+    inputs = [tensor.to(dtype) for tensor in (x, up, noise([cols], 3, 0.5, 1), noise([cols], 4, 0.1))]
+    target, dim = scramble(rows, 6) % cols, 0 if variant == "first" else 1
+
+    def forward(x: Tensor, up: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ops: dict[str, Callable[[], Tensor]] = {
+            "swiglu": lambda: F.silu(x) * up,
+            "gelu": lambda: F.gelu(x, approximate="tanh"),
+            "mish": lambda: F.mish(x),
+            "snake": lambda: x + torch.sin(weight * x).square() / weight,
+            "rms_norm": lambda: F.rms_norm(x, [cols], weight, 1e-6),
+            "layer_norm": lambda: F.layer_norm(x, [cols], weight, bias),
+            "softmax": lambda: x.softmax(dim),
+            "cross_entropy": lambda: F.cross_entropy(x, target),
+            "add": lambda: x + up,
+            "sum": lambda: x.sum(dim),
+        }
+        return ops[name]()
+
+    return differentiated(inputs, wrap(forward))
 
 
 def attention(*shape: int) -> Case:
@@ -178,6 +182,8 @@ def main() -> None:
         work, setting, extra = (*line.split(), "", "")[:3]
         if work not in cases:
             cases.clear()
+            # Or it would stop compiling a function that it has seen too many forms of.
+            torch.compiler.reset()
             cases[work] = prepare(work, wrap)
         start = time.perf_counter()
         result = cases[work](setting)

@@ -75,12 +75,11 @@ impl<T: Pod> Matrix<'_, T> {
         let mut done = 0;
         while self.row_stride == 1 && self.rows > 0 && done + BAND <= self.cols {
             let band: [_; BAND] = std::array::from_fn(|i| &self.data[(done + i) * self.col_stride..][..self.rows]);
-            let fours = band.map(|column| column.as_chunks::<4>().0);
-            for square in 0..self.rows / 4 {
-                let [left, right] = [0, 4].map(|first| turned(std::array::from_fn(|i| fours[first + i][square])));
+            for top in (0..self.rows - self.rows % 4).step_by(4) {
+                let four = |column: usize| std::array::from_fn(|row| band[column][top..top + 4][row]);
+                let [left, right] = [0, 4].map(|first| turned(std::array::from_fn(|i| four(first + i))));
                 for row in 0..4 {
-                    target.row(4 * square + row)[done..done + BAND]
-                        .copy_from_slice([left[row], right[row]].as_flattened());
+                    target.row(top + row)[done..done + BAND].copy_from_slice([left[row], right[row]].as_flattened());
                 }
             }
             for row in self.rows - self.rows % 4..self.rows {
