@@ -139,7 +139,8 @@ include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
 #[doc(hidden)]
 pub mod __private {
     pub use opforge_kernels::formula::{
-        Code, Fault, IntegerLoop, Level, Loop, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
+        Code, Fault, IntegerLoop, Lanes, Level, Loop, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
+        runs_of_chunks, sum_of_lanes,
     };
     pub use opforge_kernels::math::{Number, Real};
     pub use opforge_macros::{bind_kernel, define_ops_with};

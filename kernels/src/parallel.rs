@@ -1,7 +1,7 @@
 //! Spreads tasks over threads.
 //!
-//! Callers cut their work into tasks by its shape alone, never by the thread count, so that results have the same bits
-//! on any number of threads.
+//! Where the cut affects a sum, callers cut their work into tasks by its shape alone, so that results have the same
+//! bits on any number of threads.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

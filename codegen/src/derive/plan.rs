@@ -165,7 +165,13 @@ impl Plan {
             }
         }
         let saves = reads.iter().any(|read| matches!(read.1, RowRead::Value(_) | RowRead::Terms(_)));
-        (stage.level == Level::Element && saves).then_some(reads)
+        (stage.level == Level::Element && (saves || self.only_sums(stage))).then_some(reads)
+    }
+
+    /// Whether all that a stage computes is cheap terms of sums, which a loop over rows then need not store.
+    pub fn only_sums(&self, stage: &Stage) -> bool {
+        let mut computed = stage.writes.iter().filter(|write| stage.read_of(write.0).is_none());
+        computed.all(|&(id, sink)| matches!(sink, Sink::Reduce(Reduction::Sum, _)) && !self.computes_much(stage, id))
     }
 
     /// Whether something costly lies between a stage's reads and a value.

@@ -14,10 +14,20 @@ use crate::tokens::{float, ident, index};
 const MAX_SPLITS: usize = 2;
 const MAX_SPLIT_CANDIDATES: usize = 8;
 
+/// How a loop goes through its tile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    Flat,
+    Rows,
+    /// Row by row, writing only the sum of each.
+    RowSums,
+}
+
 pub(super) struct LoopWriter<'a> {
     pub(super) signature: &'a Signature,
     pub(super) plan: &'a Plan,
     pub(super) reads: &'a [(Id, RowRead)],
+    pub(super) shape: Shape,
     /// The values to write.
     pub(super) results: Vec<Id>,
 }
@@ -35,8 +45,8 @@ impl LoopWriter<'_> {
                 let (name, position) = (self.slice(read.0), index(position));
                 let method = ident(match read.1 {
                     RowRead::Value(_) => "row_values",
-                    _ if self.goes_by_row() => "rows",
-                    _ => "read",
+                    _ if self.shape == Shape::Flat => "read",
+                    _ => "rows",
                 });
                 quote!(let #name = tile.#method(#position);)
             });
@@ -54,10 +64,6 @@ impl LoopWriter<'_> {
         self.reads.iter().position(|read| read.0 == id)
     }
 
-    fn goes_by_row(&self) -> bool {
-        self.reads.iter().any(|read| !matches!(read.1, RowRead::Elements(_)))
-    }
-
     /// Whether a value changes within the innermost loop.
     fn varies(&self, id: Id) -> bool {
         let is_row_value = self.read_of(id).is_some_and(|read| matches!(self.reads[read].1, RowRead::Value(_)));
@@ -71,53 +77,86 @@ impl LoopWriter<'_> {
             let condition = self.value(condition);
             return quote!(if #condition { #then } else { #otherwise });
         }
-        let size = if self.goes_by_row() { quote!(cols) } else { quote!(tile.size()) };
-        let mut inner = self.inner_loop(&nodes, assumed, &size, false);
-        if nodes.iter().any(|&id| self.angle_of(id).is_some()) {
-            // Reducing any angle takes three times as long as reducing the usual ones.
-            let near = self.inner_loop(&nodes, assumed, &size, true);
-            inner = quote!(let mut far_angles = 0; #near if far_angles != 0 { #inner });
-        }
-        if !self.goes_by_row() {
-            return inner;
+        if self.shape == Shape::Flat {
+            return self.storing_loops(&nodes, assumed, &quote!(tile.size()));
         }
         let read = nodes.iter().copied().filter(|&id| self.read_of(id).is_some());
         let (slices, row_values): (Vec<Id>, Vec<Id>) = read.partition(|&id| self.varies(id));
         let row_values = row_values.into_iter().map(|id| self.statement(id, assumed));
-        let (slices, results) = (slices.into_iter().map(|id| self.slice(id)), (0..self.results.len()).map(result));
+        let slices: Vec<_> = slices.into_iter().map(|id| self.slice(id)).collect();
+        let along_row = if self.shape == Shape::RowSums {
+            self.summing_loops(&nodes, assumed, &slices)
+        } else {
+            let (results, loops) =
+                ((0..self.results.len()).map(result), self.storing_loops(&nodes, assumed, &quote!(cols)));
+            quote!(#(let #results = &mut #results[row * cols..][..cols];)* #loops)
+        };
         quote! {
             let [rows, cols] = tile.shape();
             for row in 0..rows {
                 #(#row_values)*
                 #(let #slices = &#slices.0[row * #slices.1..][..cols];)*
-                #(let #results = &mut #results[row * cols..][..cols];)*
-                #inner
+                #along_row
             }
         }
     }
 
-    fn inner_loop(
-        &self,
-        nodes: &BTreeSet<Id>,
-        assumed: &Assumed,
-        size: &TokenStream,
-        near_angles: bool,
-    ) -> TokenStream {
-        let statements = nodes.iter().filter(|&&id| self.varies(id)).map(|&id| match self.angle_of(id) {
+    fn storing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, size: &TokenStream) -> TokenStream {
+        let (results, values) = ((0..self.results.len()).map(result), self.numbers());
+        let stores = quote!(#(#results[i] = #values.raw();)*);
+        let statements = self.statements(nodes, assumed, false);
+        let exact = quote!(for i in 0..#size { #statements #stores });
+        if nodes.iter().all(|&id| self.angle_of(id).is_none()) {
+            return exact;
+        }
+        // Reducing any angle takes three times as long as reducing the usual ones.
+        let statements = self.statements(nodes, assumed, true);
+        quote! {
+            let mut far_angles = 0;
+            for i in 0..#size { #statements #stores }
+            if far_angles != 0 { #exact }
+        }
+    }
+
+    /// The optimiser may not reorder a sum, so the lanes are spelt out.
+    fn summing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
+        let named = |name: &str| (0..self.results.len()).map(|at| format_ident!("{name}{at}")).collect::<Vec<_>>();
+        let (results, sums, lanes, values) = (named("result"), named("sum"), named("lanes"), self.numbers());
+        let statements = self.statements(nodes, assumed, false);
+        quote! {
+            #(let mut #sums = T::of(0.0);)*
+            for run in runs_of_chunks(cols) {
+                #(let mut #lanes: Lanes<T> = [T::of(0.0); 16];)*
+                for chunk in run {
+                    #(let #slices = &#slices.as_chunks::<16>().0[chunk];)*
+                    for i in 0..16 { #statements #(#lanes[i] = #lanes[i] + #values;)* }
+                }
+                #(#sums = #sums + sum_of_lanes(#lanes);)*
+            }
+            for i in cols - cols % 16..cols { #statements #(#sums = #sums + #values;)* }
+            #(#results[row] = #sums.raw();)*
+        }
+    }
+
+    /// The work for element `i`.
+    fn statements(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, near_angles: bool) -> TokenStream {
+        let statement = |&id: &Id| match self.angle_of(id) {
             Some((function, angle)) if near_angles => {
                 let (name, angle, method) = (self.value(id), self.value(angle), format_ident!("near_{function}"));
                 quote!(far_angles |= u32::from(#angle.is_far_angle()); let #name = #angle.#method();)
             }
             _ => self.statement(id, assumed),
-        });
-        let stores = self.results.iter().enumerate().map(|(position, &id)| {
-            let (target, value) = (result(position), self.value(id));
-            match self.plan.graph.ty(id) {
-                Ty::Number => quote!(#target[i] = #value.raw();),
-                Ty::Bool => quote!(#target[i] = if #value { T::of(1.0) } else { T::of(0.0) }.raw();),
-            }
-        });
-        quote!(for i in 0..#size { #(#statements)* #(#stores)* })
+        };
+        nodes.iter().filter(|&&id| self.varies(id)).map(statement).collect()
+    }
+
+    /// The results, with a bool as 1 or 0.
+    fn numbers(&self) -> Vec<TokenStream> {
+        let number = |&id: &Id| match (self.plan.graph.ty(id), self.value(id)) {
+            (Ty::Number, value) => value,
+            (Ty::Bool, value) => quote!(if #value { T::of(1.0) } else { T::of(0.0) }),
+        };
+        self.results.iter().map(number).collect()
     }
 
     /// The function and its operand, if the loop computes this value as a sine or a cosine.

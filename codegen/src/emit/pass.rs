@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use super::loops::LoopWriter;
+use super::loops::{LoopWriter, Shape};
 use crate::derive::Derived;
 use crate::derive::plan::{Plan, Read, RowRead, Sink, Stage};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Reduction, Ty};
@@ -21,8 +21,8 @@ pub(super) fn pass(
     items: &mut TokenStream,
 ) -> TokenStream {
     let stages = plan.stages.iter().enumerate().map(|(number, stage)| {
-        let mut define = |name: &Ident, reads: &[(Id, RowRead)], integer: bool| {
-            let body = LoopWriter { signature, plan, reads, results: stage.results() }.body();
+        let mut define = |name: &Ident, reads: &[(Id, RowRead)], shape: Shape, integer: bool| {
+            let body = LoopWriter { signature, plan, reads, shape, results: stage.results() }.body();
             let (kind, number) =
                 if integer { (quote!(IntegerLoop), quote!(Number)) } else { (quote!(Loop), quote!(Real)) };
             items.extend(quote! {
@@ -38,12 +38,13 @@ pub(super) fn pass(
         }
         let (name, constructor) = (format_ident!("{name}{number}"), ident(if integer { "integer" } else { "float" }));
         let slices: Vec<_> = stage.reads.iter().map(|&(id, read)| (id, RowRead::Elements(read))).collect();
-        define(&name, &slices, integer);
+        define(&name, &slices, Shape::Flat, integer);
         let mut code = quote!(Code::#constructor::<#name>());
         if let Some(reads) = plan.reads_by_row(number) {
             let (name, described) = (format_ident!("{name}ByRow"), reads.iter().map(|read| describe_row_read(read.1)));
-            define(&name, &reads, false);
-            code.extend(quote!(.by_row::<#name>(&[#(#described),*])));
+            let sums = plan.only_sums(stage);
+            define(&name, &reads, if sums { Shape::RowSums } else { Shape::Rows }, false);
+            code.extend(quote!(.by_row::<#name>(&[#(#described),*], #sums)));
         }
         describe_stage(stage, &quote!(Some(#code)))
     });

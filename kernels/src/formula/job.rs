@@ -48,6 +48,8 @@ impl Target<'_> {
 pub(super) struct Step<'a, T> {
     pub(super) stage: &'a Stage,
     pub(super) code: Option<TileFn<T>>,
+    /// Whether that code sums each row itself.
+    pub(super) sums: bool,
     /// In the order of their slots.
     pub(super) feeds: SmallVec<[Feed<'a, T>; 6]>,
 }
@@ -135,7 +137,7 @@ impl<'a, T: Compute> Job<'a, T> {
                 feeds.push(Feed { read, position, slot: place_in(&mut distinct, read), memory });
             }
             feeds.sort_unstable_by_key(|feed| feed.slot);
-            steps.push(Step { stage, code, feeds });
+            steps.push(Step { stage, code, sums: by_row.is_some_and(|(_, by_row)| by_row.sums), feeds });
         }
         let sums_rows = targets.iter().any(|target| matches!(target, Target::Summed(grid) if grid.is_one_row()));
         let draws = distinct.iter().any(|read| matches!(read, RowRead::Elements(Read::Uniform(_))));

@@ -17,7 +17,10 @@ mod tiling;
 pub use basic::{ADD, COPY, INDEX, UNIFORM};
 pub use driver::run;
 pub use operands::{Input, Launch, Output};
-pub use program::{Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write};
+pub use program::{
+    Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
+    runs_of_chunks, sum_of_lanes,
+};
 
 /// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.
 const TILE: usize = 8192;

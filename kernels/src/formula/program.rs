@@ -1,6 +1,7 @@
 //! What the generator emits for a formula.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use crate::isa::{Float, Task};
 use crate::math::{F64, Int, Number, Real};
@@ -155,6 +156,24 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     }
 }
 
+/// The running sums of a loop that adds up a row, of which term `i` goes to lane `i % 16`.
+pub type Lanes<T> = [T; 16];
+
+/// The whole chunks of a row, in runs so short that adding them up in lanes loses no accuracy.
+#[inline(always)]
+pub fn runs_of_chunks(cols: usize) -> impl Iterator<Item = Range<usize>> {
+    super::tiling::chunks(0..cols / 16, 64)
+}
+
+/// The sum of the lanes.
+#[inline(always)]
+pub fn sum_of_lanes<T: Number>(lanes: Lanes<T>) -> T {
+    let half: [T; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
+    // Otherwise the optimiser lays out the loop that makes the lanes to suit this tree, in pairs.
+    let [a, b, c, d, e, f, g, h] = std::hint::black_box(half);
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
+}
+
 /// The generated loop of a stage that works on floats.
 pub trait Loop {
     /// Must be `#[inline(always)]`, to be compiled anew for each instruction set.
@@ -182,6 +201,8 @@ pub(super) type TileFn<R> = fn(Tile<'_, '_, R>);
 pub(super) struct ByRow {
     pub(super) f32: TileFn<f32>,
     pub(super) reads: &'static [RowRead],
+    /// Whether it writes the sum of each row, and not the terms.
+    pub(super) sums: bool,
 }
 
 /// An operand of a loop over rows.
@@ -217,10 +238,10 @@ impl Code {
         Self { i64: Some(<L as IntegerLoop>::run::<Int>), ..Self::float::<L>() }
     }
 
-    /// Adds a loop over rows, with reads of its own and the same writes.
+    /// Adds a loop over rows, with reads of its own. With `sums`, each computed write is one sum for each row.
     #[must_use]
-    pub const fn by_row<L: Loop>(self, reads: &'static [RowRead]) -> Self {
-        Self { by_row: Some(ByRow { f32: dispatch::<L>, reads }), ..self }
+    pub const fn by_row<L: Loop>(self, reads: &'static [RowRead], sums: bool) -> Self {
+        Self { by_row: Some(ByRow { f32: dispatch::<L>, reads, sums }), ..self }
     }
 
     /// Runs it on slices of `len` elements, one for each of the stage's reads and computed writes.

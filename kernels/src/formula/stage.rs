@@ -156,7 +156,8 @@ impl<T: Compute> Worker<'_, '_, T> {
                 Write::Passed(read, sink) => job.deliver(sink, window, reads[read], &mut sums),
                 Write::Computed(sink) => {
                     if let Some((values, false)) = computed.next() {
-                        job.deliver(sink, window, values, &mut sums);
+                        let window = if step.sums { &one_col } else { window };
+                        job.deliver(sink, window, &values[..window.size()], &mut sums);
                     }
                 }
             }

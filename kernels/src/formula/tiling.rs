@@ -1,4 +1,4 @@
-//! Cuts a launch into rows, columns, tiles and tasks, by its shapes and layouts alone.
+//! Cuts a launch into rows, columns, tiles and tasks, in ways whose results depend on its shapes and layouts alone.
 
 use std::ops::Range;
 
@@ -115,6 +115,7 @@ impl Tiling {
     }
 }
 
+#[inline(always)]
 pub(super) fn chunks(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
     let end = range.end;
     range.step_by(step).map(move |start| start..(start + step).min(end))
