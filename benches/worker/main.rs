@@ -4,9 +4,9 @@ mod gpt;
 mod ops;
 mod protocol;
 
+use opforge::Tensor;
 use opforge::memory::{Ledger, release_cached_memory};
 use opforge::recompute::Budget;
-use opforge::{DType, Tensor};
 use protocol::{Result, classes, sizes};
 
 /// Returns a tensor by which to check the run.
@@ -18,7 +18,9 @@ fn main() -> Result<()> {
         return Ok(());
     }
     protocol::serve(counted, |(result, peak)| {
-        let check = result.cast(DType::F64)?.abs()?.mean()?.item::<f64>()?;
+        // With no ops, whose temporaries would push the next run's buffers out of the pool.
+        let check =
+            result.values::<f32>()?.iter().map(|value| f64::from(value.abs())).sum::<f64>() / result.numel() as f64;
         Ok(format!("\"check\": {check}, \"peak\": {peak}"))
     })
 }
