@@ -132,6 +132,10 @@ impl Isa {
         chosen
     }
 
+    pub(crate) fn has_avx(self) -> bool {
+        matches!(self.0, Level::Avx2 | Level::Avx512)
+    }
+
     /// `portable`, `neon`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
         match self.0 {

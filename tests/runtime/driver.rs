@@ -74,6 +74,27 @@ fn f32_rows_agree_with_f64() -> Result<()> {
     Ok(())
 }
 
+/// From 2^22 elements on, rows are written past the cache. Each half has too few for that.
+#[test]
+fn streamed_rows_have_the_bits_of_their_halves() -> Result<()> {
+    for [rows, cols] in [[87_720, 48], [2048, 2048], [256, 16_401]] {
+        let [x, w, seed] = [(); 3].map(|()| Tensor::rand([rows, cols], DType::F32).unwrap());
+        let results = |first: usize, count: usize| -> Result<Vec<Tensor>> {
+            let part = |whole: &Tensor| whole.slice(first..first + count);
+            let inputs = [part(&x)?.requiring_grad()?, part(&w)?.requiring_grad()?];
+            let out = share(&inputs[0], &inputs[1], 1)?;
+            let gradients = Backward::new().seeded(&out, part(&seed)?).gradients(&inputs)?;
+            Ok(gradients.into_iter().flatten().chain([out]).collect())
+        };
+        let (first, second) = (results(0, rows / 2)?, results(rows / 2, rows / 2)?);
+        for (whole, (first, second)) in results(0, rows)?.iter().zip(first.iter().zip(&second)) {
+            let halves = [first.to_vec::<f32>()?, second.to_vec()?].concat();
+            assert!(whole.to_vec::<f32>()? == halves, "{rows} x {cols}");
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn a_far_angle_is_right_and_leaves_its_neighbours_alone() -> Result<()> {
     let near: Vec<f32> = (0..1000).map(|step| step as f32 * 8.1 - 4000.0).collect();

@@ -50,7 +50,7 @@ impl LoopWriter<'_> {
                 });
                 quote!(let #name = tile.#method(#position);)
             });
-        let writes = (0..self.results.len()).map(result);
+        let writes = self.per_result("result");
         let loops = self.loops(&Assumed::new());
         quote! {
             #(#scalars)*
@@ -87,9 +87,10 @@ impl LoopWriter<'_> {
         let along_row = if self.shape == Shape::RowSums {
             self.summing_loops(&nodes, assumed, &slices)
         } else {
-            let (results, loops) =
-                ((0..self.results.len()).map(result), self.storing_loops(&nodes, assumed, &quote!(cols)));
-            quote!(#(let #results = &mut #results[row * cols..][..cols];)* #loops)
+            let results = self.per_result("result");
+            let streaming = self.streaming_loop(&nodes, assumed, &slices);
+            let loops = self.storing_loops(&nodes, assumed, &quote!(cols));
+            quote!(#(let #results = &mut #results[row * cols..][..cols];)* #streaming #loops)
         };
         quote! {
             let [rows, cols] = tile.shape();
@@ -102,7 +103,7 @@ impl LoopWriter<'_> {
     }
 
     fn storing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, size: &TokenStream) -> TokenStream {
-        let (results, values) = ((0..self.results.len()).map(result), self.numbers());
+        let (results, values) = (self.per_result("result"), self.numbers());
         let stores = quote!(#(#results[i] = #values.raw();)*);
         let statements = self.statements(nodes, assumed, false);
         let exact = quote!(for i in 0..#size { #statements #stores });
@@ -118,11 +119,28 @@ impl LoopWriter<'_> {
         }
     }
 
+    /// The same work in chunks of a cache line, for when the tensors are too large for the cache.
+    fn streaming_loop(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
+        let (results, lanes, values) = (self.per_result("result"), self.per_result("lanes"), self.numbers());
+        let (writes, statements) = ((0..results.len()).map(index), self.statements(nodes, assumed, false));
+        quote! {
+            if let Some(streaming) = tile.streaming() {
+                for chunk in 0..cols / 16 {
+                    streaming.fetch(row * cols + chunk * 16);
+                    #(let #slices = &#slices.as_chunks::<16>().0[chunk];)*
+                    #(let mut #lanes = [T::of(0.0).raw(); 16];)*
+                    for i in 0..16 { #statements #(#lanes[i] = #values.raw();)* }
+                    #(streaming.store(#writes, &mut #results.as_chunks_mut::<16>().0[chunk], #lanes);)*
+                }
+                continue;
+            }
+        }
+    }
+
     /// The optimiser may not reorder a sum, so the lanes are spelt out.
     fn summing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
-        let named = |name: &str| (0..self.results.len()).map(|at| format_ident!("{name}{at}")).collect::<Vec<_>>();
-        let (results, sums, lanes, values) = (named("result"), named("sum"), named("lanes"), self.numbers());
-        let statements = self.statements(nodes, assumed, false);
+        let [results, sums, lanes] = ["result", "sum", "lanes"].map(|name| self.per_result(name));
+        let (values, statements) = (self.numbers(), self.statements(nodes, assumed, false));
         quote! {
             #(let mut #sums = T::of(0.0);)*
             for run in runs_of_chunks(cols) {
@@ -136,6 +154,10 @@ impl LoopWriter<'_> {
             for i in cols - cols % 16..cols { #statements #(#sums = #sums + #values;)* }
             #(#results[row] = #sums.raw();)*
         }
+    }
+
+    fn per_result(&self, name: &str) -> Vec<Ident> {
+        (0..self.results.len()).map(|position| format_ident!("{name}{position}")).collect()
     }
 
     /// The work for element `i`.
@@ -260,10 +282,6 @@ pub(super) fn name(signature: &Signature, graph: &Graph, id: Id) -> String {
         }
         _ => format!("v{}", id.index()),
     }
-}
-
-fn result(position: usize) -> Ident {
-    format_ident!("result{position}")
 }
 
 fn with(assumed: &Assumed, condition: Id, holds: bool) -> Assumed {

@@ -44,7 +44,7 @@ pub(super) fn try_run<T: Compute>(
     parallel::for_each(len, tasks, |(start, mut writes)| {
         let reads: Few<_> = reads.iter().map(|slice| &slice[start..]).collect();
         let len = TASK.min(len - start);
-        code(Tile { len, shape: [1, len], scalars, reads: &reads, writes: writes.iter_mut() });
+        code(Tile { len, shape: [1, len], scalars, reads: &reads, writes: writes.iter_mut(), streaming: None });
     });
     true
 }

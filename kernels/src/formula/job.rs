@@ -9,6 +9,7 @@ use super::fold::Compute;
 use super::grid::{Grid, Shared, Window};
 use super::operands::{Input, Launch};
 use super::program::{Fault, Program, Read, Reduction, RowRead, Sink, Stage, TileFn};
+use super::streaming;
 use super::tiling::{Axes, Tiling};
 use crate::layout::contiguous_strides;
 use crate::{DType, Error, Result};
@@ -50,6 +51,8 @@ pub(super) struct Step<'a, T> {
     pub(super) code: Option<TileFn<T>>,
     /// Whether that code sums each row itself.
     pub(super) sums: bool,
+    /// Whether that code is given a [`Streaming`](streaming::Streaming).
+    pub(super) streams: bool,
     /// In the order of their slots.
     pub(super) feeds: SmallVec<[Feed<'a, T>; 6]>,
 }
@@ -97,6 +100,7 @@ impl<'a, T: Compute> Job<'a, T> {
         summed: usize,
     ) -> Self {
         let whole_rows = !tiling.transposed && !tiling.shares_blocks;
+        let streams = streaming::pays(axes.rows * axes.cols, launch.inputs);
         let (mut distinct, mut kept, mut steps) = (Few::new(), SmallVec::new(), SmallVec::new());
         let repeats =
             |read| read == Read::Index || matches!(read, Read::Input(input) if inputs[input].rows.is_constant());
@@ -137,7 +141,8 @@ impl<'a, T: Compute> Job<'a, T> {
                 feeds.push(Feed { read, position, slot: place_in(&mut distinct, read), memory });
             }
             feeds.sort_unstable_by_key(|feed| feed.slot);
-            steps.push(Step { stage, code, sums: by_row.is_some_and(|(_, by_row)| by_row.sums), feeds });
+            let sums = by_row.is_some_and(|(_, by_row)| by_row.sums);
+            steps.push(Step { stage, code, sums, streams: streams && by_row.is_some() && !sums, feeds });
         }
         let sums_rows = targets.iter().any(|target| matches!(target, Target::Summed(grid) if grid.is_one_row()));
         let draws = distinct.iter().any(|read| matches!(read, RowRead::Elements(Read::Uniform(_))));
@@ -171,6 +176,19 @@ impl<'a, T: Compute> Job<'a, T> {
             Read::Index => &self.by_col,
             Read::Uniform(_) => &self.draws,
         }
+    }
+
+    /// The first two tiles that a step will read from memory in the next block. `at_hand` makes up the number.
+    pub(super) fn upcoming<'t>(&self, step: &'t Step<T>, window: &Window, at_hand: &'t [T]) -> [&'t [T]; 2] {
+        let next = Window { rows: window.rows.end..window.rows.end + window.rows.len(), ..window.clone() };
+        let mut tiles = step.feeds.iter().filter_map(|feed| match feed.read {
+            RowRead::Elements(read) if next.rows.end <= self.axes.rows => {
+                feed.memory?.get(self.grid(read).as_tile(&next)?)
+            }
+            _ => None,
+        });
+        let first = tiles.next().unwrap_or(at_hand);
+        [first, tiles.next().unwrap_or(first)]
     }
 
     /// The length of the row values of one block.

@@ -12,6 +12,7 @@ mod job;
 mod operands;
 mod program;
 mod stage;
+mod streaming;
 mod tiling;
 
 pub use basic::{ADD, COPY, INDEX, UNIFORM};
@@ -21,6 +22,7 @@ pub use program::{
     Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
     runs_of_chunks, sum_of_lanes,
 };
+pub use streaming::Streaming;
 
 /// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.
 const TILE: usize = 8192;

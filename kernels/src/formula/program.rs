@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::streaming::Streaming;
 use crate::isa::{Float, Task};
 use crate::math::{F64, Int, Number, Real};
 
@@ -109,6 +110,7 @@ pub struct Tile<'a, 'b, R> {
     pub(super) scalars: &'a [R],
     pub(super) reads: &'a [&'a [R]],
     pub(super) writes: std::slice::IterMut<'a, &'b mut [R]>,
+    pub(super) streaming: Option<Streaming<'a, R>>,
 }
 
 // Each slice is cut to `len` where the optimiser can see it, which removes the loop's bounds checks.
@@ -147,6 +149,12 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     #[inline(always)]
     pub fn row_values(&self, index: usize) -> &'a [R] {
         &self.reads[index][..self.shape[0]]
+    }
+
+    /// For a loop over rows, what to store through if they are many, and each is whole chunks.
+    #[inline(always)]
+    pub fn streaming(&self) -> Option<Streaming<'a, R>> {
+        self.streaming.filter(|_| self.shape[1].is_multiple_of(16))
     }
 
     /// The next of the stage's computed writes.
@@ -247,7 +255,7 @@ impl Code {
     /// Runs it on slices of `len` elements, one for each of the stage's reads and computed writes.
     #[inline]
     pub fn run(&self, len: usize, scalars: &[f32], reads: &[&[f32]], writes: &mut [&mut [f32]]) {
-        (self.f32)(Tile { len, shape: [1, len], scalars, reads, writes: writes.iter_mut() });
+        (self.f32)(Tile { len, shape: [1, len], scalars, reads, writes: writes.iter_mut(), streaming: None });
     }
 }
 

@@ -10,6 +10,7 @@ use super::grid::{Exchange, Grid, Window};
 use super::job::{Feed, Few, Job, RECENT_ROWS, Step, Target};
 use super::operands::Input;
 use super::program::{Level, Read, Reduction, RowRead, Sink, Tile, Write};
+use super::streaming::Streaming;
 use super::tiling::chunks;
 use crate::dtype::convert;
 use crate::isa::vectorised;
@@ -146,7 +147,16 @@ impl<T: Compute> Worker<'_, '_, T> {
         }
         if let Some(code) = step.code {
             let shape = [window.rows.len(), window.cols.len()];
-            code(Tile { len, shape, scalars: job.scalars, reads: &reads, writes: writes.iter_mut() });
+            let mut run = |streaming| {
+                code(Tile { len, shape, scalars: job.scalars, reads: &reads, writes: writes.iter_mut(), streaming })
+            };
+            if step.streams {
+                Streaming::scope(&delivered, job.upcoming(step, window, self.row_values), |streaming| {
+                    run(Some(streaming))
+                });
+            } else {
+                run(None);
+            }
         }
 
         let mut sums = Sums { totals: self.totals, recent: self.recent, partials: self.partials };
