@@ -1,42 +1,71 @@
 //! Turns a block of a matrix on its side.
 
-/// Sets `target[row * target_step + col]` to `source[col * source_step + row]`, for every row and column of `shape`.
-#[inline]
+/// Hands `store` each `[row, col]` of `shape` with the values from there on, a few at a time, where the value at
+/// `[row, col]` is `source[col * step + row]`. It must be marked `#[inline(always)]`, to see how many there are.
+#[inline(always)]
 pub(crate) fn transpose<T: bytemuck::Pod>(
-    (target, target_step): (&mut [T], usize),
-    (source, source_step): (&[T], usize),
+    (source, step): (&[T], usize),
     [rows, cols]: [usize; 2],
+    mut store: impl FnMut([usize; 2], &[T]),
 ) {
-    for left in (0..cols - cols % 4).step_by(4) {
-        let columns: [_; 4] = std::array::from_fn(|col| &source[(left + col) * source_step..][..rows]);
-        let [(a, _), (b, _), (c, _), (d, _)] = columns.map(|column| column.as_chunks::<4>());
-        let mut at = left;
-        for (((a, b), c), d) in a.iter().zip(b).zip(c).zip(d) {
-            for row in turned([*a, *b, *c, *d]) {
-                target[at..at + 4].copy_from_slice(&row);
-                at += target_step;
-            }
+    if rows == 0 {
+        return;
+    }
+    let column = |col: usize| &source[col * step..][..rows];
+    let (wide, narrow) = (cols - cols % 16, cols - cols % 4);
+    // Sixteen f32s fill a cache line of the target.
+    for left in (0..wide).step_by(16) {
+        band::<T, 4>(left, column, &mut store);
+    }
+    for left in (wide..narrow).step_by(4) {
+        band::<T, 1>(left, column, &mut store);
+    }
+    for col in narrow..cols {
+        column(col).iter().enumerate().for_each(|(row, &value)| store([row, col], &[value]));
+    }
+}
+
+/// The `4 * N` columns from `left` on. The loops are plain, since the optimiser leaves `array::from_fn` out of line.
+#[inline(always)]
+fn band<'a, T: bytemuck::Pod, const N: usize>(
+    left: usize,
+    column: impl Fn(usize) -> &'a [T],
+    store: &mut impl FnMut([usize; 2], &[T]),
+) {
+    let rows = column(left).len();
+    let mut columns = [[column(left); 4]; N];
+    for (col, slice) in columns.as_flattened_mut().iter_mut().enumerate() {
+        *slice = column(left + col);
+    }
+    let mut lines = [[[T::zeroed(); 4]; N]; 4];
+    for four in 0..rows / 4 {
+        for (part, [a, b, c, d]) in columns.iter().enumerate() {
+            let at = |column: &[T]| column.as_chunks::<4>().0[four];
+            [lines[0][part], lines[1][part], lines[2][part], lines[3][part]] = turned([at(a), at(b), at(c), at(d)]);
         }
-        for row in rows - rows % 4..rows {
-            target[row * target_step + left..][..4].copy_from_slice(&columns.map(|column| column[row]));
+        for (row, line) in lines.iter().enumerate() {
+            store([4 * four + row, left], line.as_flattened());
         }
     }
-    for col in cols - cols % 4..cols {
-        (0..rows).for_each(|row| target[row * target_step + col] = source[col * source_step + row]);
+    for row in rows - rows % 4..rows {
+        for (col, column) in columns.as_flattened().iter().enumerate() {
+            store([row, left + col], &[column[row]]);
+        }
     }
 }
 
 #[inline(always)]
 #[allow(unsafe_code)]
-pub(crate) fn turned<T: bytemuck::Pod>(square: [[T; 4]; 4]) -> [[T; 4]; 4] {
+fn turned<T: bytemuck::Pod>(square: [[T; 4]; 4]) -> [[T; 4]; 4] {
     #[cfg(target_arch = "x86_64")]
     if size_of::<T>() == 4 {
-        let [mut a, mut b, mut c, mut d] = square.map(bytemuck::cast);
+        let [mut a, mut b, mut c, mut d] = bytemuck::cast(square);
         // SAFETY: every x86-64 processor has SSE.
         unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-        return [a, b, c, d].map(bytemuck::cast);
+        return bytemuck::cast([a, b, c, d]);
     }
-    std::array::from_fn(|row| square.map(|column| column[row]))
+    let [a, b, c, d] = square;
+    [[a[0], b[0], c[0], d[0]], [a[1], b[1], c[1], d[1]], [a[2], b[2], c[2], d[2]], [a[3], b[3], c[3], d[3]]]
 }
 
 #[cfg(test)]
@@ -44,12 +73,14 @@ mod tests {
     use super::*;
 
     fn check<T: bytemuck::Pod + From<u16> + PartialEq + std::fmt::Debug>() {
-        let source: Vec<T> = (1..=200).map(T::from).collect();
-        for (rows, cols) in (0..10).flat_map(|rows| (0..10).map(move |cols| (rows, cols))) {
-            let mut target = vec![T::from(0); 110];
-            transpose((&mut target, 11), (&source, 13), [rows, cols]);
+        let source: Vec<T> = (1..=520).map(T::from).collect();
+        for (rows, cols) in (0..10).flat_map(|rows| (0..40).map(move |cols| (rows, cols))) {
+            let mut target = vec![T::from(0); 410];
+            transpose((&source, 13), [rows, cols], |[row, col], values| {
+                target[row * 41 + col..][..values.len()].copy_from_slice(values);
+            });
             for (at, &found) in target.iter().enumerate() {
-                let (row, col) = (at / 11, at % 11);
+                let (row, col) = (at / 41, at % 41);
                 assert_eq!(found, if row < rows && col < cols { source[col * 13 + row] } else { T::from(0) });
             }
         }

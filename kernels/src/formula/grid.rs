@@ -192,7 +192,15 @@ fn gather_patch<S: Stored, T: Stored>(patch: Patch, source: &[S], tile: &mut [T]
         // Transposed: follow the source, whose cache lines are the scarce thing.
         if S::DTYPE == T::DTYPE {
             let source = (bytemuck::cast_slice(&source[patch.start..]), patch.step);
-            return transpose((&mut tile[patch.tile_start..], patch.tile_line_step), source, [patch.lines, patch.len]);
+            return transpose(
+                source,
+                [patch.lines, patch.len],
+                #[inline(always)]
+                |[line, item], values: &[T]| {
+                    tile[patch.tile_start + line * patch.tile_line_step + item..][..values.len()]
+                        .copy_from_slice(values);
+                },
+            );
         }
         for item in 0..patch.len {
             let column = tile[patch.tile_start + item..].iter_mut().step_by(patch.tile_line_step);

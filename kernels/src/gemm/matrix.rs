@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
-use crate::transpose::turned;
+use crate::transpose::transpose;
 
 /// Whether a slice of `len` elements holds every element of the `(size, stride)` dimensions.
 fn fits(len: usize, dims: &[(usize, usize)]) -> bool {
@@ -69,30 +69,22 @@ impl<'a, T: Copy> Matrix<'a, T> {
 impl<T: Pod> Matrix<'_, T> {
     /// Copies the elements to `target`, which has the same shape.
     pub fn copy_to(self, mut target: MatrixMut<T>) {
-        /// Enough columns for wide stores, and few enough that their cache lines stay put whatever the stride.
-        const BAND: usize = 8;
         assert_eq!(self.shape(), target.shape());
-        let mut done = 0;
-        while self.row_stride == 1 && self.rows > 0 && done + BAND <= self.cols {
-            let band: [_; BAND] = std::array::from_fn(|i| &self.data[(done + i) * self.col_stride..][..self.rows]);
-            for top in (0..self.rows - self.rows % 4).step_by(4) {
-                let four = |column: usize| std::array::from_fn(|row| band[column][top..top + 4][row]);
-                let [left, right] = [0, 4].map(|first| turned(std::array::from_fn(|i| four(first + i))));
-                for row in 0..4 {
-                    target.row(top + row)[done..done + BAND].copy_from_slice([left[row], right[row]].as_flattened());
-                }
-            }
-            for row in self.rows - self.rows % 4..self.rows {
-                target.row(row)[done..done + BAND].copy_from_slice(&band.map(|column| column[row]));
-            }
-            done += BAND;
+        if self.row_stride == 1 {
+            return transpose(
+                (self.data, self.col_stride),
+                self.shape(),
+                #[inline(always)]
+                |[row, col], values| {
+                    target.row(row)[col..][..values.len()].copy_from_slice(values);
+                },
+            );
         }
-        for row in (0..self.rows).take_while(|_| done < self.cols) {
-            let rest = &mut target.row(row)[done..];
+        for row in (0..self.rows).take_while(|_| self.cols > 0) {
             if self.col_stride == 1 {
-                rest.copy_from_slice(&self.data[row * self.row_stride..][done..self.cols]);
+                target.row(row).copy_from_slice(&self.data[row * self.row_stride..][..self.cols]);
             } else {
-                rest.iter_mut().zip(done..).for_each(|(to, col)| *to = self.get(row, col));
+                target.row(row).iter_mut().enumerate().for_each(|(col, to)| *to = self.get(row, col));
             }
         }
     }
