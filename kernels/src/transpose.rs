@@ -75,7 +75,7 @@ mod tests {
     fn check<T: bytemuck::Pod + From<u16> + PartialEq + std::fmt::Debug>() {
         let source: Vec<T> = (1..=520).map(T::from).collect();
         for (rows, cols) in (0..10).flat_map(|rows| (0..40).map(move |cols| (rows, cols))) {
-            let mut target = vec![T::from(0); 410];
+            let mut target = [T::from(0); 410];
             transpose((&source, 13), [rows, cols], |[row, col], values| {
                 target[row * 41 + col..][..values.len()].copy_from_slice(values);
             });
