@@ -88,7 +88,8 @@ impl LoopWriter<'_> {
             self.summing_loops(&nodes, assumed, &slices)
         } else {
             let results = self.per_result("result");
-            let streaming = self.streaming_loop(&nodes, assumed, &slices);
+            // A far angle makes the row run again, so streaming would have to reduce every angle the slow way.
+            let streaming = (!self.has_angles(&nodes)).then(|| self.streaming_loop(&nodes, assumed, &slices));
             let loops = self.storing_loops(&nodes, assumed, &quote!(cols));
             quote!(#(let #results = &mut #results[row * cols..][..cols];)* #streaming #loops)
         };
@@ -107,7 +108,7 @@ impl LoopWriter<'_> {
         let stores = quote!(#(#results[i] = #values.raw();)*);
         let statements = self.statements(nodes, assumed, false);
         let exact = quote!(for i in 0..#size { #statements #stores });
-        if nodes.iter().all(|&id| self.angle_of(id).is_none()) {
+        if !self.has_angles(nodes) {
             return exact;
         }
         // Reducing any angle takes three times as long as reducing the usual ones.
@@ -179,6 +180,10 @@ impl LoopWriter<'_> {
             (Ty::Bool, value) => quote!(if #value { T::of(1.0) } else { T::of(0.0) }),
         };
         self.results.iter().map(number).collect()
+    }
+
+    fn has_angles(&self, nodes: &BTreeSet<Id>) -> bool {
+        nodes.iter().any(|&id| self.angle_of(id).is_some())
     }
 
     /// The function and its operand, if the loop computes this value as a sine or a cosine.
