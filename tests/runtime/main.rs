@@ -12,6 +12,7 @@ mod nn;
 mod optim;
 mod random_graphs;
 mod recompute;
+mod released;
 mod retention;
 mod store;
 mod support;

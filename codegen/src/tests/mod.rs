@@ -2,6 +2,7 @@
 
 mod accepted;
 mod derivatives;
+mod golden;
 mod gradients;
 mod limits;
 mod manual;

@@ -1,0 +1,223 @@
+/// A draw, and a requirement.
+///
+/// ```text
+/// if uniform() < p { 0 } else { x / (1 - p) }
+/// ```
+///
+/// `p` defaults to `0.5`.
+///
+/// The gradient of `x` keeps nothing.
+///
+/// Defined at `ops.yaml:25`.
+#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
+#[track_caller]
+pub fn drop_some(
+    x: impl ::core::convert::Into<::opforge::Tensor>,
+) -> ::opforge::Result<::opforge::Tensor> {
+    ::opforge::__private::glue::call_for_one(
+        &__opforge::drop_some::OP,
+        &mut [
+            ::opforge::dynamic::Value::Tensor(x.into()),
+            ::opforge::dynamic::Value::None,
+        ],
+    )
+}
+/// As [`drop_some()`], with options.
+#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
+#[track_caller]
+pub fn drop_some_with(
+    x: impl ::core::convert::Into<::opforge::Tensor>,
+    options: DropSomeOptions,
+) -> ::opforge::Result<::opforge::Tensor> {
+    ::opforge::__private::glue::call_for_one(
+        &__opforge::drop_some::OP,
+        &mut [::opforge::dynamic::Value::Tensor(x.into()), options.p],
+    )
+}
+/// The options of [`drop_some_with`].
+#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
+#[derive(Clone, Debug, Default)]
+pub struct DropSomeOptions {
+    p: ::opforge::dynamic::Value,
+}
+#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
+impl DropSomeOptions {
+    /// Every option at its default.
+    #[must_use]
+    pub fn new() -> Self {
+        <Self as ::core::default::Default>::default()
+    }
+    /// Sets `p`, which defaults to `0.5`.
+    #[must_use]
+    pub fn p(mut self, p: f64) -> Self {
+        self.p = ::opforge::dynamic::Value::Float(p);
+        self
+    }
+}
+/// From ops.yaml:25.
+pub mod drop_some {
+    use ::opforge::__private::*;
+    pub static OP: OpDef = OpDef {
+        name: "drop_some",
+        args: &[
+            Arg {
+                name: "x",
+                ty: Type::Tensor(Role::Shared, Placement::Element),
+                optional: false,
+                differentiable: true,
+                default: None,
+            },
+            Arg {
+                name: "p",
+                ty: Type::Float,
+                optional: false,
+                differentiable: false,
+                default: Some(Literal::Float(0.5)),
+            },
+        ],
+        outputs: &[
+            Output {
+                name: "out",
+                list: false,
+                intermediate: false,
+                dtype: OutputDType::Shared,
+                placement: Placement::Element,
+            },
+        ],
+        dtypes: DTypes {
+            float: true,
+            int: false,
+            bool: false,
+            bool_as_int: false,
+        },
+        requirements: &[
+            Requirement {
+                holds: |context, frame| Ok(
+                    if glue::get::<
+                        bool,
+                    >(
+                        &builtin::le(
+                            &Literal::Float(0.0).to_value(),
+                            &frame[Slot::Arg(1)],
+                        )?,
+                    )? {
+                        builtin::lt(
+                            &frame[Slot::Arg(1)],
+                            &Literal::Float(1.0).to_value(),
+                        )?
+                    } else {
+                        Literal::Bool(false).to_value()
+                    },
+                ),
+                message: "p must be at least 0 and less than 1",
+            },
+        ],
+        body: Body::Formula {
+            reduce: None,
+            pass: Pass {
+                program: Program {
+                    stages: &[
+                        Stage {
+                            level: Level::Element,
+                            reads: &[Read::Uniform(0), Read::Input(0)],
+                            writes: &[Write::Computed(Sink::Output(0))],
+                            code: Some(Code::float::<Forward0>()),
+                        },
+                    ],
+                    row_values: 0,
+                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T v0 = reads[0];\n    const T p_1_ = scalars[0];\n    const bool v2 = v0 < p_1_;\n    const T x_4_ = reads[1];\n    const T v6 = of(1.0) - p_1_;\n    const T v7 = divide(x_4_, v6);\n    const T v8 = v2 ? of(0.0) : v7;\n    results[0] = v8;\n}\n",
+                },
+                inputs: &[Slot::Arg(0)],
+                scalars: &[ScalarSource::Arg(1)],
+            },
+        },
+        gradient: Some(Gradient {
+            name: "drop_some_grad",
+            inputs: &[Retention { arg: 0, reads: &[] }],
+            exact: true,
+            fused: Some(
+                Fused::Formula(Pass {
+                    program: Program {
+                        stages: &[
+                            Stage {
+                                level: Level::Element,
+                                reads: &[Read::Uniform(0), Read::Input(0)],
+                                writes: &[Write::Computed(Sink::Output(0))],
+                                code: Some(Code::float::<Backward0>()),
+                            },
+                        ],
+                        row_values: 0,
+                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T v0 = reads[0];\n    const T p_1_ = scalars[0];\n    const bool v2 = v0 < p_1_;\n    const T v6 = of(1.0) - p_1_;\n    const T out_grad_9_ = reads[1];\n    const bool v11 = !v2;\n    const T v12 = divide(out_grad_9_, v6);\n    const T v13 = v11 ? v12 : of(0.0);\n    results[0] = v13;\n}\n",
+                    },
+                    inputs: &[Slot::OutputGrad(0)],
+                    scalars: &[ScalarSource::Arg(1)],
+                }),
+            ),
+            composite: Some(Composite::Steps {
+                steps: &[
+                    Step::Uniform(0u32),
+                    Step::Scalar(ScalarSource::Arg(1), false),
+                    Step::Apply(&standard::lt::OP, &[0, 1]),
+                    Step::Number(0.0),
+                    Step::Number(1.0),
+                    Step::Apply(&standard::sub::OP, &[4, 1]),
+                    Step::Tensor(Slot::OutputGrad(0), false),
+                    Step::Apply(&standard::logical_not::OP, &[2]),
+                    Step::Detach(6),
+                    Step::Apply(&standard::r#where::OP, &[7, 6, 8]),
+                    Step::Apply(&standard::div::OP, &[9, 5]),
+                    Step::Apply(&standard::r#where::OP, &[7, 10, 3]),
+                ],
+                results: &[
+                    StepResult {
+                        step: 11,
+                        per_element: true,
+                    },
+                ],
+            }),
+        }),
+        random: true,
+        cost: Cost::Memory,
+        private: false,
+        examples: &[],
+    };
+    struct Forward0;
+    impl Loop for Forward0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let p_1 = tile.scalar::<T>(0);
+            let v6 = T::of(1.0) - p_1;
+            let v0s = tile.read(0);
+            let x_4s = tile.read(1);
+            let result0 = tile.write();
+            for i in 0..tile.size() {
+                let v0 = T::new(v0s[i]);
+                let v2 = v0 < p_1;
+                let x_4 = T::new(x_4s[i]);
+                let v7 = x_4 / v6;
+                let v8 = if v2 { T::of(0.0) } else { v7 };
+                result0[i] = v8.raw();
+            }
+        }
+    }
+    struct Backward0;
+    impl Loop for Backward0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let p_1 = tile.scalar::<T>(0);
+            let v6 = T::of(1.0) - p_1;
+            let v0s = tile.read(0);
+            let out_grad_9s = tile.read(1);
+            let result0 = tile.write();
+            for i in 0..tile.size() {
+                let v0 = T::new(v0s[i]);
+                let v2 = v0 < p_1;
+                let out_grad_9 = T::new(out_grad_9s[i]);
+                let v11 = !v2;
+                let v12 = out_grad_9 / v6;
+                let v13 = if v11 { v12 } else { T::of(0.0) };
+                result0[i] = v13.raw();
+            }
+        }
+    }
+}
