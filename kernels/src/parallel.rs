@@ -2,20 +2,27 @@
 //!
 //! Where the cut affects a sum, callers cut their work into tasks by its shape alone, so that results have the same
 //! bits on any number of threads.
+//!
+//! A caller may be a worker of another rayon pool, so it must never wait inside rayon: it would run that pool's other
+//! jobs meanwhile, under its own locks and thread-local scopes.
 
+use std::any::Any;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 /// Below about this many simple operations, waking another thread costs more than it saves.
 pub const MIN_PARALLEL_WORK: usize = 1 << 16;
 /// How long a thread waits awake. Waking one takes as long as a small kernel.
 const PATIENCE: Duration = Duration::from_micros(300);
+/// More only slows a kernel down, and thousands take seconds to start.
+const MAX_THREADS_PER_CORE: usize = 8;
 
 static DEFAULT_THREADS: LazyLock<usize> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let asked = std::env::var("OPFORGE_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
-    asked.filter(|&count| count > 0).or_else(|| std::thread::available_parallelism().ok().map(usize::from)).unwrap_or(1)
+    asked.filter(|&count| count > 0).unwrap_or(cores).min(MAX_THREADS_PER_CORE * cores)
 });
 
 /// One thread short, because the caller works too. Where no thread can be started, the caller works alone.
@@ -29,7 +36,7 @@ thread_local! {
     static LINGERING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// How many threads a kernel started on this thread uses: `OPFORGE_NUM_THREADS`, or else one per core.
+/// How many threads a kernel started on this thread uses: one per core, or `OPFORGE_NUM_THREADS` up to eight per core.
 pub fn threads() -> usize {
     LIMIT.get().min(*DEFAULT_THREADS)
 }
@@ -72,23 +79,58 @@ pub fn for_each_with<S: Send, T>(
     for_each(work, states.iter_mut(), |state| std::iter::from_fn(next).for_each(|task| run(state, task)));
 }
 
+/// Runs `worker` on this thread, and on those of `count - 1` others that are free before it has ended.
 fn on_threads(count: usize, worker: &(dyn Fn() + Sync)) {
     let Some(pool) = &*POOL else { return worker() };
-    let busy = AtomicUsize::new(count - 1);
-    pool.in_place_scope(|scope| {
+    // SAFETY: only the invitation holds the reference, and it is withdrawn below on every path, a panic included.
+    #[allow(unsafe_code)]
+    let lent = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(worker) };
+    let invitation = Arc::new(Invitation { worker: RwLock::new(Some(lent)), panic: Mutex::new(None) });
+    invitation.attend(|| {
         for _ in 1..count {
-            scope.spawn(|_| {
-                with_threads(1, worker);
-                if !LINGERING.replace(true) {
-                    rayon::spawn(linger);
-                }
-                busy.fetch_sub(1, Relaxed);
-            });
+            let invitation = invitation.clone();
+            pool.spawn(move || invitation.accept());
         }
-        with_threads(1, worker);
-        // The end of the scope would wait asleep.
-        spin_until(|| busy.load(Relaxed) == 0);
+        worker();
     });
+    if let Some(panic) = invitation.withdraw() {
+        resume_unwind(panic);
+    }
+}
+
+type Panic = Box<dyn Any + Send>;
+
+/// Work in which the pool's threads may join until it is withdrawn.
+struct Invitation {
+    /// Each helper holds a read lock for as long as it works.
+    worker: RwLock<Option<&'static (dyn Fn() + Sync)>>,
+    panic: Mutex<Option<Panic>>,
+}
+
+impl Invitation {
+    fn accept(&self) {
+        if let Ok(Some(worker)) = self.worker.read().as_deref() {
+            self.attend(worker);
+        }
+        if !LINGERING.replace(true) {
+            rayon::spawn(linger);
+        }
+    }
+
+    fn attend(&self, work: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| with_threads(1, work))) {
+            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+        }
+    }
+
+    /// Waits for the helpers that have begun, and returns the first panic.
+    fn withdraw(&self) -> Option<Panic> {
+        // Taking the lock outright would wait asleep.
+        if !spin_until(|| self.worker.try_write().map(|mut worker| *worker = None).is_ok()) {
+            *self.worker.write().unwrap_or_else(PoisonError::into_inner) = None;
+        }
+        self.panic.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
 }
 
 /// Keeps a thread of the pool awake for as long as kernels follow each other closely.
@@ -125,6 +167,15 @@ mod tests {
         let mut sums = [0, 0, 0];
         for_each_with(usize::MAX, &mut sums, 1..=100, |sum, task| *sum += task);
         assert_eq!(sums.iter().sum::<i32>(), 5050);
+    }
+
+    #[test]
+    fn a_panic_in_a_task_reaches_the_caller_and_spares_the_pool() {
+        for culprit in [0, 40, 63] {
+            let panic = catch_unwind(|| for_each(usize::MAX, 0..64, |task| assert!(task != culprit, "broken")));
+            assert_eq!(panic.unwrap_err().downcast_ref(), Some(&"broken"));
+        }
+        every_task_runs_once();
     }
 
     #[test]
