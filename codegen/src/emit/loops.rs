@@ -50,12 +50,10 @@ impl LoopWriter<'_> {
                 });
                 quote!(let #name = tile.#method(#position);)
             });
-        let writes = self.per_result("result");
         let loops = self.loops(&Assumed::new());
         quote! {
             #(#scalars)*
             #(#reads)*
-            #(let #writes = tile.write();)*
             #loops
         }
     }
@@ -77,29 +75,41 @@ impl LoopWriter<'_> {
             let condition = self.value(condition);
             return quote!(if #condition { #then } else { #otherwise });
         }
+        let results = self.per_result("result");
+        let writes = quote!(#(let #results = tile.write();)*);
         if self.shape == Shape::Flat {
-            return self.storing_loops(&nodes, assumed, &quote!(tile.size()));
+            let loops = self.storing_loops(&nodes, assumed, &quote!(tile.size()));
+            return quote!(#writes #loops);
         }
         let read = nodes.iter().copied().filter(|&id| self.read_of(id).is_some());
         let (slices, row_values): (Vec<Id>, Vec<Id>) = read.partition(|&id| self.varies(id));
-        let row_values = row_values.into_iter().map(|id| self.statement(id, assumed));
+        let row_values: TokenStream = row_values.into_iter().map(|id| self.statement(id, assumed)).collect();
         let slices: Vec<_> = slices.into_iter().map(|id| self.slice(id)).collect();
-        let along_row = if self.shape == Shape::RowSums {
+        let each_row = |along_row: TokenStream| {
+            quote! {
+                for row in 0..rows {
+                    #row_values
+                    #(let #slices = &#slices.0[row * #slices.1..][..cols];)*
+                    #along_row
+                }
+            }
+        };
+        let plain = each_row(if self.shape == Shape::RowSums {
             self.summing_loops(&nodes, assumed, &slices)
         } else {
-            let results = self.per_result("result");
-            // A far angle makes the row run again, so streaming would have to reduce every angle the slow way.
-            let streaming = (!self.has_angles(&nodes)).then(|| self.streaming_loop(&nodes, assumed, &slices));
             let loops = self.storing_loops(&nodes, assumed, &quote!(cols));
-            quote!(#(let #results = &mut #results[row * cols..][..cols];)* #streaming #loops)
-        };
+            quote!(#(let #results = &mut #results[row * cols..][..cols];)* #loops)
+        });
+        // A far angle makes the row run again, so streaming would have to reduce every angle the slow way.
+        let streamed = (self.shape == Shape::Rows && !self.has_angles(&nodes)).then(|| {
+            let loops = each_row(self.streaming_loop(&nodes, assumed, &slices));
+            quote!(if let Some(streaming) = tile.streaming() { #(let mut #results = tile.stream();)* #loops return; })
+        });
         quote! {
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                #(#row_values)*
-                #(let #slices = &#slices.0[row * #slices.1..][..cols];)*
-                #along_row
-            }
+            #streamed
+            #writes
+            #plain
         }
     }
 
@@ -123,17 +133,14 @@ impl LoopWriter<'_> {
     /// The same work in chunks of a cache line, for when the tensors are too large for the cache.
     fn streaming_loop(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
         let (results, lanes, values) = (self.per_result("result"), self.per_result("lanes"), self.numbers());
-        let (writes, statements) = ((0..results.len()).map(index), self.statements(nodes, assumed, false));
+        let statements = self.statements(nodes, assumed, false);
         quote! {
-            if let Some(streaming) = tile.streaming() {
-                for chunk in 0..cols / 16 {
-                    streaming.fetch(row * cols + chunk * 16);
-                    #(let #slices = &#slices.as_chunks::<16>().0[chunk];)*
-                    #(let mut #lanes = [T::of(0.0).raw(); 16];)*
-                    for i in 0..16 { #statements #(#lanes[i] = #values.raw();)* }
-                    #(streaming.store(#writes, &mut #results.as_chunks_mut::<16>().0[chunk], #lanes);)*
-                }
-                continue;
+            for chunk in 0..cols / 16 {
+                streaming.fetch(row * cols + chunk * 16);
+                #(let #slices = &#slices.as_chunks::<16>().0[chunk];)*
+                #(let mut #lanes = [T::of(0.0).raw(); 16];)*
+                for i in 0..16 { #statements #(#lanes[i] = #values.raw();)* }
+                #(#results.push(#lanes);)*
             }
         }
     }

@@ -9,7 +9,7 @@ use super::operands::{Input, Launch, Output};
 use super::program::{Fault, Level, Program, Read, Reduction, RowRead, Sink, Stage};
 use super::stage::{run_rows, run_share};
 use super::tiling::{Axes, TASK, Tiling, chunks};
-use super::{COPY, direct};
+use super::{COPY, direct, soundness};
 use crate::dtype::convert;
 use crate::layout::contiguous_strides;
 use crate::memory::{Account, Buffer};
@@ -24,6 +24,7 @@ pub fn run(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -
     if launch.shape.contains(&0) && outputs.iter().flatten().all(|output| output.buffer.is_empty()) {
         return Ok(());
     }
+    soundness::check(program, launch, outputs);
     if let Some(device @ Device::Cuda(_)) = outputs.iter().flatten().next().map(|output| output.buffer.device()) {
         return cuda::gpu(device)?.run(program, launch, outputs);
     }
@@ -172,15 +173,12 @@ fn targets<'a>(
         };
         let bytes = buffer.as_mut_slice::<u8>();
         let writes_it = |stage: &Stage| stage.writes.iter().any(|write| write.sink() == Sink::Output(index));
-        let writes = stages.iter().flat_map(|stage| stage.writes).filter(|write| write.sink() == Sink::Output(index));
-        assert!(writes.count() == 1, "an output is written once");
         let per_element = stages.iter().any(|stage| stage.level == Level::Element && writes_it(stage));
         if axes.extents(strides, per_element).any(|(size, stride)| size != 1 && stride == 0) {
             targets.push(Target::Summed(axes.grid(summed, strides)));
             summed += bytes.len() / dtype.size();
             sums.push(Sum { bytes, dtype: *dtype });
         } else {
-            assert!(is_one_to_one(axes.extents(strides, per_element)), "an output overlaps itself");
             targets.push(Target::Stored {
                 memory: Shared::new(bytes),
                 dtype: *dtype,
@@ -189,14 +187,6 @@ fn targets<'a>(
         }
     }
     (targets, sums)
-}
-
-/// Whether each stride steps past all that the smaller ones reach. Threads rely on this to keep apart.
-fn is_one_to_one(extents: impl Iterator<Item = (usize, usize)>) -> bool {
-    let mut extents: SmallVec<[_; 4]> = extents.filter(|&(size, _)| size != 1).collect();
-    extents.sort_unstable_by_key(|&(_, stride)| stride);
-    let nested = |reach: usize, &(size, stride): &(usize, usize)| (stride > reach).then(|| reach + (size - 1) * stride);
-    extents.iter().any(|&(size, _)| size == 0) || extents.iter().try_fold(0, nested).is_some()
 }
 
 fn finish_sums<T: Compute>(partials: &mut [T::Total], summed: usize, sums: &mut [Sum]) {

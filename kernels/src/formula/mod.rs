@@ -11,6 +11,7 @@ mod grid;
 mod job;
 mod operands;
 mod program;
+mod soundness;
 mod stage;
 mod streaming;
 mod tiling;
@@ -22,7 +23,7 @@ pub use program::{
     Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
     runs_of_chunks, sum_of_lanes,
 };
-pub use streaming::Streaming;
+pub use streaming::{Stream, Streaming};
 
 /// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.
 const TILE: usize = 8192;

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::streaming::Streaming;
+use super::streaming::{Stream, Streaming};
 use crate::isa::{Float, Task};
 use crate::math::{F64, Int, Number, Real};
 
@@ -151,7 +151,7 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
         &self.reads[index][..self.shape[0]]
     }
 
-    /// For a loop over rows, what to store through if they are many, and each is whole chunks.
+    /// For a loop over rows, whether to go chunk by chunk: if they are many, and each is whole chunks.
     #[inline(always)]
     pub fn streaming(&self) -> Option<Streaming<'a, R>> {
         self.streaming.filter(|_| self.shape[1].is_multiple_of(16))
@@ -161,6 +161,13 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     #[inline(always)]
     pub fn write(&mut self) -> &'a mut [R] {
         &mut self.writes.next().expect("a slice for each computed write")[..self.len]
+    }
+
+    /// As [`Tile::write`], for a loop that goes chunk by chunk.
+    #[inline(always)]
+    pub fn stream(&mut self) -> Stream<'a, R> {
+        let slice = self.write();
+        Stream::new(slice, self.streaming.is_some_and(|streaming| streaming.covers(self.writes.len())))
     }
 }
 

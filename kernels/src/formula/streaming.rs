@@ -5,6 +5,7 @@
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm256_stream_ps};
+use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
@@ -25,10 +26,10 @@ pub(super) fn pays(elements: usize, inputs: &[Input]) -> bool {
     elements >= MIN_ELEMENTS && Isa::current().has_avx() && !inputs.iter().any(is_in_cache)
 }
 
-/// What a loop over rows stores through, in chunks of one cache line.
+/// Tells a loop over rows to go in chunks of one cache line.
 #[derive(Clone, Copy)]
 pub struct Streaming<'a, R> {
-    /// A bit for each write that lies in an output, and not in scratch.
+    /// A bit for each write, counted from the last, that lies in an output and not in scratch.
     outputs: u64,
     upcoming: [&'a [R]; 2],
 }
@@ -36,15 +37,27 @@ pub struct Streaming<'a, R> {
 #[allow(unsafe_code)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
 impl<'a, R: Pod> Streaming<'a, R> {
-    /// Runs a loop that reads nothing which it has stored. `upcoming` are tiles that will be read next.
+    /// Runs a loop, and makes what it has streamed readable. `upcoming` are tiles that will be read next.
     pub(super) fn scope(in_output: &[bool], upcoming: [&'a [R]; 2], run: impl FnOnce(Self)) {
-        assert!(Isa::current().has_avx(), "only a launch for which it pays is streamed");
-        run(Self { outputs: in_output.iter().rfold(0, |bits, &is_output| bits << 1 | u64::from(is_output)), upcoming });
-        // SAFETY: every x86-64 processor has SSE.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            _mm_sfence();
+        struct Fence;
+        impl Drop for Fence {
+            fn drop(&mut self) {
+                // SAFETY: every x86-64 processor has SSE.
+                #[cfg(target_arch = "x86_64")]
+                unsafe {
+                    _mm_sfence();
+                }
+            }
         }
+        assert!(Isa::current().has_avx(), "only a launch for which it pays is streamed");
+        let _fence = Fence;
+        run(Self { outputs: in_output.iter().fold(0, |bits, &is_output| bits << 1 | u64::from(is_output)), upcoming });
+    }
+
+    /// Whether the write that has this many after it goes past the cache.
+    #[inline(always)]
+    pub(super) fn covers(&self, later_writes: usize) -> bool {
+        self.outputs.unbounded_shr(later_writes as u32) & 1 == 1
     }
 
     /// Starts to fetch the chunk at this position of the upcoming tiles.
@@ -56,18 +69,44 @@ impl<'a, R: Pod> Streaming<'a, R> {
             unsafe { _mm_prefetch::<_MM_HINT_T1>(tile.as_ptr().wrapping_add(position).cast()) };
         }
     }
+}
 
-    /// Stores a chunk of the loop's computed write with this number.
+/// One of a loop's writes, filled chunk by chunk.
+///
+/// Nothing may touch a line that was stored past the cache until its thread has fenced. So a stream owns its slice,
+/// only ever appends, and cannot leave the thread:
+///
+/// ```compile_fail,E0277
+/// fn sendable<T: Send>() {}
+/// sendable::<opforge_kernels::formula::Stream<f32>>();
+/// ```
+pub struct Stream<'a, R> {
+    chunks: std::slice::IterMut<'a, [R; 16]>,
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
+    past_cache: bool,
+    stays_on_thread: PhantomData<*const ()>,
+}
+
+impl<'a, R: Pod> Stream<'a, R> {
+    /// `past_cache` may be set only inside [`Streaming::scope`], for a slice that is not lent again before it ends.
     #[inline(always)]
-    pub fn store(&self, write: u32, target: &mut [R; 16], values: [R; 16]) {
+    pub(super) fn new(slice: &'a mut [R], past_cache: bool) -> Self {
+        let past_cache = past_cache && size_of::<R>() == 4 && slice.as_ptr().addr().is_multiple_of(64);
+        Self { chunks: slice.as_chunks_mut().0.iter_mut(), past_cache, stays_on_thread: PhantomData }
+    }
+
+    /// Stores the next chunk.
+    #[inline(always)]
+    pub fn push(&mut self, values: [R; 16]) {
+        let target = self.chunks.next().expect("a loop stores no more than its tile holds");
         #[cfg(target_arch = "x86_64")]
-        if size_of::<R>() == 4
-            && self.outputs.unbounded_shr(write) & 1 == 1
-            && target.as_ptr().addr().is_multiple_of(64)
-        {
+        if self.past_cache {
             for (target, values) in target.as_chunks_mut::<8>().0.iter_mut().zip(values.as_chunks::<8>().0) {
-                // SAFETY: the 32 bytes are aligned. `scope` has found AVX, and fences before they are read.
-                unsafe { _mm256_stream_ps(target.as_mut_ptr().cast(), bytemuck::cast(*values)) };
+                // SAFETY: the 32 bytes are aligned, and out of reach until the scope, which has found AVX, fences.
+                #[allow(unsafe_code)]
+                unsafe {
+                    _mm256_stream_ps(target.as_mut_ptr().cast(), bytemuck::cast(*values));
+                }
             }
             return;
         }
