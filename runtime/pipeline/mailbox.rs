@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,9 @@ use serde_json::Value;
 use super::message::{Message, Tensors, Topic, malformed};
 use super::transport::{Delivery, Switchboard};
 use crate::{Result, Tensor, bail, ensure};
+
+/// A rank that is only waiting answers a roll call at once.
+const ROLL_CALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Mailbox {
     pub(super) rank: usize,
@@ -61,22 +64,46 @@ impl Mailbox {
     }
 
     fn await_message(&mut self, from: usize, topic: Topic, what: &dyn std::fmt::Display) -> Result<Message> {
-        let (started, timeout) = (Instant::now(), self.board.timeout);
+        let timeout = self.board.timeout;
+        if let Some(message) = self.wait((from, topic), timeout, from)? {
+            return Ok(message);
+        }
+        let timed_out = format!("timed out after waiting {timeout:?} on rank {from} for {what}");
+        // That rank may only be waiting too, so follow the waits to one that does not answer.
+        let (mut waiting, mut suspect) = (vec![self.rank], from);
+        while !waiting.contains(&suspect) {
+            self.send(suspect, Topic::RollCall, (), Vec::new())?;
+            match self.wait((suspect, Topic::Waiting), ROLL_CALL_TIMEOUT, from)? {
+                Some(answer) => waiting.push(std::mem::replace(&mut suspect, answer.open()?.0)),
+                None if suspect == from => bail!(Pipeline, "{timed_out}"),
+                None => bail!(Pipeline, "{timed_out}, because rank {suspect} has stalled"),
+            }
+            ensure!(suspect < self.board.ranks(), Pipeline, "{timed_out}");
+        }
+        bail!(Pipeline, "{timed_out}, because ranks {waiting:?} wait for each other")
+    }
+
+    /// The next message from a rank on a topic, unless it is late. Meanwhile, roll calls are told of `held_up_by`.
+    fn wait(&mut self, source: (usize, Topic), timeout: Duration, held_up_by: usize) -> Result<Option<Message>> {
+        let started = Instant::now();
         loop {
-            if let Some(queue) = self.early.get_mut(&(from, topic))
+            if let Some(queue) = self.early.get_mut(&source)
                 && let Some(message) = queue.pop_front()
             {
                 if queue.is_empty() {
-                    self.early.remove(&(from, topic));
+                    self.early.remove(&source);
                 }
-                return Ok(message);
+                return Ok(Some(message));
             }
             match self.inbox.recv_timeout(timeout.saturating_sub(started.elapsed())) {
+                Ok(Delivery::Message(sender, Message { topic: Topic::RollCall, .. })) => {
+                    self.send(sender, Topic::Waiting, held_up_by, Vec::new())?;
+                }
                 Ok(Delivery::Message(sender, message)) => {
                     self.early.entry((sender, message.topic)).or_default().push_back(message);
                 }
                 Ok(Delivery::Alarm) => self.board.check()?,
-                Err(_) => bail!(Pipeline, "timed out after waiting {timeout:?} on rank {from} for {what}"),
+                Err(_) => return Ok(None),
             }
         }
     }

@@ -27,6 +27,10 @@ pub(super) enum Topic {
     State,
     /// Why the sender has failed.
     Failure,
+    /// Asks for a [`Topic::Waiting`], which only a rank that is waiting can give.
+    RollCall,
+    /// The rank for which the sender waits.
+    Waiting,
 }
 
 impl fmt::Display for Topic {
@@ -37,6 +41,7 @@ impl fmt::Display for Topic {
             Self::Meeting => f.write_str("its arrival"),
             Self::State => f.write_str("a tied gradient or a part of a checkpoint"),
             Self::Failure => f.write_str("the cause of a failure"),
+            Self::RollCall | Self::Waiting => f.write_str("a roll call"),
         }
     }
 }

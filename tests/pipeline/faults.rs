@@ -82,10 +82,10 @@ fn save_into_no_folder(rank: &mut Rank) -> Result<()> {
 
 pub const STALLED: &str = "timed out after waiting 2s on rank 0 for the outputs of stage 0 for microbatch 1";
 
-pub fn stall(world: &mut World) -> Result<Vec<()>> {
-    Pipeline::new(Schedule::gpipe(2, 2)?).timeout(Duration::from_secs(2)).run_in(world, |rank| {
+pub fn stall(world: &mut World, ranks: usize, culprit: usize) -> Result<Vec<()>> {
+    Pipeline::new(Schedule::gpipe(ranks, 2)?).timeout(Duration::from_secs(2)).run_in(world, move |rank| {
         let forward = |stage, inputs: Vec<Tensor>, &stalls: &bool| loop {
-            match stage == 0 && stalls {
+            match stage == culprit && stalls {
                 true => std::thread::park(),
                 false => break Ok(inputs.into()),
             }
@@ -104,7 +104,19 @@ fn p14_each_fault_ends_the_run_with_its_cause() {
 
 #[test]
 fn a_stalled_rank_is_named_and_left_behind() {
-    assert_eq!(stall(&mut World::threads()).unwrap_err().to_string(), format!("rank 1: action 1F1: {STALLED}"));
+    assert_eq!(stall(&mut World::threads(), 2, 0).unwrap_err().to_string(), format!("rank 1: action 1F1: {STALLED}"));
+}
+
+/// Whichever rank's time runs out first, it may only be waiting for one that waits itself.
+pub fn blames(error: &str, culprit: usize) -> bool {
+    let blamed = error.split_once("because rank ").or_else(|| error.split_once(" on rank "));
+    blamed.is_some_and(|(_, rest)| rest.starts_with(&format!("{culprit} ")))
+}
+
+#[test]
+fn a_stall_is_blamed_on_its_rank_and_not_on_those_that_wait_for_it() {
+    let error = stall(&mut World::threads(), 12, 6).unwrap_err().to_string();
+    assert!(blames(&error, 6), "{error}");
 }
 
 #[test]

@@ -51,7 +51,8 @@ fn perform(task: &str, lab: &mut Lab) -> Result<Vec<()>> {
     let (world, communicator) = (&mut lab.world, mpi::topology::SimpleCommunicator::world());
     match task {
         "all" => Ok([scenarios::ALL, memory::ALL, training::ALL].concat().iter().map(|test| test(lab)).collect()),
-        "stall" => faults::stall(world),
+        "stall" => faults::stall(world, 2, 0),
+        "stall among many" => faults::stall(world, 5, 2),
         "death" => {
             Pipeline::new(Schedule::one_f_one_b(3, 4)?).tie("tied").run_in(world, |rank| faults::step_with(rank, die))
         }
@@ -119,6 +120,9 @@ fn p14_each_fault_ends_every_process_with_its_cause() {
 fn p14_a_killed_or_stalled_rank_ends_the_job() {
     assert_fails(3, "death", "signal 9", 0);
     assert_fails(2, "stall", faults::STALLED, 2);
+    let (_, output) = job(5, "stall among many");
+    let errors: Vec<_> = output.lines().filter(|line| line.contains("ended by")).collect();
+    assert!(errors.len() == 5 && errors.iter().all(|error| faults::blames(error, 2)), "{output}");
 }
 
 #[test]
