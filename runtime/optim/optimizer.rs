@@ -9,7 +9,7 @@ use crate::{Meta, Param, Result, Tensor, ensure};
 
 /// Updates parameters from their gradients.
 ///
-/// State is keyed by parameter name, appears with a parameter's first gradient, and counts as
+/// State is keyed by parameter name, appears with a parameter's first gradient, stays while it is frozen, and counts as
 /// [state](crate::memory::Ledger::state_bytes). A bf16 or f16 parameter is updated through an f32 master copy.
 #[derive(Debug)]
 pub struct Optimizer {
@@ -88,9 +88,9 @@ impl Optimizer {
         for (name, Member { param, group, state }) in &mut self.members {
             let (rule, named) =
                 (&self.groups[*group], |error: crate::Error| error.context(format_args!("parameter `{name}`")));
-            if !param.is_trainable() {
-                *state = State::default();
-            } else if let Some(gradient) = param.grad().map_err(named)? {
+            if param.is_trainable()
+                && let Some(gradient) = param.grad().map_err(named)?
+            {
                 state.prepare(rule, param).map_err(named)?;
                 ready.push((state, rule, param, gradient));
             }
@@ -105,7 +105,7 @@ impl Optimizer {
     /// Every part of the state, as `PARAMETER/PART`.
     pub(crate) fn export(&self) -> Result<Vec<(String, Tensor)>> {
         let mut tensors = Vec::new();
-        for (name, Member { param, group, state }) in self.members.iter().filter(|(_, it)| it.param.is_trainable()) {
+        for (name, Member { param, group, state }) in &self.members {
             let parts = state.parts(&self.groups[*group], param)?;
             tensors.extend(parts.into_iter().map(|(part, tensor)| (format!("{name}/{part}"), tensor)));
         }
@@ -119,8 +119,12 @@ impl Optimizer {
         mut read: impl FnMut(&str, &Meta) -> Result<Tensor>,
     ) -> Result<Vec<State>> {
         let state = |(name, Member { param, group, .. }): (&String, &Member)| {
-            let has = |part: &str| param.is_trainable() && has(&format!("{name}/{part}"));
-            State::from_parts(&self.groups[*group], param, has, |part, meta| read(&format!("{name}/{part}"), meta))
+            let (rule, has) = (&self.groups[*group], |part: &str| has(&format!("{name}/{part}")));
+            // A frozen parameter's rule need not be the one that trained it.
+            if !param.is_trainable() && !rule.moments().iter().all(|moment| has(moment)) {
+                return Ok(State::default());
+            }
+            State::from_parts(rule, param, has, |part, meta| read(&format!("{name}/{part}"), meta))
         };
         self.members.iter().map(state).collect()
     }

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::DTYPES;
 use crate::nn::Module;
-use crate::{Error, ErrorKind, Meta, Result, Tensor, ensure};
+use crate::{Error, ErrorKind, Meta, Result, Tensor, bail, ensure};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// Writes a model's parameters under their names.
 pub fn save(path: impl AsRef<Path>, model: &impl Module) -> Result<()> {
@@ -65,9 +68,44 @@ fn header(notes: HashMap<String, String>, contents: &[(String, Meta)]) -> Result
     Ok(bytes)
 }
 
+/// The file that a path leads to, which need not exist yet.
+fn through_links(path: &Path) -> Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        if !path.is_symlink() {
+            return Ok(path);
+        }
+        path = path.with_file_name(path.read_link()?);
+    }
+    bail!(Io, "it leads through more than {MAX_LINKS} symbolic links")
+}
+
+/// Gives a draft the owner and mode of the file that it will replace, while it still holds nothing.
+fn inherit(draft: &File, earlier: &std::fs::Metadata) -> Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away, and anyone else only to a group of their own.
+        let _ = fchown(draft, Some(earlier.uid()), Some(earlier.gid()))
+            .or_else(|_| fchown(draft, None, Some(earlier.gid())));
+    }
+    // Some file systems have one mode for all files, and refuse any change.
+    if draft.metadata()?.permissions() != earlier.permissions() {
+        draft.set_permissions(earlier.permissions())?;
+    }
+    Ok(())
+}
+
 fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let earlier = path.metadata().ok();
+    if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
+        // A pipe or a device is written to, not replaced.
+        return fill(&mut File::create(path)?);
+    }
+    let path = &through_links(path)?;
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().suffix(".partial").make_in(folder, |path| File::create_new(path))?;
+    earlier.iter().try_for_each(|earlier| inherit(draft.as_file(), earlier))?;
     fill(draft.as_file_mut())?;
     draft.as_file().sync_all()?;
     draft.persist(path).map_err(|failure| failure.error)?;

@@ -4,6 +4,7 @@ use opforge::kernel::Context;
 use opforge::memory::Ledger;
 use opforge::nn::{Linear, Module};
 use opforge::optim::{AdamW, Optimizer, Rule, Sgd, clip_grad_norm, grad_norm};
+use opforge::store::{Checkpoint, Weights};
 use opforge::{DType, ErrorKind, Param, Result, Tensor, bail};
 
 opforge::define_ops!(
@@ -110,16 +111,37 @@ fn groups_have_their_own_rates() -> Result<()> {
 }
 
 #[test]
-fn state_is_counted_and_a_frozen_parameter_has_none() -> Result<()> {
+fn state_is_counted_and_a_parameter_that_never_trained_has_none() -> Result<()> {
     for (dtype, state_per_element) in [(DType::F64, 16), (DType::F32, 8), (DType::BF16, 12)] {
         let model = [Param::new(Tensor::ones([100], dtype)?)?, Param::frozen(Tensor::ones([100], dtype)?)?];
         let (ledger, mut optimizer) = (Ledger::new(), Optimizer::new(&model, AdamW::new(0.1))?);
         // A weight that was copied, and not updated in place, would count here too.
         ledger.scope(|| descend(&model, &mut optimizer))?;
         assert_eq!([ledger.state_bytes(), ledger.activation_bytes()], [100 * state_per_element, 0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_frozen_parameter_keeps_its_state_through_steps_and_files() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let (path, rule) = (folder.path().join("run"), Sgd::new(1.0).momentum(0.5));
+    for through_a_file in [false, true] {
+        let model = [param(&[0.0]), Param::frozen(Tensor::scalar(0.0)?)?];
+        let mut optimizer = Optimizer::new(&model, rule)?;
+        descend(&model, &mut optimizer)?;
         model[0].set_trainable(false)?;
-        optimizer.step()?;
-        assert_eq!(ledger.state_bytes(), 0);
+        descend(&model, &mut optimizer)?;
+        if through_a_file {
+            Checkpoint::new(2).save(&path, &model, &optimizer)?;
+            assert!(Weights::open(&path)?.names().iter().all(|name| !name.starts_with("optimizer/1")));
+            Checkpoint::load(&path, &model, &mut Optimizer::new(&model, AdamW::new(1.0))?)?;
+            optimizer = Optimizer::new(&model, rule)?;
+            Checkpoint::load(&path, &model, &mut optimizer)?;
+        }
+        model[0].set_trainable(true)?;
+        descend(&model, &mut optimizer)?;
+        assert_eq!(values(&model[0]), [-2.5]);
     }
     Ok(())
 }

@@ -116,6 +116,32 @@ fn a_failed_save_leaves_the_earlier_file() -> Result<()> {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_save_keeps_the_mode_and_follows_links() -> Result<()> {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = tempfile::tempdir()?;
+    let [target, link, latest, knot] =
+        ["runs/weights", "runs/link", "latest", "knot"].map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("runs"))?;
+    symlink("weights", &link)?;
+    symlink("runs/link", &latest)?;
+    // The links dangle at first.
+    store::save(&latest, &model(&Init::new(0), 2)?)?;
+    for (path, mode, seed) in [(&target, 0o600, 1), (&latest, 0o664, 2)] {
+        fs::set_permissions(&target, fs::Permissions::from_mode(mode))?;
+        let saved = model(&Init::new(seed), 2)?;
+        store::save(path, &saved)?;
+        assert!(link.is_symlink() && latest.is_symlink());
+        assert_eq!(fs::metadata(&target)?.permissions().mode() & 0o777, mode);
+        assert_eq!(snapshot(&model(&Weights::open(&target)?.into(), 2)?), snapshot(&saved));
+    }
+    symlink("knot", &knot)?;
+    assert!(store::save(&knot, &model(&Init::new(0), 2)?).unwrap_err().to_string().contains("symbolic links"));
+    Ok(())
+}
+
+#[test]
 fn a_checkpoint_continues_bit_for_bit() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("run");
