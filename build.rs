@@ -6,6 +6,7 @@ use std::{fs, io};
 fn main() -> io::Result<()> {
     let mut methods = Vec::new();
     find_methods(Path::new("runtime"), &mut methods)?;
+    println!("cargo::rerun-if-changed=runtime");
     methods.sort_unstable();
     opforge_codegen::Builder::new().ops("ops.yaml").backward("backward.yaml").standard(methods).build();
     Ok(())

@@ -1220,7 +1220,9 @@
     - split(randn([2, 3], f64), [1, 2], -1)
 
 - op: chunk
-  doc: Cuts `dim` into at most `chunks` views of one size, except that the last may be shorter.
+  doc: >
+    Cuts `dim` into at most `chunks` views of one size, except that the last may be shorter. It refuses to make more than
+    2^24, or 2^16 from a dimension of size 0.
   args: (Tensor x, int chunks, int dim = 0)
   output: Tensor[](out)
   dtypes: float, int, bool

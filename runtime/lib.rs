@@ -148,7 +148,11 @@ pub mod __private {
 
     pub use crate::op::def::*;
     pub use crate::op::{Frame, Outputs, Value, builtin, glue};
-    pub use crate::ops::__opforge as standard;
+
+    /// Not under its own name, which a glob import of the ops would set against that of the user's module.
+    pub mod standard {
+        pub use crate::ops::__opforge::*;
+    }
 
     /// The standard definitions, and what an outside crate knows of them, for the command line.
     pub mod definitions {

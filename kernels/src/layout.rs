@@ -167,6 +167,40 @@ impl Layout {
         Self::strided(shape, &strides, self.offset).ok()
     }
 
+    /// `length` items of one dimension, from `start` on.
+    pub fn narrowed(&self, dim: usize, start: usize, length: usize) -> Result<Self> {
+        let mut shape = dims(&self.shape);
+        shape[dim] = length;
+        Self::strided(&shape, &self.strides, self.offset.saturating_add(start.saturating_mul(self.strides[dim])))
+    }
+
+    /// The same elements with their dimensions in this order.
+    #[must_use]
+    pub fn permuted(&self, order: &[usize]) -> Self {
+        let [shape, strides] = [&self.shape, &self.strides].map(|own| order.iter().map(|&dim| own[dim]).collect());
+        Self { shape, strides, offset: self.offset }
+    }
+
+    /// Takes this layout's positions to number the elements of `outer` in row-major order, and says where those lie,
+    /// if strides can express that.
+    pub fn through(&self, outer: &Self) -> Option<Self> {
+        if self.numel() == 0 {
+            return Self::contiguous(&self.shape).ok();
+        }
+        let row_major = contiguous_strides(&outer.shape);
+        let coordinate = |position: usize, dim: usize| position / row_major[dim] % outer.shape[dim];
+        let stays_within = |dim: usize| {
+            let reach: usize = self.dims().map(|(size, stride)| (size - 1) * coordinate(stride, dim)).sum();
+            coordinate(self.offset, dim) + reach < outer.shape[dim]
+        };
+        let place = |position| (0..outer.shape.len()).map(|dim| coordinate(position, dim) * outer.strides[dim]).sum();
+        (0..outer.shape.len()).all(stays_within).then(|| Self {
+            shape: dims(&self.shape),
+            strides: self.strides.iter().copied().map(place).collect(),
+            offset: outer.offset + place(self.offset),
+        })
+    }
+
     fn dims(&self) -> impl Iterator<Item = (usize, usize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }

@@ -5,6 +5,7 @@ use opforge_kernels::memory::Account;
 
 use super::engine::{self, Frontier, Targets};
 use super::mode::with_grad;
+use super::part::Share;
 use crate::{Device, Error, ErrorKind, Result, Tensor, ensure, recompute};
 
 impl Tensor {
@@ -163,7 +164,7 @@ impl Backward {
                         filled(Scalar::Int(1))?
                     }
                 };
-                edge.map_or(Ok(()), |edge| frontier.add(&edge, seed))?;
+                edge.map_or(Ok(()), |edge| frontier.add(&edge, Share::Whole(seed)))?;
             }
             pass(frontier, self.keep_graph)
         })

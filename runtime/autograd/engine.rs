@@ -6,9 +6,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::node::Gradients;
+use super::part::{Part, Share};
 use super::sums::Touched;
-use super::{Edge, Leaf, Node};
-use crate::{Result, Tensor, ops};
+use super::{Edge, Leaf, Node, is_grad_enabled};
+use crate::{Result, Tensor};
 
 /// The nodes for which a gradient has arrived, by their order.
 #[derive(Default)]
@@ -16,14 +17,14 @@ pub(super) struct Frontier {
     /// Newer than all in `older`. Along a chain, no other is ever needed.
     newest: Option<(Arc<Node>, Gradients)>,
     older: BTreeMap<u64, (Arc<Node>, Gradients)>,
-    leaves: Vec<(Arc<Leaf>, Tensor)>,
+    leaves: Vec<(Arc<Leaf>, Share)>,
 }
 
 impl Frontier {
-    pub(super) fn add(&mut self, edge: &Edge, gradient: Tensor) -> Result<()> {
+    pub(super) fn add(&mut self, edge: &Edge, gradient: Share) -> Result<()> {
         match edge {
             Edge::Leaf(leaf) => self.leaves.push((leaf.clone(), gradient)),
-            Edge::Node(node, output) => add_to(&mut self.gradients_of(node)[*output], gradient)?,
+            Edge::Node(node, output) => gradient.add_to(&mut self.gradients_of(node)[*output])?,
         }
         Ok(())
     }
@@ -52,14 +53,6 @@ impl Frontier {
     fn pop_newest(&mut self) -> Option<(Arc<Node>, Gradients)> {
         self.newest.take().or_else(|| Some(self.older.pop_last()?.1))
     }
-}
-
-pub(super) fn add_to(sum: &mut Option<Tensor>, gradient: Tensor) -> Result<()> {
-    *sum = Some(match sum.take() {
-        Some(earlier) => ops::add(earlier, gradient)?,
-        None => gradient,
-    });
-    Ok(())
 }
 
 /// Tells edges apart. A leaf's address cannot be reused while the graph that leads to it lives.
@@ -135,8 +128,9 @@ pub(super) fn run_to(
     loop {
         for (leaf, gradient) in frontier.leaves.drain(..) {
             match targets.found.get_mut(&Edge::Leaf(leaf.clone()).id()) {
-                Some(sum) => add_to(sum, gradient)?,
-                None => rest.iter_mut().for_each(|rest| rest.leaves.push((leaf.clone(), gradient.clone()))),
+                Some(sum) => gradient.add_to(sum)?,
+                None if let Some(rest) = &mut rest => rest.leaves.push((leaf, gradient)),
+                None => {}
             }
         }
         let Some((node, incoming)) = frontier.pop_newest() else { return Ok(()) };
@@ -150,7 +144,7 @@ pub(super) fn run_to(
             rest.gradients_of(&node).clone_from(&incoming);
         }
         if selected.contains(&true) {
-            step(&mut frontier, &node, incoming, &selected, keep, None)?;
+            frontier.step(&node, incoming, &selected, keep, Goal::Targets(targets))?;
         }
     }
 }
@@ -166,24 +160,38 @@ pub(super) fn accumulate(mut frontier: Frontier, done: Option<&Targets>, keep: b
         let Some((node, incoming)) = frontier.pop_newest() else { break };
         selected.clear();
         selected.extend(node.inputs.iter().map(|input| done.is_none_or(|done| !done.are_beyond(&input.edge))));
-        step(&mut frontier, &node, incoming, &selected, keep, Some(&touched))?;
+        frontier.step(&node, incoming, &selected, keep, Goal::Leaves(&touched))?;
     }
     touched.complete();
     Ok(())
 }
 
-fn step(
-    frontier: &mut Frontier,
-    node: &Arc<Node>,
-    incoming: Gradients,
-    selected: &[bool],
-    keep: bool,
-    touched: Option<&Arc<Touched>>,
-) -> Result<()> {
-    for (input, gradient) in node.inputs.iter().zip(&mut node.backward(incoming, selected, keep, touched)?) {
-        if let Some(gradient) = gradient.take() {
-            frontier.add(&input.edge, gradient)?;
+/// Where a pass leaves its results.
+#[derive(Clone, Copy)]
+enum Goal<'a> {
+    Targets(&'a Targets),
+    Leaves(&'a Arc<Touched>),
+}
+
+impl Frontier {
+    /// Takes in the gradients of those inputs of a node that `selected` marks.
+    fn step(&mut self, node: &Arc<Node>, incoming: Gradients, selected: &[bool], keep: bool, goal: Goal) -> Result<()> {
+        // Adding in place leaves no graph to differentiate.
+        if let Some(mut part) = Part::of_slice(node, incoming[0].as_ref()).filter(|_| selected[0] && !is_grad_enabled())
+        {
+            let is_wanted =
+                |edge: &Edge| matches!(goal, Goal::Targets(targets) if targets.found.contains_key(&edge.id()));
+            return node.in_place_of_rule(keep, || {
+                let edge = part.follow(&node.inputs[0].edge, is_wanted);
+                self.add(edge, Share::Part(Box::new(part)))
+            });
         }
+        let touched = if let Goal::Leaves(touched) = goal { Some(touched) } else { None };
+        for (input, gradient) in node.inputs.iter().zip(&mut node.backward(incoming, selected, keep, touched)?) {
+            if let Some(gradient) = gradient.take() {
+                self.add(&input.edge, Share::Whole(gradient))?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

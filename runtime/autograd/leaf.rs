@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use opforge_kernels::memory::Account;
 
 use super::Edge;
+use super::part::Share;
 use crate::{Result, Tensor, ensure};
 
 /// The running sum of the gradients of a parameter, or of a tensor that asked for them.
@@ -37,15 +38,17 @@ impl Leaf {
         change(&mut sum.total)
     }
 
-    pub(crate) fn add(&self, mut gradient: Tensor) -> Result<()> {
-        let dtype = gradient.dtype().compute();
+    pub(super) fn add(&self, share: Share) -> Result<()> {
         let Sum { total, in_flight, .. } = &mut *self.lock();
-        if *in_flight {
-            return super::engine::add_to(total, gradient);
-        }
+        let mut gradient = match share {
+            _ if *in_flight => return share.add_to(total),
+            Share::Part(part) => return part.add_to(total, part.dtype().compute(), Account::State),
+            Share::Whole(gradient) => gradient,
+        };
         if let Some(total) = total {
             return total.add_in_place(&gradient);
         }
+        let dtype = gradient.dtype().compute();
         match gradient.dtype() == dtype && gradient.unshared_buffer().is_some() {
             true => gradient.buffer().recharge_as_state(),
             false => gradient = gradient.copied(dtype, Account::State)?,

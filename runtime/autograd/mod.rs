@@ -8,6 +8,7 @@ mod engine;
 mod leaf;
 mod mode;
 mod node;
+mod part;
 mod rule;
 mod saved;
 mod sums;

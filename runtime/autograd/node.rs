@@ -1,15 +1,16 @@
 //! The record of one op call in the graph.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
+use super::mode::note_rule;
 use super::saved::Saved;
 use super::sums::{Loan, Touched};
-use super::{Leaf, is_grad_enabled, rule};
+use super::{Leaf, RuleKind, is_grad_enabled, rule};
 use crate::op::def::{Fused, Gradient, Slot};
-use crate::op::{Context, Frame, Value, Values, describe};
+use crate::op::{Context, Frame, Record, Value, Values};
 use crate::{Meta, Result, Tensor, ensure, trace};
 
 /// Where a tensor's gradient goes. It never leads to a tensor, so a graph holds only what its nodes saved.
@@ -22,27 +23,30 @@ pub(crate) enum Edge {
 
 /// An input that wants a gradient.
 pub(crate) struct Input {
-    arg: usize,
-    item: usize,
+    arg: u8,
+    item: u32,
+    /// Whether its gradient has been computed and may not be again. It changes only while `saved` is locked.
+    spent: AtomicBool,
     pub(crate) edge: Edge,
+}
+
+impl Input {
+    fn arg(&self) -> usize {
+        self.arg.into()
+    }
+
+    fn item(&self) -> usize {
+        self.item as usize
+    }
 }
 
 pub(crate) struct Node {
     /// Greater than that of every node which it leads to.
     pub(crate) order: u64,
-    pub(crate) context: Context,
+    pub(crate) record: Arc<Record>,
     pub(crate) inputs: SmallVec<[Input; 2]>,
-    /// With shapes in place of tensors.
-    args: Values,
     outputs: SmallVec<[Meta; 1]>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-pub(crate) struct State {
-    pub(crate) saved: SmallVec<[Saved; 1]>,
-    /// For each input, whether its gradient has been computed and may not be again.
-    spent: SmallVec<[bool; 8]>,
+    saved: Mutex<SmallVec<[Saved; 1]>>,
 }
 
 /// A gradient, or none, for each result of a node.
@@ -67,28 +71,32 @@ impl Draft {
         // A node is large, so it is filled where it will stay.
         let mut draft = Self(Arc::new(Node {
             order: NEXT_ORDER.fetch_add(1, Relaxed),
-            context: context.clone(),
+            record: Record::new(context, args),
             inputs: SmallVec::new(),
-            args: SmallVec::new(),
             outputs: SmallVec::new(),
-            state: Mutex::default(),
+            saved: Mutex::default(),
         }));
         let node = draft.node();
-        let state = node.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         for arg in gradient.inputs.iter().map(|input| input.arg) {
             for (item, value) in args[arg].items().iter().enumerate() {
                 if let Some(edge) = value.tensor().and_then(Tensor::edge) {
-                    node.inputs.push(Input { arg, item, edge: edge.clone() });
-                    state.spent.push(false);
+                    node.inputs.push(Input {
+                        arg: arg as u8,
+                        item: item as u32,
+                        spent: false.into(),
+                        edge: edge.clone(),
+                    });
                 }
             }
         }
-        node.args.reserve_exact(args.len());
         for (arg, value) in args.iter().enumerate() {
-            state.save(gradient, context.wanted, Slot::Arg(arg), value.items().iter().filter_map(Value::tensor));
-            node.args.push(value.without_data());
+            node.save(Slot::Arg(arg), value.items().iter().filter_map(Value::tensor));
         }
         Some(draft)
+    }
+
+    pub(crate) fn record(&self) -> &Arc<Record> {
+        &self.0.record
     }
 
     fn node(&mut self) -> &mut Node {
@@ -98,10 +106,9 @@ impl Draft {
     /// Saves the results that the gradients read, and points the float ones at the node.
     pub(crate) fn finish(mut self, outputs: &mut [Tensor]) {
         let node = self.node();
-        let (op, wanted, gradient) = (node.context.op, node.context.wanted, node.gradient());
-        let state = node.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        for (output, tensors) in outputs.chunks(if op.returns_list() { usize::MAX } else { 1 }).enumerate() {
-            state.save(gradient, wanted, Slot::Output(output), tensors.iter());
+        let per_output = if node.record.op.returns_list() { usize::MAX } else { 1 };
+        for (output, tensors) in outputs.chunks(per_output).enumerate() {
+            node.save(Slot::Output(output), tensors.iter());
         }
         outputs.iter().for_each(|tensor| node.outputs.push(tensor.meta()));
         for (index, tensor) in outputs.iter_mut().enumerate() {
@@ -112,21 +119,20 @@ impl Draft {
     }
 }
 
-impl State {
-    fn save<'a>(&mut self, gradient: &Gradient, wanted: u64, slot: Slot, tensors: impl Iterator<Item = &'a Tensor>) {
-        let reading = gradient.inputs.iter().filter(|input| input.reads.contains(&slot));
-        let readers = wanted & reading.fold(0, |readers, input| readers | 1 << input.arg);
+impl Node {
+    fn save<'a>(&mut self, slot: Slot, tensors: impl Iterator<Item = &'a Tensor>) {
+        let reading = self.gradient().inputs.iter().filter(|input| input.reads.contains(&slot));
+        let readers = self.record.wanted & reading.fold(0, |readers, input| readers | 1 << input.arg);
         if readers != 0 {
+            let saved = self.saved.get_mut().unwrap_or_else(PoisonError::into_inner);
             for (item, tensor) in tensors.enumerate().filter(|(_, tensor)| !tensor.view().is_number) {
-                self.saved.push(Saved::new(slot, item, readers, tensor));
+                saved.push(Saved::new(slot, item, readers, tensor));
             }
         }
     }
-}
 
-impl Node {
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn saved(&self) -> MutexGuard<'_, SmallVec<[Saved; 1]>> {
+        self.saved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn output_count(&self) -> usize {
@@ -134,11 +140,11 @@ impl Node {
     }
 
     fn gradient(&self) -> &'static Gradient {
-        self.context.op.gradient.as_ref().expect("only an op with a gradient makes a node")
+        self.record.op.gradient.as_ref().expect("only an op with a gradient makes a node")
     }
 
     fn edge_of(self: &Arc<Self>, index: usize) -> Option<Edge> {
-        let op = self.context.op;
+        let op = self.record.op;
         let visible = op.returns_list() || !op.outputs[index].intermediate;
         (visible && self.outputs[index].dtype().is_float()).then(|| Edge::Node(self.clone(), index))
     }
@@ -153,16 +159,28 @@ impl Node {
         keep: bool,
         touched: Option<&Arc<Touched>>,
     ) -> Result<Gradients> {
-        let (op, site, gradient) = (self.context.op, self.context.site, self.gradient());
-        let mut context = Context::new(op, site, self.context.dtype, self.context.device);
-        (context.key, context.wanted) = (self.context.key, self.arg_mask(selected.iter().copied()));
-        if let Some(touched) = touched.filter(|_| matches!(gradient.fused, Some(Fused::Kernel { .. }))) {
+        let mut context = self.record.context();
+        context.wanted = self.arg_mask(selected.iter().copied());
+        if let Some(touched) = touched.filter(|_| matches!(self.gradient().fused, Some(Fused::Kernel { .. }))) {
             context.loan = Some(Loan::new(self.clone(), touched.clone()));
         }
-        let differentiate =
-            || Context::on_device(op, context.device, || self.differentiate(&context, incoming, selected, keep));
-        trace::span(trace::Kind::Backward, gradient.name, differentiate)
-            .map_err(|error| error.in_call(gradient.name, describe(op, &self.args), site))
+        self.as_gradient(|| {
+            Context::on_device(context.op, context.device, || self.differentiate(&context, incoming, selected, keep))
+        })
+    }
+
+    /// For a node of one input that saves nothing: runs `body`, which passes the gradient on as its rule would.
+    pub(super) fn in_place_of_rule(self: &Arc<Self>, keep: bool, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.as_gradient(|| {
+            self.restore(&mut Frame::forward(&mut []), 0, &[true], keep)?;
+            note_rule(self.record.op.name, RuleKind::Composite);
+            body()
+        })
+    }
+
+    fn as_gradient<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        let name = self.gradient().name;
+        trace::span(trace::Kind::Backward, name, body).map_err(|error| self.record.blame(name, error))
     }
 
     fn differentiate(
@@ -175,8 +193,8 @@ impl Node {
         let (op, gradient) = (context.op, self.gradient());
         let kind = rule::choose(context, gradient)?;
         let (mut args, mut outputs, mut output_grads) = (Values::new(), Values::new(), Values::new());
-        args.reserve_exact(self.args.len());
-        self.args.iter().for_each(|arg| args.push(arg.clone()));
+        args.reserve_exact(self.record.args.len());
+        self.record.args.iter().for_each(|arg| args.push(arg.clone()));
         for (output, gradient) in self.outputs.iter().zip(&mut incoming) {
             outputs.push(Value::Meta(output.clone()));
             output_grads.push(gradient.take().into());
@@ -193,10 +211,10 @@ impl Node {
 
         let mut gradients = Gradients::new();
         for (input, &selected) in self.inputs.iter().zip(selected) {
-            let result = gradient.inputs.iter().position(|retention| retention.arg == input.arg).filter(|_| selected);
+            let result = gradient.inputs.iter().position(|retention| retention.arg == input.arg()).filter(|_| selected);
             let conform = |result: usize| {
-                let value = results[result].items_mut().get_mut(input.item).map(std::mem::take).unwrap_or_default();
-                rule::conform(op.args[input.arg].name, value, &self.args[input.arg].items()[input.item])
+                let value = results[result].items_mut().get_mut(input.item()).map(std::mem::take).unwrap_or_default();
+                rule::conform(op.args[input.arg()].name, value, &self.record.args[input.arg()].items()[input.item()])
             };
             gradients.push(result.map(conform).transpose()?);
         }
@@ -205,7 +223,7 @@ impl Node {
 
     /// The leaf that a single tensor argument is, with that argument's shape and dtype.
     pub(super) fn leaf_of(&self, arg: usize) -> Option<(&Arc<Leaf>, &Meta)> {
-        match (&self.inputs.iter().find(|input| input.arg == arg)?.edge, &self.args[arg]) {
+        match (&self.inputs.iter().find(|input| input.arg() == arg)?.edge, &self.record.args[arg]) {
             (Edge::Leaf(leaf), Value::Meta(meta)) => Some((leaf, meta)),
             _ => None,
         }
@@ -217,29 +235,30 @@ impl Node {
 
     /// Puts into `frame` the saved tensors that the `wanted` gradients read.
     fn restore(self: &Arc<Self>, frame: &mut Frame, wanted: u64, selected: &[bool], keep: bool) -> Result<()> {
-        let state = &mut *self.state();
+        let mut all_saved = self.saved();
+        let chosen = || self.inputs.iter().zip(selected).filter_map(|(input, &selected)| selected.then_some(input));
         ensure!(
-            !selected.iter().zip(&state.spent).any(|(&selected, &spent)| selected && spent),
+            !chosen().any(|input| input.spent.load(Relaxed)),
             Autograd,
             "backward has already run through this graph and freed it; to run it again, start the earlier pass with \
              Backward::new().keep_graph()"
         );
         // A gradient that is to be differentiated needs to know where its operands came from.
         let differentiable = is_grad_enabled();
-        for saved in state.saved.iter().filter(|saved| saved.readers & wanted != 0) {
+        for saved in all_saved.iter().filter(|saved| saved.readers & wanted != 0) {
             let edge = match saved.slot {
                 _ if !differentiable => None,
                 Slot::Output(output) => self.edge_of(output + saved.item),
                 slot => (self.inputs.iter())
-                    .find(|input| Slot::Arg(input.arg) == slot && input.item == saved.item)
+                    .find(|input| Slot::Arg(input.arg()) == slot && input.item() == saved.item)
                     .map(|input| input.edge.clone()),
             };
-            frame[saved.slot].items_mut()[saved.item] = saved.restore(edge)?.into();
+            saved.restore(frame, edge)?;
         }
         if !keep {
-            state.spent.iter_mut().zip(selected).for_each(|(spent, selected)| *spent |= selected);
-            let pending = self.arg_mask(state.spent.iter().map(|spent| !spent));
-            state.saved.retain(|saved| saved.readers & pending != 0);
+            chosen().for_each(|input| input.spent.store(true, Relaxed));
+            let pending = self.arg_mask(self.inputs.iter().map(|input| !input.spent.load(Relaxed)));
+            all_saved.retain(|saved| saved.readers & pending != 0);
         }
         Ok(())
     }

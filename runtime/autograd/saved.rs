@@ -2,8 +2,8 @@
 
 use super::Edge;
 use crate::op::def::Slot;
+use crate::op::{Arrangement, Frame};
 use crate::recompute::{self, Hold};
-use crate::tensor::View;
 use crate::{Result, Tensor};
 
 /// It has no edge, so a node that keeps its own output makes no cycle.
@@ -13,16 +13,17 @@ pub(crate) struct Saved {
     pub(super) item: usize,
     /// A bit for each argument whose gradient reads it.
     pub(crate) readers: u64,
-    view: View,
+    arrangement: Arrangement,
     pub(crate) hold: Hold,
 }
 
 impl Saved {
     pub(super) fn new(slot: Slot, item: usize, readers: u64, tensor: &Tensor) -> Self {
-        Self { slot, item, readers, view: tensor.view().clone(), hold: recompute::hold(tensor.buffer()) }
+        Self { slot, item, readers, arrangement: Arrangement::of(tensor), hold: recompute::hold(tensor.buffer()) }
     }
 
-    pub(super) fn restore(&self, edge: Option<Edge>) -> Result<Tensor> {
-        Ok(Tensor::from_parts(self.hold.fetch()?, self.view.clone(), edge))
+    /// Puts it into its place in the frame.
+    pub(super) fn restore(&self, frame: &mut Frame, edge: Option<Edge>) -> Result<()> {
+        self.arrangement.restore(&mut frame[self.slot].items_mut()[self.item], self.hold.fetch()?, edge)
     }
 }

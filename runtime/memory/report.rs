@@ -9,7 +9,7 @@ use opforge_kernels::memory::{Account, Buffer};
 
 use crate::Tensor;
 use crate::autograd::{Edge, reachable};
-use crate::op::Context;
+use crate::op::Record;
 use crate::op::def::Slot;
 use crate::recompute::{Call, Hold, Source};
 
@@ -75,8 +75,8 @@ impl Report {
         });
         let (mut tally, mut calls) = (Tally::default(), BTreeMap::new());
         for node in reachable(roots) {
-            let op = node.context.op;
-            for saved in &node.state().saved {
+            let op = node.record.op;
+            for saved in node.saved().iter() {
                 let readers: Vec<_> = (0..op.args.len())
                     .filter(|arg| saved.readers >> arg & 1 == 1)
                     .map(|arg| op.args[arg].name)
@@ -85,7 +85,7 @@ impl Report {
                     Slot::Arg(arg) => op.args[arg].name,
                     Slot::Output(output) | Slot::OutputGrad(output) => op.outputs[output].name,
                 };
-                tally.add(&node.context, saved.hold.held(), || {
+                tally.add(&node.record, saved.hold.held(), || {
                     format!("the gradient of {} reads {name}", readers.join(" and "))
                 });
                 if let Hold::Claimed(claim) = &saved.hold {
@@ -117,12 +117,12 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, context: &Context, buffer: Option<Arc<Buffer>>, reason: impl FnOnce() -> String) {
+    fn add(&mut self, record: &Record, buffer: Option<Arc<Buffer>>, reason: impl FnOnce() -> String) {
         let counts = |buffer: &Arc<Buffer>| {
             buffer.account() == Some(Account::Activations) && self.seen.insert(Arc::as_ptr(buffer))
         };
         let Some(buffer) = buffer.filter(counts) else { return };
-        let (op, location, reason) = (context.op.name, context.site, reason());
+        let (op, location, reason) = (record.op.name, record.site, reason());
         let entry = self.entries.entry((location, op, reason.clone())).or_insert(Holding {
             op,
             location,
@@ -139,14 +139,14 @@ impl Tally {
         while let Some((_, call)) = calls.pop_last() {
             for input in &call.inputs {
                 if let Source::Held(hold) = &input.source {
-                    self.add(&call.context, hold.held(), || {
-                        format!("a replay starts from {}", call.context.op.args[input.arg].name)
+                    self.add(&call.record, hold.held(), || {
+                        format!("a replay starts from {}", call.record.op.args[usize::from(input.arg)].name)
                     });
                 }
                 calls.extend(input.source.origin().ok().map(|from| (from.call.order, from.call.clone())));
             }
             call.held().for_each(|buffer| {
-                self.add(&call.context, Some(buffer), || "it was replayed, and will be needed again".into())
+                self.add(&call.record, Some(buffer), || "it was replayed, and will be needed again".into())
             });
         }
     }

@@ -4,8 +4,9 @@ use std::panic::Location;
 
 use smallvec::SmallVec;
 
-use super::def::{Body, OpDef};
-use super::{Context, Frame, Value, check, describe, formula};
+use super::def::{Body, OpDef, OutputDType};
+use super::{Context, Frame, Record, Value, check, describe, formula};
+use crate::__private::standard;
 use crate::autograd::{self, Draft};
 use crate::error::Site;
 use crate::{Result, Tensor, bail, random, recompute, trace};
@@ -35,13 +36,16 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
                 tensor.set_edge(None);
             }
         }
-        return tensors_of(Context::on_device(op, device, || rule(&context, &Frame::forward(args)))?);
+        let outputs = tensors_of(Context::on_device(op, device, || rule(&context, &Frame::forward(args)))?)?;
+        return in_declared_dtypes(&context, args, outputs);
     }
     if op.random {
         context.key = random::next_key();
     }
     let draft = Draft::new(&mut context, args);
-    let entry = recompute::Entry::new(&context, args);
+    let entry = recompute::Entry::new(args, || {
+        draft.as_ref().map_or_else(|| Record::new(&context, args), |draft| draft.record().clone())
+    });
     let mut outputs = trace::span(trace::Kind::Op, op.name, || execute(&mut context, args))?;
     if let Some(entry) = entry {
         entry.finish(args, &outputs)?;
@@ -51,6 +55,23 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
     }
     if !op.returns_list() {
         outputs.truncate(op.visible_outputs());
+    }
+    if let Body::Kernel { infer_meta: Some(_), .. } = op.body {
+        return in_declared_dtypes(&context, args, outputs);
+    }
+    Ok(outputs)
+}
+
+/// Brings the results to what `output_dtype` says, for the bodies that otherwise choose their own.
+fn in_declared_dtypes(context: &Context, args: &[Value], mut outputs: Outputs) -> Result<Outputs> {
+    for (index, tensor) in outputs.iter_mut().enumerate() {
+        let output = if context.op.returns_list() { 0 } else { index };
+        if context.op.outputs.get(output).is_some_and(|output| !matches!(output.dtype, OutputDType::Shared))
+            && let declared = check::output_dtype(context, args, output)
+            && tensor.dtype() != declared
+        {
+            *tensor = call_at(&standard::cast::OP, &mut [(&*tensor).into(), declared.into()], context.site)?.remove(0);
+        }
     }
     Ok(outputs)
 }

@@ -10,6 +10,30 @@ use crate::{DType, Device, Result, Tensor, bail, ensure};
 /// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have
 /// and the device that all have.
 pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)> {
+    let (dtype, device) = prepare_tensors(op, args)?;
+    for index in 0..args.len() {
+        if let (Type::Float, &Value::Int(whole)) = (op.args[index].ty, &args[index]) {
+            args[index] = whole_as_float(op, args, dtype, index, whole)?;
+        }
+    }
+    Ok((dtype, device))
+}
+
+/// An integer that is given for a `float` must not be rounded on its way into an i64.
+fn whole_as_float(op: &OpDef, args: &[Value], dtype: DType, index: usize, whole: i64) -> Result<Value> {
+    let on_integers = dtype == DType::I64 || args.iter().any(|arg| matches!(arg, Value::DType(DType::I64)));
+    match op.body {
+        _ if whole as f64 as i64 == whole || !on_integers => Ok(Value::Float(whole as f64)),
+        Body::Formula { .. } if dtype == DType::I64 => Ok(Value::Int(whole)),
+        _ => bail!(
+            Argument,
+            "{} is a float, which cannot hold {whole} exactly; put the number into an i64 tensor",
+            op.args[index].name
+        ),
+    }
+}
+
+fn prepare_tensors(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)> {
     let mut placed: Option<(&str, Device)> = None;
     let mut shared: Option<(&str, DType)> = None;
     let mut numbers = None;
@@ -78,7 +102,7 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
         (Type::Tensor(..), Value::Tensor(_))
         | (Type::Int, Value::Int(_))
         | (Type::Ints, Value::Ints(_))
-        | (Type::Float, Value::Float(_))
+        | (Type::Float, Value::Float(_) | Value::Int(_))
         | (Type::Bool, Value::Bool(_))
         | (Type::DType, Value::DType(_)) => return Ok(()),
         (Type::Tensors(_), Value::List(items)) if items.iter().all(|item| item.tensor().is_some()) => return Ok(()),
@@ -92,7 +116,6 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
         (Type::Tensors(_), Value::Ints(none)) if none.is_empty() => Value::List(Vec::new()),
         (Type::Ints, Value::List(none)) if none.is_empty() => Value::Ints(Vec::new()),
         (Type::Ints, &Value::Int(only)) => Value::Ints(vec![only]),
-        (Type::Float, &Value::Int(whole)) => Value::Float(whole as f64),
         (Type::Str(choices), Value::Str(text)) => match choices.iter().find(|choice| *choice == text) {
             Some(&choice) => choice.into(),
             None => bail!(Argument, "{name} must be one of {choices:?}, not {text:?}"),

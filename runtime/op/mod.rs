@@ -11,6 +11,7 @@ pub mod glue;
 #[cfg(feature = "cuda")]
 mod offline;
 mod optional;
+mod record;
 mod small;
 mod space;
 mod steps;
@@ -24,6 +25,7 @@ pub use context::{Context, Frame, Retained};
 pub use cuda::{CudaLaunch, CudaSource};
 pub(crate) use formula::run_backward as run_formula_backward;
 pub use optional::OptionalTensor;
+pub(crate) use record::{Arrangement, Record};
 pub(crate) use space::Space;
 pub(crate) use steps::run as run_steps;
 pub use table::{Op, OpTable};

@@ -98,6 +98,7 @@ impl fmt::Debug for Value {
             Self::List(items) if items.len() > 8 => write!(f, "{:?} and {} more", &items[..6], items.len() - 6),
             Self::List(items) => items.fmt(f),
             Self::Int(value) => value.fmt(f),
+            Self::Ints(values) if values.len() > 64 => write!(f, "{:?} and {} more", &values[..6], values.len() - 6),
             Self::Ints(values) => values.fmt(f),
             Self::Float(value) => value.fmt(f),
             Self::Bool(value) => value.fmt(f),

@@ -10,6 +10,20 @@ use crate::{Meta, Result, Tensor, bail, ensure, kernel, ops};
 
 /// Each piece takes memory even if it is empty, so a count that no program means is refused.
 const MAX_CHUNKS: usize = 1 << 24;
+const MAX_EMPTY_CHUNKS: usize = 1 << 16;
+/// More than a piece's handle and its share of a node take.
+const BYTES_PER_PIECE: usize = 512;
+
+/// Handles come from the allocator that aborts, so it is asked beforehand in a way that can fail.
+fn ensure_room_for(pieces: usize) -> Result<()> {
+    let mut room = Vec::<[u8; BYTES_PER_PIECE]>::new();
+    ensure!(
+        std::hint::black_box(&mut room).try_reserve_exact(pieces).is_ok(),
+        Memory,
+        "there is no memory for {pieces} tensors"
+    );
+    Ok(())
+}
 
 /// Whether `cat` passes over a tensor, as PyTorch's does, so that a list can start from `[0]` whatever comes later.
 fn is_placeholder(shape: &[usize]) -> bool {
@@ -78,6 +92,7 @@ fn split(_: &Context, x: &Tensor, sizes: &[i64], dim: i64) -> Result<Vec<Tensor>
     let (lengths, size, mut start) = (checked_sizes(sizes)?, x.size(dim)?, 0);
     let total: u128 = lengths.iter().map(|&length| length as u128).sum();
     ensure!(total == size as u128, Shape, "sizes add up to {total}, but dim {dim} of x has size {size}");
+    ensure_room_for(lengths.len())?;
     let piece = |&length: &usize| {
         start += length;
         ops::narrow(x, dim, start - length, length)
@@ -90,8 +105,9 @@ fn chunk(x: &Tensor, chunks: i64, dim: i64) -> Result<Vec<Tensor>> {
     let Ok(most @ 1..) = usize::try_from(chunks) else { bail!(Argument, "chunks must be positive, not {chunks}") };
     let size = x.size(dim)?;
     let length = size.div_ceil(most);
-    let count = if size == 0 { most } else { size.div_ceil(length) };
-    ensure!(count <= MAX_CHUNKS, Argument, "chunks would make {count} tensors, and the limit is {MAX_CHUNKS}");
+    let (count, limit) = if size == 0 { (most, MAX_EMPTY_CHUNKS) } else { (size.div_ceil(length), MAX_CHUNKS) };
+    ensure!(count <= limit, Argument, "chunks would make {count} tensors, and the limit is {limit}");
+    ensure_room_for(count)?;
     let sizes: Vec<_> = (0..count).map(|at| length.min(size - at * length)).collect();
     ops::split_with(x, sizes, ops::SplitOptions::new().dim(dim))
 }

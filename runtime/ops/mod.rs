@@ -28,7 +28,7 @@ mod rearranging;
 mod scans;
 pub(crate) mod slicing;
 mod transfer;
-mod views;
+pub(crate) mod views;
 mod windows;
 
 crate::include_ops!();

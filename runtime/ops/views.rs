@@ -5,6 +5,7 @@ use opforge_kernels::memory::{Account, Buffer};
 
 use crate::ints::sizes;
 use crate::kernel::Context;
+use crate::tensor::axis;
 use crate::{Error, ErrorKind, Result, Tensor, bail, ensure, kernel, ops};
 
 #[kernel(in super)]
@@ -35,17 +36,26 @@ fn reshape(_: &Context, x: &Tensor, shape: &[i64]) -> Result<Tensor> {
 
 #[kernel(in super)]
 fn transpose(_: &Context, x: &Tensor, dim0: i64, dim1: i64) -> Result<Tensor> {
-    let (meta, mut order) = (x.meta(), (0..x.ndim().max(1)).collect::<Dims>());
-    order.swap(meta.axis(dim0)?, meta.axis(dim1)?);
-    reordered(x, &order[..x.ndim()])
+    Ok(x.with_layout(transposed(x.layout(), dim0, dim1)?))
+}
+
+pub(crate) fn transposed(x: &Layout, dim0: i64, dim1: i64) -> Result<Layout> {
+    let ndim = x.shape().len();
+    let mut order: Dims = (0..ndim.max(1)).collect();
+    order.swap(axis(dim0, x.shape())?, axis(dim1, x.shape())?);
+    Ok(x.permuted(&order[..ndim]))
 }
 
 #[kernel(in super)]
 fn permute(_: &Context, x: &Tensor, dims: &[i64]) -> Result<Tensor> {
-    let order = dims.iter().map(|&dim| x.meta().axis(dim)).collect::<Result<Dims>>()?;
-    let complete = order.len() == x.ndim() && (0..x.ndim()).all(|dim| order.contains(&dim));
+    Ok(x.with_layout(permuted(x.layout(), dims)?))
+}
+
+pub(crate) fn permuted(x: &Layout, dims: &[i64]) -> Result<Layout> {
+    let (order, ndim) = (dims.iter().map(|&dim| axis(dim, x.shape())).collect::<Result<Dims>>()?, x.shape().len());
+    let complete = order.len() == ndim && (0..ndim).all(|dim| order.contains(&dim));
     ensure!(complete, Argument, "dims must name each dimension of x once");
-    reordered(x, &order)
+    Ok(x.permuted(&order))
 }
 
 #[kernel(in super)]
@@ -55,12 +65,6 @@ fn permute_grad(_: &Context, out_grad: &Tensor, dims: &[i64]) -> Result<Tensor> 
         inverse[out_grad.meta().axis(dim)?] = place;
     }
     ops::permute(out_grad, inverse)
-}
-
-fn reordered(x: &Tensor, order: &[usize]) -> Result<Tensor> {
-    let [shape, strides] =
-        [x.shape(), x.strides()].map(|values| order.iter().map(|&dim| values[dim]).collect::<Dims>());
-    x.restrided(&shape, &strides, 0)
 }
 
 #[kernel(in super)]
@@ -86,15 +90,17 @@ fn sum_to_size(_: &Context, x: &Tensor, shape: &[i64]) -> Result<Tensor> {
 
 #[kernel(in super)]
 fn narrow(_: &Context, x: &Tensor, dim: i64, start: i64, length: i64) -> Result<Tensor> {
-    ensure!(x.ndim() > 0, Shape, "x has no dimension to narrow");
-    let dim = x.meta().axis(dim)?;
+    Ok(x.with_layout(narrowed(x.layout(), dim, start, length)?))
+}
+
+pub(crate) fn narrowed(x: &Layout, dim: i64, start: i64, length: i64) -> Result<Layout> {
+    ensure!(!x.shape().is_empty(), Shape, "x has no dimension to narrow");
+    let dim = axis(dim, x.shape())?;
     let size = x.shape()[dim] as i64;
     let first = if start < 0 { start + size } else { start };
     let fits = first >= 0 && length >= 0 && length <= size - first;
     ensure!(fits, Index, "{length} items from {start} on are out of range for a dimension of size {size}");
-    let mut shape = Dims::from_slice(x.shape());
-    shape[dim] = length as usize;
-    x.restrided(&shape, x.strides(), first as usize * x.strides()[dim])
+    Ok(x.narrowed(dim, first as usize, length as usize)?)
 }
 
 #[kernel(in super)]
@@ -102,7 +108,7 @@ fn unnarrow(_: &Context, x: &Tensor, dim: i64, start: i64, size: i64) -> Result<
     let (dim, mut shape) = (x.meta().axis(dim)?, Dims::from_slice(x.shape()));
     shape[dim] = size as usize;
     let whole = Layout::contiguous(&shape)?;
-    let part = Layout::strided(x.shape(), whole.strides(), start as usize * whole.strides()[dim])?;
+    let part = whole.narrowed(dim, start as usize, x.shape()[dim])?;
     let mut buffer = Buffer::zeroed_on(x.device(), whole.numel() * x.dtype().size(), Account::Activations)?;
     x.copy_into(&mut buffer, x.dtype(), &part)?;
     Ok(Tensor::from_buffer(buffer, whole, x.dtype()))

@@ -44,8 +44,32 @@ impl Budget {
 
     /// Runs `body` once, within the budget. It should hold both the forward and the backward pass.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
-        let evictor = Arc::new(Evictor::new(self.bytes));
-        with_limit(self.bytes, evictor.clone(), || log::region(Policy::Budget(evictor), body))
+        self.enforce(&Arc::new(Evictor::new(self.bytes)), body)
+    }
+
+    /// Runs `body` once, keeping nothing that it could replay, and returns the budget that this took with the result.
+    ///
+    /// That budget works for the same ops on the same shapes, and so does every larger one. The run is as slow as one
+    /// can be: each tensor that backward reads is replayed from the inputs.
+    ///
+    /// ```
+    /// use opforge::{DType, Tensor, recompute::Budget};
+    ///
+    /// let x = Tensor::ones([256], DType::F32)?.requiring_grad()?;
+    /// let step = || (0..20).try_fold(x.clone(), |h, _| h.sin())?.sum()?.backward();
+    /// let (budget, ()) = Budget::sufficient_for(step)?;
+    /// assert!(budget.bytes() <= 5 * 1024);
+    /// budget.scope(step)?;
+    /// # Ok::<(), opforge::Error>(())
+    /// ```
+    pub fn sufficient_for<R>(body: impl FnOnce() -> Result<R>) -> Result<(Self, R)> {
+        let evictor = Arc::new(Evictor::measuring());
+        let result = Self::new(0).enforce(&evictor, body)?;
+        Ok((Self::new(evictor.measured_bytes()), result))
+    }
+
+    fn enforce<R>(self, evictor: &Arc<Evictor>, body: impl FnOnce() -> R) -> R {
+        with_limit(self.bytes, evictor.clone(), || log::region(Policy::Budget(evictor.clone()), body))
     }
 }
 

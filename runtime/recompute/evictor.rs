@@ -6,13 +6,15 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use opforge_kernels::memory::Reclaim;
 use smallvec::{SmallVec, smallvec};
 
-use super::log::release_pins;
+use super::log;
 use super::slot::{Call, Logged};
+use crate::op::Value;
 use crate::trace;
 
 /// Costs are in bytes moved. These convert arithmetic, and the fixed cost of a call, to that.
@@ -23,6 +25,8 @@ const MAX_CALLS_SEARCHED: usize = 64;
 
 pub(super) struct Evictor {
     limit: usize,
+    /// Set if it keeps nothing and refuses nothing: the most bytes that have been needed even so.
+    measured: Option<AtomicUsize>,
     candidates: Mutex<Candidates>,
 }
 
@@ -42,7 +46,24 @@ struct Candidate {
 
 impl Evictor {
     pub(super) fn new(limit: usize) -> Self {
-        Self { limit, candidates: Mutex::default() }
+        Self { limit, measured: None, candidates: Mutex::default() }
+    }
+
+    /// For a limit of zero, which every allocation passes.
+    pub(super) fn measuring() -> Self {
+        Self { measured: Some(0.into()), ..Self::new(0) }
+    }
+
+    pub(super) fn is_measuring(&self) -> bool {
+        self.measured.is_some()
+    }
+
+    pub(super) fn measured_bytes(&self) -> usize {
+        self.measured.as_ref().map_or(0, |bytes| bytes.load(Relaxed))
+    }
+
+    pub(super) fn evict_all(&self) {
+        while self.evict_one() {}
     }
 
     fn candidates(&self) -> MutexGuard<'_, Candidates> {
@@ -94,7 +115,12 @@ impl Evictor {
 
 impl Reclaim for Evictor {
     fn reclaim(&self) -> bool {
-        self.evict_one() || release_pins()
+        // Forgetting pins what could have been replayed, which a budget that is large enough never comes to.
+        self.evict_one() || log::prune() || !self.is_measuring() && log::forget()
+    }
+
+    fn tolerates(&self, needed: usize) -> bool {
+        self.measured.as_ref().map(|most| most.fetch_max(needed, Relaxed)).is_some()
     }
 }
 
@@ -119,7 +145,7 @@ impl<'a> Eviction<'a> {
                 eviction.meet(&segment);
             } else if !eviction.remade.iter().any(|seen| seen.call.order == logged.call.order) {
                 eviction.remade.push(logged);
-                for from in logged.call.inputs.iter().filter_map(|input| input.source.origin().ok()) {
+                for from in logged.call.logged_inputs() {
                     if from.slot().state().held.is_some() { eviction.starts.push(from) } else { pending.push(from) }
                 }
             }
@@ -139,15 +165,15 @@ impl<'a> Eviction<'a> {
         let slot = self.victim.slot();
         let cost = CALL_OVERHEAD + self.remade.iter().map(|logged| cost(&logged.call)).sum::<f64>();
         let segment_bytes = slot.bytes + self.neighbours.iter().map(|segment| segment.lock().bytes).sum::<usize>();
-        let crowding = (2.0 * segment_bytes as f64 / limit as f64).powi(4);
+        let crowding = (2.0 * segment_bytes as f64 / limit.max(1) as f64).powi(4);
         // What has been replayed is about to be used, and evicting it again is how thrashing starts.
-        let reluctance = f64::from(1 + slot.state().replays).powi(2);
+        let reluctance = (1.0 + f64::from(slot.state().replays)).powi(2);
         cost / slot.bytes as f64 * (1.0 + crowding) * reluctance
     }
 
     fn carry_out(self) {
         let slot = self.victim.slot();
-        let segment = self.neighbours.into_iter().fold(Segment::default(), Segment::merge);
+        let segment = self.neighbours.into_iter().reduce(Segment::merge).unwrap_or_default();
         segment.lock().bytes += slot.bytes;
         for logged in self.remade.iter().chain([&self.victim]) {
             logged.slot().state().segment = Some(segment.clone());
@@ -161,16 +187,15 @@ impl<'a> Eviction<'a> {
         let mut state = slot.state();
         (state.held, state.queued) = (None, false);
         drop(state);
-        trace::instant(trace::Kind::Evict, self.victim.call.context.op.name);
+        slot.forget_if_gone();
+        trace::instant(trace::Kind::Evict, self.victim.call.record.op.name);
     }
 }
 
 fn cost(call: &Call) -> f64 {
-    let read: usize = call
-        .inputs
-        .iter()
-        .map(|input| input.view.layout.numel() * input.view.dtype.size())
-        .fold(0, usize::saturating_add);
+    let tensors = call.record.args.iter().flat_map(Value::items);
+    let bytes = |value: &Value| if let Value::Meta(meta) = value { meta.numel() * meta.dtype().size() } else { 0 };
+    let read = tensors.map(bytes).fold(0, usize::saturating_add);
     let written: usize = call.slots.iter().map(|slot| slot.bytes).sum();
     read as f64 + written as f64 + call.flops / FLOPS_PER_BYTE + CALL_OVERHEAD
 }

@@ -13,7 +13,7 @@ use super::evictor::Evictor;
 use super::slot::{Call, Hold, Input, Logged, Slot, Source};
 use crate::autograd::is_grad_enabled;
 use crate::op::def::Cost;
-use crate::op::{Context, Frame, Value, glue};
+use crate::op::{Arrangement, Frame, Record, Value, glue};
 use crate::{Result, Tensor};
 
 #[derive(Clone)]
@@ -60,17 +60,14 @@ pub(super) fn with_log<R>(use_log: impl FnOnce(&mut Log) -> R) -> Option<R> {
     LOG.with_borrow_mut(|log| log.as_deref_mut().filter(|log| !log.suspended).map(use_log))
 }
 
-/// For when memory has run out: lets go of the inputs that only the log keeps alive, and says whether it did anything.
-pub(super) fn release_pins() -> bool {
-    LOG.with_borrow_mut(|log| {
-        let Some(log) = log.as_deref_mut().filter(|log| !log.buffers.is_empty()) else { return false };
-        let before = log.buffers.len();
-        log.prune();
-        if log.buffers.len() == before {
-            log.forget();
-        }
-        true
-    })
+/// Lets go of the inputs that are kept only for results that are gone, and says whether there were such results.
+pub(super) fn prune() -> bool {
+    LOG.with_borrow_mut(|log| log.as_deref_mut().is_some_and(Log::prune))
+}
+
+/// For when memory has run out: lets go of all inputs that only the log keeps alive, and says whether it had any.
+pub(super) fn forget() -> bool {
+    LOG.with_borrow_mut(|log| log.as_deref_mut().is_some_and(Log::forget))
 }
 
 /// Runs `body` as a region, which ends even if it panics.
@@ -162,15 +159,21 @@ impl Log {
     }
 
     /// Forgets the buffers that are gone, and with them the calls and pins that only they needed.
-    fn prune(&mut self) {
-        self.buffers.retain(|_, (buffer, _)| buffer.strong_count() > 0);
+    fn prune(&mut self) -> bool {
+        let before = self.buffers.len();
+        for (_, (_, known)) in self.buffers.extract_if(|_, (buffer, _)| buffer.strong_count() == 0) {
+            if let Known::Made(logged) = known {
+                logged.slot().forget_if_gone();
+            }
+        }
         self.size_after_pruning = self.buffers.len();
+        self.buffers.len() < before
     }
 
     /// Treats everything made so far as coming from outside, so that backward can free it call by call.
-    pub(super) fn forget(&mut self) {
-        self.buffers.clear();
+    pub(super) fn forget(&mut self) -> bool {
         self.size_after_pruning = 0;
+        self.buffers.drain().count() > 0
     }
 }
 
@@ -178,7 +181,7 @@ impl Log {
 pub(crate) struct Entry(Call);
 
 impl Entry {
-    pub(crate) fn new(context: &Context, args: &[Value]) -> Option<Self> {
+    pub(crate) fn new(args: &[Value], record: impl FnOnce() -> Arc<Record>) -> Option<Self> {
         let (innermost, region, evictor) = with_log(|log| {
             let evictor = log.regions.iter().rev().find_map(|region| match &region.policy {
                 Policy::Budget(evictor) => Some(Arc::downgrade(evictor)),
@@ -199,20 +202,12 @@ impl Entry {
                         Source::Held(claim_or_pin(buffer, logged, depth))
                     }
                 };
-                inputs.push(Input { arg, item, view: tensor.view().clone(), source });
+                inputs.push(Input { arg: arg as u8, item: item as u32, arrangement: Arrangement::of(tensor), source });
             }
         }
-        let (context, args) = (context.clone(), args.iter().map(Value::without_data).collect());
-        Some(Self(Call {
-            order: next_order(),
-            region,
-            context,
-            args,
-            inputs,
-            slots: SmallVec::new(),
-            flops: 0.0,
-            evictor,
-        }))
+        inputs.shrink_to_fit();
+        let (order, record) = (next_order(), record());
+        Some(Self(Call { order, region, record, inputs, slots: SmallVec::new(), flops: 0.0, evictor }))
     }
 
     /// Logs the results that are new buffers. A view is only another way to read a buffer that is known already.
@@ -223,13 +218,13 @@ impl Entry {
         if !outputs.iter().any(is_new) {
             return Ok(());
         }
-        if let Cost::Flops(flops) = call.context.op.cost {
+        if let Cost::Flops(flops) = call.record.op.cost {
             let mut outputs: Vec<Value> = outputs.iter().map(|output| Value::Meta(output.meta())).collect();
-            if call.context.op.returns_list() {
+            if call.record.op.returns_list() {
                 outputs = vec![Value::List(outputs)];
             }
-            let frame = Frame { args: &mut call.args, outputs: &mut outputs, output_grads: &mut [] };
-            call.flops = glue::get(&flops(&call.context, &frame)?)?;
+            let frame = Frame { args: &mut call.record.args.clone(), outputs: &mut outputs, output_grads: &mut [] };
+            call.flops = glue::get(&flops(&call.record.context(), &frame)?)?;
         }
         call.slots = outputs.iter().map(|output| Slot::new(output.buffer())).collect();
         let call = Arc::new(call);

@@ -12,6 +12,7 @@
 mod budget;
 mod evictor;
 mod log;
+mod plan;
 mod replay;
 mod selective;
 mod slot;

@@ -1,20 +1,20 @@
-//! Makes a dropped buffer again, by running the logged calls that lead to it in their first order.
+//! Makes a dropped buffer again, by running the logged calls that lead to it.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use opforge_kernels::memory::Buffer;
 
 use super::log::{suspended, with_log};
+use super::plan::{Needs, Plan};
 use super::slot::{Call, Hold, Logged};
-use crate::op::{Outputs, describe, execute};
-use crate::{Result, Tensor, ensure, scoped, trace};
+use crate::op::{Outputs, execute};
+use crate::{ErrorKind, Result, Tensor, ensure, scoped, trace};
 
 /// The backward pass that is running on this thread.
 struct Pass {
-    id: u64,
+    id: u32,
     /// If the graph is kept, the calls that were replayed, whose results must not stay in it.
     replayed: Option<Vec<Weak<Call>>>,
 }
@@ -37,7 +37,7 @@ impl Drop for Pass {
 
 /// Runs a backward pass. Its own calls are logged only if it makes a graph.
 pub(crate) fn backward_pass<R>(keep_graph: bool, create_graph: bool, body: impl FnOnce() -> R) -> R {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+    static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     let pass = Pass { id: NEXT_ID.fetch_add(1, Relaxed), replayed: keep_graph.then(Vec::new) };
     scoped::with(&PASS, pass, || {
         if create_graph {
@@ -55,10 +55,7 @@ impl Hold {
             Self::Pinned(buffer) => return Ok(buffer.clone()),
             Self::Claimed(claim) => claim,
         };
-        let buffer = match claim.logged.find() {
-            Some(buffer) => buffer,
-            None => suspended(|| Replay::default().run(&claim.logged))?,
-        };
+        let buffer = suspended(|| find_or_replay(&claim.logged))?;
         if claim.is_oldest && PASS.with_borrow(|pass| pass.replayed.is_some()) {
             let mut state = claim.logged.slot().state();
             let budgeted = state.budgeted;
@@ -70,103 +67,70 @@ impl Hold {
     }
 }
 
-/// How many of the calls that are due read a result, and its buffer once this replay has made it.
-type Need = (usize, Option<Arc<Buffer>>);
-
-#[derive(Default)]
-struct Replay {
-    due: BTreeMap<u64, Arc<Call>>,
-    needed: HashMap<(u64, usize), Need>,
+fn find_or_replay(target: &Logged) -> Result<Arc<Buffer>> {
+    let Some(evictor) = target.call.evictor.upgrade() else {
+        return target.find().map_or_else(|| replay(Plan::new(target), target), Ok);
+    };
+    let attempt = || target.find().map_or_else(|| replay(Plan::new(target).frugal(target), target), Ok);
+    if !evictor.is_measuring() {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::Budget => {}
+            outcome => return outcome,
+        }
+    }
+    // The kept tensors from which it started may have been too many. With none, it needs the same under every budget.
+    evictor.evict_all();
+    attempt()
 }
 
-impl Replay {
-    fn run(mut self, target: &Logged) -> Result<Arc<Buffer>> {
-        self.needed.insert(target.id(), (1, None));
-        self.schedule(target);
-        while let Some(call) = self.due.first_key_value().map(|(_, call)| call.clone()) {
-            // What existed when this was scheduled was left free to be evicted, so it may be gone by now.
-            let find = |logged: &Logged| logged.find().ok_or_else(|| logged.clone());
-            let buffers =
-                call.inputs.iter().map(|input| input.source.origin().map_or_else(|pinned| Ok(pinned.clone()), find));
-            match buffers.collect::<Result<Vec<_>, Logged>>() {
-                Err(missing) => self.schedule(&missing),
-                Ok(buffers) => {
-                    let outputs =
-                        run_call(&call, buffers).map_err(|error| error.without_bytes(self.bytes_in_passing()))?;
-                    self.finish(&call, &outputs, target);
-                }
-            }
-        }
-        Ok(target.find().expect("`needed` holds it"))
+fn replay(Plan { calls, mut needs }: Plan, target: &Logged) -> Result<Arc<Buffer>> {
+    for call in calls {
+        let buffers =
+            call.inputs.iter().map(|input| input.source.origin().map_or_else(Arc::clone, |from| needs.get(from)));
+        let outputs = run_call(&call, buffers.collect()).map_err(|error| error.without_bytes(needs.bytes()))?;
+        call.logged_inputs().for_each(|from| needs.release(from));
+        note_results(&call, &outputs, target, &mut needs);
     }
+    Ok(needs.get(target))
+}
 
-    fn schedule(&mut self, missing: &Logged) {
-        let mut pending = vec![&missing.call];
-        while let Some(call) = pending.pop() {
-            if self.due.insert(call.order, call.clone()).is_none() {
-                for from in call.inputs.iter().filter_map(|input| input.source.origin().ok()) {
-                    self.needed.entry(from.id()).or_default().0 += 1;
-                    pending.extend(from.find().is_none().then_some(&from.call));
-                }
-            }
+fn note_results(call: &Arc<Call>, outputs: &[Tensor], target: &Logged, needs: &mut Needs) {
+    let pass = PASS.with_borrow_mut(|pass| {
+        pass.replayed.iter_mut().for_each(|replayed| replayed.push(Arc::downgrade(call)));
+        pass.id
+    });
+    for (output, tensor) in outputs.iter().enumerate() {
+        let logged = Logged { call: call.clone(), output };
+        let buffer = logged.find().unwrap_or_else(|| tensor.buffer().clone());
+        let mut state = logged.slot().state();
+        let keeps = match state.claims {
+            // Needed twice, so it is kept for a third time: otherwise replays could grow with the square of the log.
+            0 => state.replayed_in == pass,
+            // The inside of another region waits for its own turn.
+            _ => state.budgeted || state.boundary || call.region == target.call.region,
+        };
+        (state.live, state.replayed_in, state.replays) =
+            (Arc::downgrade(&buffer), pass, state.replays.saturating_add(1));
+        let segment = state.segment.take().filter(|_| state.claims > 0);
+        drop(state);
+        segment.inspect(|segment| segment.shrink(buffer.len()));
+        if keeps {
+            logged.keep(&buffer);
         }
-    }
-
-    fn finish(&mut self, call: &Arc<Call>, outputs: &[Tensor], target: &Logged) {
-        self.due.remove(&call.order);
-        for id in call.inputs.iter().filter_map(|input| input.source.origin().ok()).map(Logged::id) {
-            let readers = self.needed.get_mut(&id).map(|(readers, _)| {
-                *readers -= 1;
-                *readers
-            });
-            if readers == Some(0) {
-                self.needed.remove(&id);
-            }
-        }
-        let pass = PASS.with_borrow_mut(|pass| {
-            pass.replayed.iter_mut().for_each(|replayed| replayed.push(Arc::downgrade(call)));
-            pass.id
-        });
-        for (output, tensor) in outputs.iter().enumerate() {
-            let logged = Logged { call: call.clone(), output };
-            let buffer = logged.find().unwrap_or_else(|| tensor.buffer().clone());
-            let mut state = logged.slot().state();
-            let keeps = match state.claims {
-                // Needed twice, so it is kept for a third time: otherwise replays could grow with the square of the log.
-                0 => state.replayed_in == pass,
-                // The inside of another region waits for its own turn.
-                _ => state.budgeted || state.boundary || call.region == target.call.region,
-            };
-            (state.live, state.replayed_in, state.replays) =
-                (Arc::downgrade(&buffer), pass, state.replays.saturating_add(1));
-            let segment = state.segment.take().filter(|_| state.claims > 0);
-            drop(state);
-            segment.inspect(|segment| segment.shrink(buffer.len()));
-            if keeps {
-                logged.keep(&buffer);
-            }
-            self.needed.entry(logged.id()).and_modify(|(_, made)| *made = Some(buffer));
-        }
-    }
-
-    /// What this replay holds on its way, which a larger budget might never have had to make.
-    fn bytes_in_passing(&self) -> usize {
-        self.needed.values().filter_map(|(_, buffer)| Some(buffer.as_ref()?.len())).sum()
+        needs.supply(&logged, buffer);
     }
 }
 
 fn run_call(call: &Call, buffers: Vec<Arc<Buffer>>) -> Result<Outputs> {
-    let (mut context, mut args) = (call.context.clone(), call.args.clone());
+    let (record, mut context, mut args) = (&call.record, call.record.context(), call.record.args.clone());
     for (input, buffer) in call.inputs.iter().zip(buffers) {
-        args[input.arg].items_mut()[input.item] = Tensor::from_parts(buffer, input.view.clone(), None).into();
+        input.arrangement.restore(&mut args[usize::from(input.arg)].items_mut()[input.item as usize], buffer, None)?;
     }
-    let (op, site) = (context.op, context.site);
     let replay = || {
         let outputs = execute(&mut context, &mut args)?;
         let same = outputs.iter().map(|output| output.buffer().len()).eq(call.slots.iter().map(|slot| slot.bytes));
         ensure!(same, Other, "the kernel gave results of other sizes when it was replayed");
         Ok(outputs)
     };
-    trace::span(trace::Kind::Replay, op.name, replay)
-        .map_err(|error: crate::Error| error.in_call(op.name, describe(op, &call.args), site))
+    trace::span(trace::Kind::Replay, record.op.name, replay).map_err(|error| record.blame(record.op.name, error))
 }

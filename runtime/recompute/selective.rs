@@ -72,7 +72,7 @@ impl Selective {
 
     fn judges_costly(&self, call: &Call) -> bool {
         let output_bytes = call.slots.iter().map(|slot| slot.bytes).sum();
-        (self.is_costly)(&CallCost { op: call.context.op.name, flops: call.flops, output_bytes })
+        (self.is_costly)(&CallCost { op: call.record.op.name, flops: call.flops, output_bytes })
     }
 }
 

@@ -6,8 +6,7 @@ use opforge_kernels::memory::Buffer;
 use smallvec::SmallVec;
 
 use super::evictor::{Evictor, Segment};
-use crate::op::{Context, Value};
-use crate::tensor::View;
+use crate::op::{Arrangement, Record};
 
 /// All that it takes to run an op again.
 pub(crate) struct Call {
@@ -15,10 +14,8 @@ pub(crate) struct Call {
     pub(crate) order: u64,
     /// The innermost region in which it ran.
     pub(super) region: u64,
-    pub(crate) context: Context,
-    /// With shapes in place of tensors.
-    pub(super) args: SmallVec<[Value; 2]>,
-    pub(crate) inputs: SmallVec<[Input; 2]>,
+    pub(crate) record: Arc<Record>,
+    pub(crate) inputs: SmallVec<[Input; 1]>,
     pub(super) slots: SmallVec<[Slot; 1]>,
     /// Zero for an op that declares no cost.
     pub(super) flops: f64,
@@ -26,9 +23,9 @@ pub(crate) struct Call {
 }
 
 pub(crate) struct Input {
-    pub(crate) arg: usize,
-    pub(super) item: usize,
-    pub(super) view: View,
+    pub(crate) arg: u8,
+    pub(super) item: u32,
+    pub(super) arrangement: Arrangement,
     pub(crate) source: Source,
 }
 
@@ -56,14 +53,14 @@ pub(super) struct State {
     /// Finds the buffer for as long as anyone has it.
     pub(super) live: Weak<Buffer>,
     pub(super) held: Option<Arc<Buffer>>,
-    pub(super) claims: usize,
+    pub(super) claims: u32,
     /// Held until memory runs short, and not only between a replay and its use.
     pub(super) budgeted: bool,
     /// An input of a nested region.
     pub(super) boundary: bool,
-    pub(super) replays: u32,
+    pub(super) replays: u16,
     /// The backward pass that last replayed it.
-    pub(super) replayed_in: u64,
+    pub(super) replayed_in: u32,
     /// Whether the evictor has it among its candidates.
     pub(super) queued: bool,
     /// The replay that is due to make it, once it or a value made from it has been evicted.
@@ -79,6 +76,9 @@ pub(crate) struct Logged {
     pub(super) output: usize,
 }
 
+/// The order of a call, and the place of one of its results.
+pub(super) type ResultId = (u64, usize);
+
 /// A promise that a logged buffer will be wanted. Its slot lets go of it when the last of these is dropped.
 pub(crate) struct Claim {
     pub(crate) logged: Logged,
@@ -91,12 +91,25 @@ impl Slot {
         Self { bytes: buffer.len(), state: Mutex::new(State { live: Arc::downgrade(buffer), ..State::default() }) }
     }
 
+    /// Even a weak reference keeps the bookkeeping of a buffer that is gone.
+    pub(super) fn forget_if_gone(&self) {
+        let live = &mut self.state().live;
+        if live.strong_count() == 0 {
+            *live = Weak::new();
+        }
+    }
+
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Call {
+    /// The results of earlier calls that it reads, once for each time.
+    pub(super) fn logged_inputs(&self) -> impl Iterator<Item = &Logged> {
+        self.inputs.iter().filter_map(|input| input.source.origin().ok())
+    }
+
     /// The buffers that its slots hold now.
     pub(crate) fn held(&self) -> impl Iterator<Item = Arc<Buffer>> {
         self.slots.iter().filter_map(|slot| slot.state().held.clone())
@@ -108,7 +121,7 @@ impl Logged {
         &self.call.slots[self.output]
     }
 
-    pub(super) fn id(&self) -> (u64, usize) {
+    pub(super) fn id(&self) -> ResultId {
         (self.call.order, self.output)
     }
 

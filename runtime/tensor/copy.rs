@@ -57,13 +57,18 @@ impl Tensor {
 
     /// Adds a tensor of the same shape and any float dtype, in place if this one is unshared.
     pub(crate) fn add_in_place(&mut self, other: &Self) -> Result<()> {
-        if self.unshared_buffer().is_none() {
-            *self = self.copied(self.dtype(), Account::State)?;
-        }
-        let (own, others) = (self.device(), other.device());
+        self.unshare()?;
+        self.add_at(&self.layout().clone(), other)
+    }
+
+    /// Adds a tensor of any float dtype to the places that `place`, which has its shape, names in this unshared one.
+    pub(crate) fn add_at(&mut self, place: &Layout, other: &Self) -> Result<()> {
+        let (own, others, dtype) = (self.device(), other.device(), self.dtype());
         ensure!(own == others, Device, "cannot add a gradient on {others} to one on {own}");
+        ensure!(place.shape() == other.shape(), Shape, "cannot add {:?} to {:?}", other.meta(), self.meta());
         let inputs = [Input::InPlace(0), other.as_input(other.strides().into())];
-        self.write(other.shape(), self.dtype().compute(), &formula::ADD, &inputs, no_key())
+        let buffer = self.unshared_buffer().expect("the caller made it so");
+        run(&formula::ADD, dtype.compute(), &inputs, no_key(), buffer, dtype, place)
     }
 
     /// Writes the elements to the places in `buffer` that `layout`, which has this tensor's shape, gives them.

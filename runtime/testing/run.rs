@@ -132,7 +132,7 @@ pub(super) fn differentiate(op: &'static OpDef, args: &[Value], method: Method) 
     let roots =
         loss.edge().into_iter().filter_map(|edge| if let Edge::Node(node, _) = edge { Some(node) } else { None });
     let exact =
-        reachable(roots).iter().all(|node| node.context.op.gradient.as_ref().is_some_and(|gradient| gradient.exact));
+        reachable(roots).iter().all(|node| node.record.op.gradient.as_ref().is_some_and(|gradient| gradient.exact));
 
     let gradients_of = |backward: Backward, weights: &[Tensor]| -> Result<Vec<Tensor>> {
         let gradients = backward.gradients(leaves.iter().chain(weights))?;

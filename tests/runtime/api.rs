@@ -34,3 +34,10 @@ fn dtypes_and_devices_parse_into_the_one_error_type() -> Result<()> {
     assert_eq!(parse("f32", "gpu").unwrap_err().kind(), ErrorKind::Argument);
     Ok(())
 }
+
+#[test]
+fn the_names_that_methods_reserve_follow_the_source() {
+    let directives = std::fs::read_to_string(concat!(env!("OUT_DIR"), "/../output")).unwrap();
+    assert!(directives.lines().any(|line| line == "cargo::rerun-if-changed=runtime"), "{directives}");
+    assert!(opforge::__private::definitions::SIGNATURES.lines().any(|line| line == "method requiring_grad"));
+}

@@ -134,3 +134,14 @@ fn a_formula_does_not_walk_empty_rows() -> Result<()> {
     assert_eq!(x.exp()?.softmax(1)?.shape(), x.shape());
     Ok(())
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn more_pieces_than_memory_holds_are_an_error() {
+    crate::support::in_a_process("bad_input::more_pieces_than_memory_holds_are_an_error", "ulimit -v 2000000", || {
+        let repeated = |len: usize| Tensor::zeros([1], DType::F32).unwrap().expand([len]).unwrap();
+        assert_says(repeated(0).chunk(16_000_000), &["chunk", "the limit is 65536"]);
+        assert_says(repeated(16_000_000).chunk(16_000_000), &["chunk", "no memory for 16000000 tensors"]);
+        assert_says(repeated(0).split(vec![0; 16_000_000]), &["split", "no memory for 16000000 tensors"]);
+    });
+}

@@ -70,7 +70,7 @@ fn an_impossible_budget_gives_a_lower_bound() {
 fn a_pass_that_fails_half_way_leaves_no_usable_gradient() -> Result<()> {
     let (early, late) = (Param::new(Tensor::ones([4096], DType::F64)?)?, Param::new(Tensor::ones([1], DType::F64)?)?);
     // Forward needs next to nothing, and so does the gradient of `late`. That of `early` does not fit.
-    let step = || (early.tensor().narrow(0, 0, 1)? * &late)?.backward();
+    let step = || (early.tensor().amax()? * &late)?.backward();
     assert_eq!(Budget::new(KIB).scope(step).unwrap_err().kind(), ErrorKind::Budget);
     assert_says(late.grad(), &["incomplete", "zero_grad"]);
     assert_eq!(values(&late.tensor()), [1.0]);
@@ -101,4 +101,13 @@ fn what_only_the_log_keeps_alive_does_not_break_a_budget() -> Result<()> {
         assert_eq!(values(&total), [640.0]);
         Ok(())
     })
+}
+
+#[test]
+fn a_logged_op_keeps_little_besides_its_tensors() {
+    const OPS: usize = 20_000;
+    let (x, budget) = (leaf(&[0.5; KIB / 8]), 400 * KIB);
+    let heap = allocation_counter::measure(|| Budget::new(budget).scope(|| step(&x, OPS)).unwrap());
+    let per_op = (heap.bytes_max as usize - budget) / OPS;
+    assert!(per_op <= 620, "{per_op} bytes for each op");
 }

@@ -1,5 +1,6 @@
 //! Integers and bools mean what they do in PyTorch, which gave the expected values.
 
+use opforge::dynamic::Value;
 use opforge::ops::{self, AmaxOptions, AminOptions};
 use opforge::{DType, Result, Tensor, recompute};
 
@@ -105,5 +106,27 @@ fn a_remainder_in_a_rule_is_that_of_a_tensor() -> Result<()> {
         assert_eq!([wrapped(position, size)?.item::<i64>()?, ints(&[position]).remainder(size)?.item()?], [rest; 2]);
     }
     assert_says(wrapped(1, 0), &["wrapped", "divides by zero"]);
+    Ok(())
+}
+
+#[test]
+fn an_integer_given_for_a_float_is_exact_or_refused() -> Result<()> {
+    const ODD: i64 = (1 << 53) + 1;
+    let call = |op: &str, args: Vec<(&str, Value)>| Ok(ops::OPS.get(op)?.call(args)?.remove(0));
+    let x = || ("x", Value::from(ints(&[0, i64::MAX])));
+    let mask = ("mask", Tensor::vector(&[true, false])?.into());
+    assert_eq!(call("clamp", vec![x(), ("min", ODD.into())])?.to_vec::<i64>()?, [ODD, i64::MAX]);
+    assert_eq!(call("hardtanh", vec![x(), ("max_val", ODD.into())])?.to_vec::<i64>()?, [0, ODD]);
+    assert_eq!(call("masked_fill", vec![x(), mask, ("value", ODD.into())])?.to_vec::<i64>()?, [ODD, i64::MAX]);
+
+    let full = |value: i64, dtype: DType| -> Result<Tensor> {
+        call("full", vec![("shape", vec![1].into()), ("value", value.into()), ("dtype", dtype.into())])
+    };
+    let refused = ["value is a float, which cannot hold 9007199254740993 exactly"];
+    assert_says(full(ODD, DType::I64), &refused);
+    assert_says(call("full_like", vec![x(), ("value", ODD.into())]), &refused);
+    assert_says(call("pad", vec![x(), ("pad", vec![1, 0].into()), ("value", ODD.into())]), &refused);
+    assert_eq!(full(i64::MAX, DType::I64)?.item::<i64>()?, i64::MAX);
+    assert_eq!(full(ODD, DType::F64)?.item::<f64>()?, ODD as f64);
     Ok(())
 }

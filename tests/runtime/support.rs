@@ -42,3 +42,15 @@ pub fn assert_says<T>(result: Result<T>, words: &[&str]) {
     let message = result.err().expect("an error").to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
 }
+
+/// Runs `body` in a new process, by starting the named test again after a shell command.
+#[cfg(unix)]
+pub fn in_a_process(test: &str, setup: &str, body: impl FnOnce()) {
+    if std::env::var_os("IN_A_PROCESS").is_some() {
+        return body();
+    }
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &format!("{setup} && exec \"$0\" --exact {test}")]).arg(std::env::current_exe().unwrap());
+    let output = shell.env("IN_A_PROCESS", "1").output().unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}

@@ -43,7 +43,7 @@ pub fn rust(library: &Library, target: Target) -> TokenStream {
 
         #[doc(hidden)]
         #[allow(warnings, unused, nonstandard_style, missing_docs, unreachable_pub, clippy::all, clippy::pedantic, clippy::nursery)]
-        pub mod __opforge {
+        pub(crate) mod __opforge {
             #(#modules)*
             #kernels
         }

@@ -12,6 +12,9 @@ use crate::{Error, Result};
 pub trait Reclaim: Send + Sync {
     /// Frees what it can best spare, and returns whether asking again might free more.
     fn reclaim(&self) -> bool;
+
+    /// Whether its limit may be passed, now that so many bytes are needed and nothing more can be freed.
+    fn tolerates(&self, needed: usize) -> bool;
 }
 
 pub(super) struct Limit {
@@ -69,6 +72,9 @@ impl Room {
             let mut holders = innermost.with_outer().take(depth + 1).collect::<Vec<_>>();
             while needed() > limit.bytes {
                 let Some(holder) = holders.last() else {
+                    if limit.reclaim.tolerates(needed()) {
+                        break;
+                    }
                     return Err(Error::OverBudget { limit: limit.bytes, needed: needed() });
                 };
                 if !holder.reclaim.reclaim() {
