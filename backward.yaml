@@ -13,6 +13,11 @@
   formula:
     x_grad: if out <= 0 { 0 } else { out_grad }
 
+- backward_op: softsign_grad
+  forward: softsign
+  formula:
+    x_grad: out_grad / (1 + abs(x)) / (1 + abs(x))
+
 - backward_op: sum_to_size_grad
   forward: sum_to_size
   composite:
@@ -31,9 +36,11 @@
 - backward_op: layer_norm_grad
   forward: layer_norm
   formula: &normalize_grad |
-    let normalized = (x - center) * scale;
+    // `center` is rounded, which matters where it is large beside the deviations.
+    let near = (x - center) * scale;
+    let normalized = near - mean(near);
     let g = out_grad * weight.unwrap_or(1);
-    let x_grad = scale * (g - mean(g) - normalized * mean(g * normalized));
+    let x_grad = scale * (g - mean(g) - normalized * (mean(g * near) - mean(g) * mean(near)));
     let weight_grad = out_grad * normalized;
     let bias_grad = out_grad;
 

@@ -139,7 +139,7 @@
   backward: auto
 
 - op: tanh
-  doc: The hyperbolic tangent.
+  doc: The hyperbolic tangent. Its gradient comes from its result, so in f32 it is within 1e-7, and 0 beyond ±9.
   args: (Tensor x)
   formula: tanh(x)
   backward: auto
@@ -407,7 +407,7 @@
 # ---- Activations -----------------------------------------------------------------------------------------------------
 
 - op: sigmoid
-  doc: The logistic function.
+  doc: The logistic function. Its gradient comes from its result, so in f32 it is within 1e-7, and 0 above 17.
   args: (Tensor x)
   formula: sigmoid(x)
   backward: auto
@@ -464,12 +464,12 @@
         let square = if abs(x) > 30 { 900 } else { x * x };
         x * sigmoid(x * (1.5957691216057308 + 0.07135481627260025 * square))
     } else {
-        0.5 * x * (1 + erf(0.7071067811865476 * x))
+        0.5 * x * erfc(-0.7071067811865476 * x)
     }
   backward: auto
 
 - op: silu
-  doc: '`x * sigmoid(x)`, also called swish.'
+  doc: '`x * sigmoid(x)`, also called swish. At -inf it is NaN, as `gelu` and `mish` are.'
   args: (Tensor x)
   formula: x * sigmoid(x)
   backward: auto
@@ -503,7 +503,7 @@
   doc: '`x / (1 + abs(x))`.'
   args: (Tensor x)
   formula: x / (1 + abs(x))
-  backward: auto
+  backward: softsign_grad
 
 - op: hardtanh
   doc: '`x` limited to a range. Its gradient at both bounds is 0.'
@@ -528,7 +528,7 @@
   backward: auto
 
 - op: swiglu
-  doc: '`silu(gate) * up`.'
+  doc: '`silu(gate) * up`. Its gradient can be NaN where `gate * up` overflows.'
   args: (Tensor gate, Tensor up)
   formula: gate * sigmoid(gate) * up
   backward: auto
@@ -565,7 +565,7 @@
 # ---- Reductions ------------------------------------------------------------------------------------------------------
 
 - op: sum
-  doc: The sum over `dim`, or over everything if it is empty.
+  doc: The sum over `dim`, or over everything if it is empty. Partial sums of halves and of f32 can overflow f32.
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
   dtypes: float, int, bool_as_int
   reduce: {over: dim, keepdim: keepdim}
@@ -573,7 +573,7 @@
   backward: auto
 
 - op: mean
-  doc: The mean over `dim`, or over everything if it is empty.
+  doc: The mean over `dim`, or over everything if it is empty. It overflows where `sum` does.
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
   reduce: {over: dim, keepdim: keepdim}
   formula: mean(x)
@@ -596,12 +596,12 @@
   backward: auto
 
 - op: logsumexp
-  doc: '`log(sum(exp(x)))` over `dim`, or over everything if it is empty.'
+  doc: '`log(sum(exp(x)))` over `dim`, or over everything if it is empty. An infinite result passes no gradient.'
   args: (Tensor x, int[] dim = {}, bool keepdim = false)
   reduce: {over: dim, keepdim: keepdim}
   formula: |
-    let shift = detach(if isinf(max(x)) { 0 } else { max(x) });
-    shift + log(sum(exp(x - shift)))
+    let top = detach(max(x));
+    if isinf(top) { top } else { top + log(sum(exp(x - top))) }
   backward: auto
 
 - op: any
@@ -622,7 +622,12 @@
   doc: The variance over `dim`, or over everything if it is empty. The divisor is the count less `correction`.
   args: (Tensor x, int[] dim = {}, bool keepdim = false, int correction = 1)
   reduce: {over: dim, keepdim: keepdim}
-  formula: sum(square(x - mean(x))) / maximum(count() - correction, 0)
+  formula: |
+    // Shifting by an element keeps a large mean from cancelling, and makes the variance of equal values exactly 0.
+    // Scaling by 2^-20 keeps the sum of squares finite wherever their mean is.
+    let unit = if max(x) - min(x) > 1e15 { 9.5367431640625e-7 } else { 1 };
+    let shifted = (x - detach(max(x))) * unit;
+    sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0) / square(unit)
   backward: auto
 
 - op: std
@@ -630,10 +635,12 @@
   args: (Tensor x, int[] dim = {}, bool keepdim = false, int correction = 1)
   reduce: {over: dim, keepdim: keepdim}
   formula: |
-    // Shifting by an element makes the variance of equal values exactly 0.
-    let shifted = x - detach(max(x));
+    // As `var`, with powers of two that keep the squares themselves in range.
+    let spread = max(x) - min(x);
+    let unit = if spread > 1e15 { 1.3552527156068805e-20 } else if spread < 1e-15 { 7.378697629483821e19 } else { 1 };
+    let shifted = (x - detach(max(x))) * unit;
     let variance = sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0);
-    if variance == 0 { 0 } else { sqrt(variance) }
+    if variance == 0 { 0 } else { sqrt(variance) / unit }
   backward: auto
 
 - op: argmax
@@ -666,7 +673,9 @@
 # ---- Softmax and norms -----------------------------------------------------------------------------------------------
 
 - op: softmax
-  doc: '`exp(x)`, scaled to sum to 1 along `dim`.'
+  doc: >
+    `exp(x)`, scaled to sum to 1 along `dim`. Its gradient comes from its result, so in f32 it is within about 1e-7 of
+    the incoming one's size, however small it is itself.
   args: (Tensor x, int dim)
   reduce: dim
   formula: |
@@ -692,9 +701,16 @@
   per_column: weight, bias
   reduce: {last: normalized_shape}
   formula: &normalize |
-    let center = mean(x);
-    let scale = rsqrt(mean(square(x - center)) + eps);
-    (x - center) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
+    // The pass that finds the variance also finds what rounding left out of the mean.
+    // Scaling by 2^-76 keeps the squares of a large row finite.
+    let rough = mean(x);
+    let unit = if mean(abs(x)) > 1e12 { 1.3234889800848443e-23 } else { 1 };
+    let near = (x - rough) * unit;
+    let variance = mean(square(near)) - square(mean(near));
+    let rest = mean(near) / unit;
+    let center = rough + rest;
+    let scale = if variance <= 0 { rsqrt(eps) } else { unit * rsqrt(variance + eps * unit * unit) };
+    (x - rough - rest) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
   backward: layer_norm_grad
 
 - op: rms_norm
@@ -706,7 +722,11 @@
   per_column: weight
   reduce: {last: normalized_shape}
   formula: |
-    let scale = rsqrt(mean(x * x) + eps);
+    // In case the squares overflow, the same pass also sums them scaled by 2^-80. Adding 2^20 keeps those from being
+    // subnormal, which is slow, and is lost beside a number so large.
+    let unit = 8.271806125530277e-25;
+    let scaled = mean(square((abs(x) + 1048576) * unit));
+    let scale = if isinf(mean(x * x)) { unit * rsqrt(scaled) } else { rsqrt(mean(x * x) + eps) };
     x * scale * weight.unwrap_or(1)
   backward: rms_norm_grad
 
@@ -844,6 +864,7 @@
     `nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.
 
     The classes are dimension 1, so flatten `[batch, sequence, classes]` to `[rows, classes]`, and `target` to `[rows]`.
+    A mean overflows where the weighted sum does.
   args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
   index: target
   non_differentiable: weight
@@ -1520,7 +1541,8 @@
     `softmax(scale * query key^T + attn_mask) value` over the last two dimensions, where the others broadcast. It keeps
     no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true where a
     query may see a key, and a float mask is added. With `is_causal`, query `i` also sees no key after key `i`. A query
-    that sees no key gets zeros.
+    that sees no key gets zeros. Scores are in f32 unless the inputs are f64. Backward finds the weights again from
+    them, with a relative error of about 1e-7 times the largest score, so scores past 1e6 give no usable gradient.
   args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal = false, float? scale)
   output: Tensor(out), Tensor(log_sum_exp)
   intermediate: log_sum_exp

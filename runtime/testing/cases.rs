@@ -22,7 +22,7 @@ const SHAPES: [[&[usize]; 2]; 8] = [
 /// Tried in turn, until the results are finite.
 const DOMAINS: [(f64, f64); 4] = [(-3.0, 3.0), (0.2, 0.8), (1.2, 3.0), (-0.8, -0.2)];
 
-/// Valid calls, with every default filled in, and floats that all dtypes can hold exactly.
+/// Valid calls, with every default filled in, and floats that all dtypes hold exactly if their range allows.
 pub(super) fn of(op: &'static OpDef) -> Result<Vec<Vec<Value>>> {
     if !op.examples.is_empty() {
         let context = Context::new(op, Location::caller(), DType::F64, crate::Device::current());
@@ -54,7 +54,9 @@ pub(super) fn of(op: &'static OpDef) -> Result<Vec<Vec<Value>>> {
 
 fn ready(op: &OpDef, args: &[Value]) -> Result<Vec<Value>> {
     let widest = if op.dtypes.float { DType::F64 } else { DType::I64 };
-    let mut args = map_floats(args, |_, tensor| tensor.cast(DType::BF16)?.cast(DType::F16)?.cast(DType::F64))?;
+    let mut args = map_floats(args, |_, tensor| {
+        [DType::BF16, DType::F16].into_iter().try_fold(tensor.cast(DType::F64)?, |wide, dtype| rounded(&wide, dtype))
+    })?;
     if widest == DType::I64 {
         let dtype = if op.dtypes.int { DType::I64 } else { DType::Bool };
         let is_shared =
@@ -63,6 +65,12 @@ fn ready(op: &OpDef, args: &[Value]) -> Result<Vec<Value>> {
     }
     prepare(op, &mut args)?;
     Ok(args)
+}
+
+/// Rounds the numbers that a dtype can come close to, and leaves those that would overflow or vanish in it.
+fn rounded(wide: &Tensor, dtype: DType) -> Result<Tensor> {
+    let near = wide.cast(dtype)?.cast(DType::F64)?;
+    ops::r#where((&near - wide)?.abs()?.le((wide.abs()? * 0.25)?)?, near, wide)
 }
 
 /// Enough for each attribute to take each of its kinds of value once.

@@ -1,6 +1,8 @@
 //! The checks that are made on one call.
 
-use super::run::{Input, Method, Outcome, PLAIN, differentiate, inputs, map_floats, map_tensors, numbers, outputs};
+use super::run::{
+    Input, Method, Outcome, PLAIN, differentiate, inputs, is_finite, map_floats, map_tensors, numbers, outputs,
+};
 use crate::autograd::CompositeMode;
 use crate::op::Value;
 use crate::op::def::{OpDef, Role, Type};
@@ -27,6 +29,13 @@ pub(super) fn all(op: &'static OpDef, args: &[Value]) -> Result<()> {
     if case.inputs.is_empty() {
         return Ok(());
     }
+    let results = plain.outputs.iter().filter(|output| output.dtype().is_float()).map(numbers);
+    let results = results.collect::<Result<Vec<_>>>()?.concat();
+    ensure!(
+        results.is_empty() || results.iter().any(|value| value.is_finite()),
+        Argument,
+        "no result is finite, so this call tests no gradient; choose other inputs for the example"
+    );
     case.check_both_orders(&plain).map_err(|error| match &op.gradient {
         Some(gradient) => error.context(format_args!("checking `{}`", gradient.name)),
         None => error,
@@ -83,6 +92,8 @@ impl Case<'_> {
     }
 
     fn check_differences(&self, method: Method, outcome: &Outcome) -> Result<()> {
+        // A result that is not finite may turn the zero gradient that it is given into a NaN.
+        let excuses_nan = !is_finite(&outcome.outputs)?;
         for (input, gradient) in self.inputs.iter().zip(outcome.gradients.iter().flatten()) {
             let (tensor, gradient) = (input.of(self.args), numbers(gradient)?);
             let values = numbers(tensor)?;
@@ -94,13 +105,16 @@ impl Case<'_> {
                     let trainable = if method.second_order { method.trainable } else { 0 };
                     Ok((differentiate(self.op, &args, Method { trainable, ..method })?.loss - outcome.loss) / step)
                 };
-                let (right, left) = (slope(STEP)?, slope(-STEP)?);
+                // A large number would absorb a fixed step, and a tiny one would be carried past zero.
+                let size = values[element].abs();
+                let step = if size.is_normal() && !(1e-4..=1e2).contains(&size) { STEP * size } else { STEP };
+                let (right, left) = (slope(step)?, slope(-step)?);
                 let (expected, actual) = ((right + left) / 2.0, gradient[element]);
-                let noise = 1e-5 * (1.0 + expected.abs()) + 16.0 * f64::EPSILON * outcome.loss.abs() / STEP;
+                let noise = 1e-5 * (1.0 + expected.abs()) + 16.0 * f64::EPSILON * outcome.loss.abs() / step;
                 // Where the two sides differ there is a kink, at which any slope between them will do.
                 let agrees = (actual - expected).abs() <= noise + (right - left).abs() || !expected.is_finite();
                 ensure!(
-                    agrees,
+                    agrees || excuses_nan && actual.is_nan(),
                     Autograd,
                     "the gradient of {} at element {element}, which is {}, is {actual}, but finite differences give {expected}",
                     input.name,
@@ -118,14 +132,11 @@ impl Case<'_> {
         for ((dtype, tolerance), mixed) in TOLERANCES.into_iter().flat_map(|each| [(each, false), (each, true)]) {
             if self.op.dtypes.float && (has_mixed || !mixed) {
                 let own = |arg| if mixed && has_role(arg, Role::Mixed) { DType::F32 } else { dtype };
-                let narrow =
-                    differentiate(self.op, &map_floats(self.args, |arg, tensor| tensor.cast(own(arg)))?, PLAIN);
-                self.compare(
-                    &format!("in {dtype}"),
-                    &narrow.map_err(|error| error.context(format_args!("in {dtype}")))?,
-                    wide,
-                    tolerance,
-                )?;
+                let (how, args) = (format!("in {dtype}"), map_floats(self.args, |arg, tensor| tensor.cast(own(arg)))?);
+                let narrow = differentiate(self.op, &args, PLAIN).map_err(|error| error.context(&how))?;
+                if floats_of(&args)? == floats_of(self.args)? && !overflows(wide, &narrow)? {
+                    self.compare(&how, &narrow, wide, tolerance)?;
+                }
             }
         }
         if !(self.op.dtypes.float && self.op.dtypes.int) {
@@ -160,11 +171,31 @@ impl Case<'_> {
         }
         for (input, pair) in self.inputs.iter().zip(actual.gradients.iter().zip(&expected.gradients)) {
             if let (Some(actual), Some(expected)) = pair {
-                compare(&format!("{how}, the gradient of {}", input.name), actual, expected, tolerance)?;
+                // Where one way to compute a gradient overflows or is undefined, another may give anything.
+                let actual = ops::r#where(expected.isfinite()?, actual, expected.cast(actual.dtype())?)?;
+                compare(&format!("{how}, the gradient of {}", input.name), &actual, expected, tolerance)?;
             }
         }
         Ok(())
     }
+}
+
+/// The bits of all the numbers, by which to tell whether a dtype holds them.
+fn floats_of(args: &[Value]) -> Result<Vec<u64>> {
+    let tensors = args.iter().flat_map(Value::items).filter_map(Value::tensor).map(numbers);
+    let numbers = tensors.collect::<Result<Vec<_>>>()?.concat();
+    Ok(numbers.into_iter().filter(|number| !number.is_nan()).map(f64::to_bits).collect())
+}
+
+/// Whether a right result is too large for its narrow dtype, so that a gradient which reads it cannot be right.
+fn overflows(wide: &Outcome, narrow: &Outcome) -> Result<bool> {
+    wide.outputs.iter().zip(&narrow.outputs).try_fold(false, |found, (wide, narrow)| {
+        Ok(found || numbers(wide)?.iter().any(|value| value.is_finite() && value.abs() > largest_held(narrow.dtype())))
+    })
+}
+
+fn largest_held(dtype: DType) -> f64 {
+    if dtype == DType::F16 { f64::from(crate::f16::MAX) } else { f64::from(f32::MAX) }
 }
 
 /// An error is relative to the largest element, since a sum may cancel.
@@ -176,13 +207,13 @@ fn compare(what: &str, actual: &Tensor, expected: &Tensor, tolerance: f64) -> Re
         actual.shape(),
         expected.shape()
     );
-    let largest_held = if actual.dtype() == DType::F16 { f64::from(crate::f16::MAX) } else { f64::from(f32::MAX) };
+    let largest_held = largest_held(actual.dtype());
     let (actual, expected) = (numbers(actual)?, numbers(expected)?);
     let scale = expected.iter().filter(|value| value.is_finite()).fold(1.0, |scale, value| value.abs().max(scale));
     for (element, (&actual, &expected)) in actual.iter().zip(&expected).enumerate() {
-        let beyond = !expected.is_finite() || expected.abs() > largest_held && actual.is_infinite();
+        let overflowed = expected.abs() > largest_held && actual == f64::INFINITY.copysign(expected);
         ensure!(
-            beyond || (actual - expected).abs() <= tolerance * scale,
+            overflowed || expected.is_nan() && actual.is_nan() || (actual - expected).abs() <= tolerance * scale,
             Other,
             "{what} is {actual} at element {element}, not {expected}"
         );

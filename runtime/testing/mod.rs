@@ -11,6 +11,8 @@
 mod cases;
 mod checks;
 mod run;
+#[cfg(test)]
+mod sweep;
 
 use crate::dynamic::{Op, OpTable};
 use crate::op::describe;

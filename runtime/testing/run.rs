@@ -76,14 +76,16 @@ impl Input {
     }
 }
 
-/// A sum of the float tensors with fixed weights, which are quarters so that every dtype holds them.
+/// A sum of the float tensors with fixed weights, which are quarters so that every dtype holds them. It leaves out the
+/// elements that are not finite, which would hide all others.
 fn weighted_sum<'a>(tensors: impl IntoIterator<Item = &'a Tensor>, trainable: &mut Vec<Tensor>) -> Result<Tensor> {
     let mut total = Tensor::scalar(0.0)?;
     for tensor in tensors.into_iter().filter(|tensor| tensor.dtype().is_float()) {
         let draws = Stream::new(2).at(trainable.len() as u64, 0).scope(|| ops::randint(-4, 4, tensor.shape()))?;
         // Wanting the weights' gradients too makes backward read the results.
         let weights = ((draws * 2 + Tensor::scalar(1_i64)?)?.cast(DType::F64)? / 4.0)?.requiring_grad()?;
-        total = (total + (tensor.cast(DType::F64)? * &weights)?.sum()?)?;
+        let finite = ops::r#where(tensor.isfinite()?, tensor.cast(DType::F64)?, 0.0)?;
+        total = (total + (finite * &weights)?.sum()?)?;
         trainable.push(weights);
     }
     Ok(total)

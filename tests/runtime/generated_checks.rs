@@ -25,7 +25,7 @@ opforge::define_ops!(
 - backward_op: two_minds_grad
   forward: two_minds
   formula: {x_grad: 2 * x * out_grad}
-  composite: {x_grad: x * out_grad}
+  composite: {x_grad: 'flip(x * out_grad, [])'}
 
 - op: ignores_strides
   args: (Tensor x)
@@ -69,6 +69,49 @@ opforge::define_ops!(
   formula: {x_grad: out_grad}
   inexact: the straight-through estimator
 
+- op: wrong_beside_infinity
+  args: (Tensor x)
+  kernel: log_kernel
+  backward: wrong_beside_infinity_grad
+  examples:
+    - wrong_beside_infinity(linspace(0.0, 3.0, 4, f64))
+- backward_op: wrong_beside_infinity_grad
+  forward: wrong_beside_infinity
+  composite: {x_grad: 2 * out_grad / x}
+
+- op: right_beside_infinity
+  args: (Tensor x)
+  formula: log(x)
+  backward: auto
+  examples:
+    - right_beside_infinity(linspace(-1.0, 3.0, 5, f64))
+
+- op: never_finite
+  args: (Tensor x)
+  formula: log(x)
+  backward: auto
+  examples:
+    - never_finite(-1.0 - rand([3], f64))
+
+- op: beyond_f16
+  args: (Tensor x)
+  formula: sqrt(x)
+  backward: auto
+  examples:
+    - beyond_f16(rand([3], f64) * 1e6 + 1e5)
+    - beyond_f16(rand([3], f64) * 1e60 + 1e59)
+    - beyond_f16(rand([3], f64) * 1e-10 + 1e-11)
+
+- op: wrong_beyond_f16
+  args: (Tensor x)
+  kernel: large_square_kernel
+  backward: wrong_beyond_f16_grad
+  examples:
+    - wrong_beyond_f16(rand([3], f64) * 1e6 + 1e5)
+- backward_op: wrong_beyond_f16_grad
+  forward: wrong_beyond_f16
+  composite: {x_grad: out_grad * x}
+
 - op: half_stopped
   args: (Tensor x)
   formula: x * detach(x)
@@ -79,6 +122,16 @@ opforge::define_ops!(
 #[kernel]
 fn wrong_slope_kernel(_: &Context, x: &Tensor) -> Result<Tensor> {
     x * x
+}
+
+#[kernel]
+fn log_kernel(_: &Context, x: &Tensor) -> Result<Tensor> {
+    x.log()
+}
+
+#[kernel]
+fn large_square_kernel(_: &Context, x: &Tensor) -> Result<Tensor> {
+    x.square()
 }
 
 #[kernel]
@@ -119,4 +172,17 @@ fn planted_faults_are_found() -> Result<()> {
 #[test]
 fn examples_inexact_and_detach_are_honoured() -> Result<()> {
     ["picky_with_example", "straight_through", "half_stopped"].iter().try_for_each(|name| check_op(OPS.get(name)?))
+}
+
+#[test]
+fn results_that_are_not_finite_hide_no_others() -> Result<()> {
+    assert_says(check_op(OPS.get("wrong_beside_infinity")?), &["at element 1", "finite differences give"]);
+    assert_says(check_op(OPS.get("never_finite")?), &["no result is finite"]);
+    check_op(OPS.get("right_beside_infinity")?)
+}
+
+#[test]
+fn inputs_beyond_a_dtype_are_tested_in_the_others() -> Result<()> {
+    assert_says(check_op(OPS.get("wrong_beyond_f16")?), &["finite differences give"]);
+    check_op(OPS.get("beyond_f16")?)
 }

@@ -11,6 +11,7 @@ mod driver;
 mod generated_checks;
 mod integers;
 mod nn;
+mod numerics;
 mod optim;
 mod random_graphs;
 mod recompute;
