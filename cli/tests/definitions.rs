@@ -31,6 +31,15 @@ fn check_passes_valid_definitions() {
 }
 
 #[test]
+fn check_takes_both_kinds_of_entry_in_one_file() {
+    let both = "
+- {op: twice, args: (Tensor x), formula: 2 * x, backward: twice_grad}
+- {backward_op: twice_grad, forward: twice, formula: 2 * out_grad}";
+    let (status, _, errors) = opforge(both, &["check", "ops.yaml"]);
+    assert_eq!((status, errors.as_str()), (0, ""));
+}
+
+#[test]
 fn check_prints_an_error_and_fails() {
     let expected = "\
 error[E309]: unknown op `subb`

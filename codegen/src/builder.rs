@@ -79,7 +79,8 @@ impl Builder {
     fn run(&self) -> Result<(), String> {
         let out_dir =
             PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
-        let (library, diagnostics) = crate::check(&self.read()?, &self.read_standard()?);
+        let definitions = self.read()?;
+        let (library, diagnostics) = crate::check(&definitions, &self.read_standard()?);
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
         }
@@ -91,7 +92,7 @@ impl Builder {
         write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
-            let signatures = Standard::describe(&library, &self.methods);
+            let signatures = Standard::describe(&library, &self.methods, &definitions);
             write_if_changed(&path, &signatures)?;
             // A procedural macro cannot see cargo's metadata, so `define_ops!` carries the text along.
             let carrier = quote::quote! {

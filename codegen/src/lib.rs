@@ -41,13 +41,20 @@ pub use {
     standard::Standard,
 };
 
-/// The front end. There is a library exactly when there are no errors.
+/// There is a library exactly when there are no errors.
 pub(crate) fn check(definitions: &Definitions, standard: &Standard) -> (Option<model::Library>, Diagnostics) {
+    front_end(definitions, standard, check::Gradients::Checked)
+}
+
+fn front_end(
+    definitions: &Definitions,
+    standard: &Standard,
+    trust: check::Gradients,
+) -> (Option<model::Library>, Diagnostics) {
     let mut report = diagnostic::Report::default();
-    let files: Vec<_> =
-        definitions.sources.iter().map(|(source, holds)| (load::load(source, &mut report), *holds)).collect();
+    let files: Vec<_> = definitions.files().map(|(source, holds)| (load::load(source, &mut report), holds)).collect();
     let entries = parse::entries(&files, &report);
-    let library = check::library(&entries, standard, &report);
+    let library = check::library(&entries, standard, trust, &report);
     ((!report.has_errors()).then_some(library), report.finish())
 }
 

@@ -16,3 +16,5 @@ pub const REDUCTIONS: usize = 64;
 pub const LIST_ITEMS: usize = 64;
 /// Messages shown in one run.
 pub const MESSAGES: usize = 200;
+/// Elements in the longest row that the gradient check tries.
+pub const CHECKED_ROW: usize = 1100;

@@ -71,6 +71,12 @@ impl Definitions {
         self.with(source, Holds::Both)
     }
 
+    /// Each file, and what it may hold. With no file for gradients, they may stand beside their ops.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&Source, Holds)> {
+        let is_split = self.sources.iter().any(|(_, holds)| *holds == Holds::Gradients);
+        self.sources.iter().map(move |(source, holds)| (source, if is_split { *holds } else { Holds::Both }))
+    }
+
     fn with(mut self, source: Source, holds: Holds) -> Self {
         self.sources.push((source, holds));
         self

@@ -1,17 +1,27 @@
 //! What an outside crate knows of the standard ops.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
+use crate::check::Gradients;
 use crate::diagnostic::Report;
 use crate::load::Text;
 use crate::model::{DType, Library, Op, OutputDType, Signature, Type};
 use crate::parse::signature::{self, Param};
+use crate::{Definitions, Source};
+
+/// The line after which the text holds the definitions themselves.
+const DEFINITIONS: &str = "\ndefinitions\n";
 
 /// The signatures of the standard ops, which a user's rules may call, and the methods that `Tensor` already has.
 #[derive(Debug, Default)]
 pub struct Standard {
     signatures: BTreeMap<String, Signature>,
     methods: BTreeSet<String>,
+    private: BTreeSet<String>,
+    /// Their YAML, which is read only if a gradient check has to follow a call.
+    definitions: String,
+    library: OnceLock<Library>,
 }
 
 impl Standard {
@@ -22,10 +32,12 @@ impl Standard {
 
     /// Reads the text that opforge's own build writes. A line that is not part of such a text is skipped.
     pub fn parse(text: &str) -> Self {
-        let mut standard = Self::none();
+        let (text, definitions) = text.split_once(DEFINITIONS).unwrap_or((text, ""));
+        let mut standard = Self { definitions: definitions.to_owned(), ..Self::none() };
         for line in text.lines() {
             match line.split_once(' ') {
                 Some(("method", name)) => drop(standard.methods.insert(name.to_owned())),
+                Some(("private", name)) => drop(standard.private.insert(name.to_owned())),
                 Some(("op", rest)) => drop(standard.add(rest)),
                 _ => {}
             }
@@ -34,9 +46,12 @@ impl Standard {
     }
 
     /// One line an op, as in `op f(Tensor x, str mode = "a") -> Tensor(out); choices mode: a,b; bool out`.
-    /// Then a line `method name` for each hand-written method of `Tensor`.
-    pub(crate) fn describe(library: &Library, methods: &[String]) -> String {
+    /// Then a line `method name` for each hand-written method of `Tensor`, and then the definitions.
+    pub(crate) fn describe(library: &Library, methods: &[String], definitions: &Definitions) -> String {
         let line = |op: &Op| {
+            if op.private {
+                return format!("private {}\n", op.name);
+            }
             let mut parts = vec![format!("op {}{}", op.name, op.signature)];
             let strs = op.signature.args.iter().filter(|arg| arg.ty == Type::Str);
             parts.extend(strs.map(|arg| format!("choices {}: {}", arg.name, arg.choices.join(","))));
@@ -44,13 +59,9 @@ impl Standard {
             parts.extend(bools.map(|output| format!("bool {}", output.name)));
             parts.join("; ") + "\n"
         };
-        library
-            .ops
-            .iter()
-            .filter(|op| !op.private)
-            .map(line)
-            .chain(methods.iter().map(|name| format!("method {name}\n")))
-            .collect()
+        let lines = library.ops.iter().map(line).chain(methods.iter().map(|name| format!("method {name}\n")));
+        let files = definitions.sources.iter().map(|(source, _)| String::from_utf8_lossy(&source.bytes));
+        lines.collect::<String>() + DEFINITIONS + &files.collect::<Vec<_>>().join("\n")
     }
 
     fn add(&mut self, line: &str) -> Option<()> {
@@ -81,6 +92,19 @@ impl Standard {
 
     pub(crate) fn signature(&self, name: &str) -> Option<&Signature> {
         self.signatures.get(name)
+    }
+
+    /// A whole op, private or not.
+    pub(crate) fn definition(&self, name: &str) -> Option<&Op> {
+        let library = self.library.get_or_init(|| {
+            let definitions = Definitions::new().inline(Source::new("ops.yaml", self.definitions.as_str()));
+            crate::front_end(&definitions, &Self::none(), Gradients::Trusted).0.unwrap_or_default()
+        });
+        library.ops.iter().find(|op| op.name == name)
+    }
+
+    pub(crate) fn is_private(&self, name: &str) -> bool {
+        self.private.contains(name)
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

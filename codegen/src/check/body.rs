@@ -2,8 +2,8 @@
 
 use super::declare::Declared;
 use super::formula::{Lowering, Rows};
-use super::names;
 use super::rule::{Catalog, Checker, Ty as RuleTy};
+use super::{Notes, names};
 use crate::diagnostic::{Code, all, list};
 use crate::formula::{Id, Ty};
 use crate::model::{
@@ -27,9 +27,8 @@ const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("view", &["kernel", "invoke"], "a formula always writes a new buffer"),
 ];
 
-/// Checks the body. A formula settles which of the outputs in `signature` are bools, and `calls` gets the local ops
-/// that an `invoke` calls.
-pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: &mut Vec<Name>) -> Option<Body> {
+/// Checks the body. A formula settles which of the outputs in `signature` are bools.
+pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, notes: &mut Notes) -> Option<Body> {
     let (entry, report) = (op.entry, op.entry.report);
     let field = match entry.fields.among(&BODIES)[..] {
         [] => return entry.missing(Code::NoBody, "body", "add a `formula`, a `kernel` or an `invoke`"),
@@ -50,7 +49,7 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: 
         }
     }
     match kind {
-        "formula" => formula(op, field, signature).map(Body::Formula),
+        "formula" => formula(op, field, signature, catalog, notes).map(Body::Formula),
         "kernel" => {
             let [cuda, infer_meta] = ["cuda", "infer_meta"].map(|key| optional_function(op, entry.fields.get(key)));
             Some(Body::Kernel { function: function(op, field)?, cuda: cuda?, infer_meta: infer_meta? })
@@ -59,7 +58,7 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, calls: 
         _ => {
             let mut checker = Checker::new(signature, |slot| matches!(slot, Slot::Arg(_)), Some(catalog), report);
             let rule = checker.rule(&[], &field.expression()?, &[], &RuleTy::of_results(signature), "the op's result");
-            *calls = checker.local_calls;
+            notes.calls = checker.local_calls;
             rule.map(Body::Invoke)
         }
     }
@@ -77,12 +76,18 @@ pub fn optional_function(op: &Declared, field: Option<&Field>) -> Option<Option<
 }
 
 /// Starts to lower one of the op's formulas.
-pub fn lowering<'a>(op: &'a Declared, rows: Rows) -> Lowering<'a> {
+pub fn lowering<'a>(op: &'a Declared, rows: Rows, catalog: &'a Catalog) -> Lowering<'a> {
     let dtypes_key = op.entry.fields.get("dtypes").map_or(op.entry.name.span, |field| field.node.span);
-    Lowering::new(&op.signature.args, op.dtypes, dtypes_key, rows, op.entry.report)
+    Lowering::new(&op.signature.args, op.dtypes, dtypes_key, rows, Some(catalog), op.entry.report)
 }
 
-fn formula(op: &Declared, field: &Field, signature: &mut Signature) -> Option<Formula> {
+fn formula(
+    op: &Declared,
+    field: &Field,
+    signature: &mut Signature,
+    catalog: &Catalog,
+    notes: &mut Notes,
+) -> Option<Formula> {
     let (fields, report) = (&op.entry.fields, op.entry.report);
     let reduce = fields.get("reduce").map(|field| reduce(op, field));
     let placed = fields.among(&["per_row", "per_column"]);
@@ -92,7 +97,7 @@ fn formula(op: &Declared, field: &Field, signature: &mut Signature) -> Option<Fo
     }
     let (body, ()) = (field.body()?, suits_a_formula(op, field)?);
     let has_rows = reduce.is_some() || !placed.is_empty() || fields.incomplete;
-    let mut lowering = lowering(op, if has_rows { Rows::Declared } else { Rows::Undeclared });
+    let mut lowering = lowering(op, if has_rows { Rows::Declared } else { Rows::Undeclared }, catalog);
     let outputs = report.unless_errors(|| outputs(op, field, &body, &mut lowering))?;
 
     for (index, &id) in outputs.iter().enumerate() {
@@ -124,6 +129,7 @@ fn formula(op: &Declared, field: &Field, signature: &mut Signature) -> Option<Fo
             _ => {}
         }
     }
+    notes.gradient.branches = lowering.branches;
     Some(Formula {
         graph: lowering.graph,
         outputs,

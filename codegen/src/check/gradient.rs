@@ -2,7 +2,7 @@
 
 use super::declare::Declared;
 use super::formula::Rows;
-use super::numeric::Claim;
+use super::numeric;
 use super::rule::{Catalog, Checker, Ty as RuleTy};
 use super::scope::gradient_slots;
 use super::{body, restated};
@@ -14,14 +14,14 @@ use crate::parse::signature::Header;
 use crate::parse::{Entry, Field};
 use crate::source::{Name, Span};
 
-/// `claims` gets the gradients that have to be the derivative of the forward formula.
+/// `places` gets what the gradient check needs for its messages.
 pub fn gradient(
     op: &Declared,
     signature: &Signature,
     forward: &mut Body,
     (entry, header): (&Entry, &Header),
     catalog: &Catalog,
-    claims: &mut Vec<Claim>,
+    places: &mut numeric::Places,
 ) -> Option<Gradient> {
     let (report, fields) = (entry.report, &entry.fields);
     restated::forward(op, header);
@@ -49,7 +49,7 @@ pub fn gradient(
             draft.also(first.key.span, "the first one").help("keep one of `formula` and `kernel`").fail()
         }
         ([field], _) if field.key.text == "kernel" => this.function(field, &unneeded).map(Fused::Kernel).map(Some),
-        ([field], Body::Formula(forward)) => this.formula(field, forward, claims).map(Some),
+        ([field], Body::Formula(forward)) => this.formula(field, forward, catalog, places).map(Some),
         ([field], _) => field
             .error(Code::NeedsFormula, "a `formula` gradient needs a `formula` to differentiate")
             .also(op.entry.name.span, "this op has a kernel")
@@ -60,7 +60,7 @@ pub fn gradient(
         let draft = cuda.error(Code::WrongForm, "`cuda` goes only with a `kernel`");
         draft.help("remove it: a formula or a composite rule runs on a GPU as it is");
     }
-    let composite = this.composite(fused.as_ref().is_none_or(Option::is_some), catalog, &unneeded);
+    let composite = this.composite(fused.as_ref().is_none_or(Option::is_some), catalog, &unneeded, places);
     for (name, slot) in &unneeded {
         if let Some((_, span)) = this.reads.iter().find(|(read, _)| read == slot) {
             report
@@ -217,13 +217,25 @@ impl Written<'_> {
         }))
     }
 
+    /// Where each gradient stands.
+    fn spans(&self, field: &Field, body: &ast::Body) -> Option<Vec<Span>> {
+        Some(self.split(field, body)?.iter().map(|(_, _, value)| value.span).collect())
+    }
+
     fn arg_names(&self) -> Vec<&str> {
         self.signature.args.iter().map(|arg| arg.name.as_str()).collect()
     }
 
-    fn formula(&mut self, field: &Field, forward: &mut Formula, claims: &mut Vec<Claim>) -> Option<Fused> {
+    fn formula(
+        &mut self,
+        field: &Field,
+        forward: &mut Formula,
+        catalog: &Catalog,
+        places: &mut numeric::Places,
+    ) -> Option<Fused> {
         let (body, op) = (field.body()?, self.op);
-        let mut lowering = body::lowering(op, if forward.reduce.is_some() { Rows::Declared } else { Rows::Undeclared });
+        let mut lowering =
+            body::lowering(op, if forward.reduce.is_some() { Rows::Declared } else { Rows::Undeclared }, catalog);
         lowering.enter_gradient(std::mem::take(&mut forward.graph), &forward.outputs, self.signature);
         let gradients = self.entry.report.unless_errors(|| {
             let gradients = self.split(field, &body).and_then(|parts| {
@@ -240,18 +252,19 @@ impl Written<'_> {
             gradients
         });
         forward.graph = lowering.graph;
-        let (gradients, parts) = (gradients?, self.split(field, &body)?);
-        if self.entry.fields.get("inexact").is_none() {
-            claims.extend(parts.iter().zip(&gradients).map(|(&(arg, _, written), &value)| Claim {
-                arg,
-                value,
-                span: written.span,
-            }));
-        }
+        places.branches.append(&mut lowering.branches);
+        let gradients = gradients?;
+        places.formula = self.spans(field, &body)?;
         Some(Fused::Formula { gradients, text: body.text })
     }
 
-    fn composite(&mut self, has_fused: bool, catalog: &Catalog, unneeded: &[(Name, Slot)]) -> Option<Composite> {
+    fn composite(
+        &mut self,
+        has_fused: bool,
+        catalog: &Catalog,
+        unneeded: &[(Name, Slot)],
+        places: &mut numeric::Places,
+    ) -> Option<Composite> {
         let (entry, signature) = (self.entry, self.signature);
         let Some(field) = entry.fields.get("composite") else {
             let no_body = || entry.missing(Code::NoBody, "body", "add a `formula`, a `kernel` or a `composite` rule");
@@ -301,7 +314,9 @@ impl Written<'_> {
             }
         }
         self.reads.extend(reads);
-        Some(Composite::Rules { gradients: gradients?, text: body.text })
+        let gradients = gradients?;
+        places.composite = self.spans(field, &body)?;
+        Some(Composite::Rules { gradients, text: body.text })
     }
 
     /// The composite rule that a formula supplies computes each float intermediate again, and so reads its inputs.

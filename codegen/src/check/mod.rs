@@ -22,10 +22,27 @@ pub use formula::gradient_template;
 use crate::diagnostic::{Code, Report};
 use crate::model::Library;
 use crate::parse::{Entries, Entry};
+use crate::source::Name;
 use crate::standard::Standard;
 
-/// The ops that have no mistakes.
-pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Library {
+/// What is noted of one op for the checks that need all of them.
+#[derive(Default)]
+pub struct Notes {
+    /// The local ops that an `invoke` calls.
+    pub calls: Vec<Name>,
+    pub gradient: numeric::Places,
+}
+
+/// Whether written gradients are compared with derivatives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gradients {
+    Checked,
+    /// They passed when their own crate was built.
+    Trusted,
+}
+
+/// The library, which is whole only if nothing was reported.
+pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report: &Report) -> Library {
     let ((ops, repeated_ops), (gradients, repeated_gradients)) = (distinct(&entries.ops), distinct(&entries.gradients));
     let claims: Vec<_> = gradients.into_iter().map(links::Claim::new).collect();
     let excuses = links::Excuses::new(entries.incomplete, &repeated_ops, &repeated_gradients);
@@ -40,20 +57,29 @@ pub fn library(entries: &Entries, standard: &Standard, report: &Report) -> Libra
     let catalog = rule::Catalog { local: local.collect(), standard, incomplete: entries.incomplete };
 
     let mut library = Library::default();
-    let (mut calls, mut functions) = (Vec::new(), names::Functions::default());
+    let (mut calls, mut places, mut functions) = (Vec::new(), Vec::new(), names::Functions::default());
     for (declared, link) in declared.iter().zip(&links) {
         let Some(declared) = declared else { continue };
-        let mut called = Vec::new();
-        if let Some(op) = report.unless_errors(|| op::define(declared, link, &catalog, &mut called)) {
+        let mut notes = Notes::default();
+        if let Some(op) = report.unless_errors(|| op::define(declared, link, &catalog, &mut notes)) {
             if !declared.entry.fields.incomplete {
                 unused::arguments(declared, &op);
             }
             functions.add(&op, declared.entry);
             library.ops.push(op);
+            places.push((declared, notes.gradient));
         }
-        calls.push((&declared.entry.name, called));
+        calls.push((&declared.entry.name, notes.calls));
     }
     links::cycles(&calls, report);
+
+    if trust == Gradients::Checked {
+        let callees =
+            numeric::Callees { local: library.ops.iter().map(|op| (op.name.as_str(), op)).collect(), standard };
+        for (op, (declared, places)) in library.ops.iter().zip(&places) {
+            numeric::check(declared, op, places, &callees);
+        }
+    }
     library
 }
 

@@ -2,30 +2,24 @@
 
 use super::declare::Declared;
 use super::links::Link;
-use super::numeric::{self, Claim};
+use super::numeric::Places;
 use super::rule::{Catalog, Checker, Ty};
-use super::{body, gradient};
+use super::{Notes, body, gradient};
 use crate::diagnostic::{Code, all};
 use crate::formula::Node;
 use crate::model::rule::Expr;
 use crate::model::{Backward, Body, Cost, Op, Requirement, Signature, Slot, Type};
 use crate::parse::ast::ExprKind;
 use crate::parse::{Field, keys};
-use crate::source::Name;
 use crate::standard::Standard;
 
-/// `calls` gets the local ops that an `invoke` calls.
-pub fn define(op: &Declared, link: &Link, catalog: &Catalog, calls: &mut Vec<Name>) -> Option<Op> {
+pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) -> Option<Op> {
     let (entry, fields) = (op.entry, &op.entry.fields);
     let mut signature = op.signature.clone();
-    let mut body = body::body(op, &mut signature, catalog, calls);
-    let mut claims = Vec::new();
-    let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog, &mut claims));
+    let mut body = body::body(op, &mut signature, catalog, notes);
+    let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog, &mut notes.gradient));
     let requirements =
         all(fields.get("require").iter().flat_map(|field| field.items()).map(|item| requirement(op, &item)));
-    if let (Some(Body::Formula(formula)), Some(requirements), [_, ..]) = (&body, &requirements, &claims[..]) {
-        numeric::check(op, &signature, formula, &claims, requirements);
-    }
     let cost = cost(op);
     let examples =
         all(fields.get("examples").iter().flat_map(|field| field.items()).map(|item| example(op, &item, catalog)));
@@ -62,7 +56,7 @@ fn backward(
     body: &mut Body,
     link: &Link,
     catalog: &Catalog,
-    claims: &mut Vec<Claim>,
+    places: &mut Places,
 ) -> Option<Backward> {
     let (entry, is_formula) = (op.entry, matches!(body, Body::Formula(_)));
     let float_in = signature.differentiable_args().next().is_some();
@@ -102,7 +96,7 @@ fn backward(
             draft.help("name a `backward_op` entry that has a `kernel` or a `composite` rule").fail()
         }
         Link::Written(entry, header) => {
-            gradient::gradient(op, signature, body, (entry, header), catalog, claims).map(Backward::Written)
+            gradient::gradient(op, signature, body, (entry, header), catalog, places).map(Backward::Written)
         }
     }
 }

@@ -84,6 +84,7 @@ codes! {
     UnusedArgument "W001";
     UnreadTensor "W002";
     UncheckedGradient "W003";
+    UnreachedBranch "W004";
 }
 
 impl Code {

@@ -163,6 +163,13 @@ impl Graph {
         }
     }
 
+    /// The nodes that make a bool from something else.
+    pub fn tests_among(&self, nodes: &[Id]) -> Vec<Id> {
+        let is_test =
+            |&id: &Id| self.ty(id) == Ty::Bool && self[id].operands().iter().all(|&each| self.ty(each) == Ty::Number);
+        nodes.iter().copied().filter(is_test).collect()
+    }
+
     /// The roots and all that they depend on, operands first.
     pub fn reachable(&self, roots: impl IntoIterator<Item = Id>) -> Vec<Id> {
         self.reachable_until(roots, |_| false)

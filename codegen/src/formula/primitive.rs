@@ -134,6 +134,11 @@ primitives! {
 }
 
 impl Primitive {
+    /// Whether its value moves in steps.
+    pub fn is_stepped(self) -> bool {
+        matches!(self, Self::Ceil | Self::Floor | Self::Round | Self::Sign | Self::Trunc)
+    }
+
     /// The primitive that this prefix or infix operator stands for.
     pub fn for_operator(symbol: &str, operands: usize) -> Option<Self> {
         let is_written = |info: &PrimitiveInfo| info.operator == Some(symbol) && info.operands.len() == operands;

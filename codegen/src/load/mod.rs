@@ -23,6 +23,8 @@ pub struct Node {
 #[derive(Debug)]
 pub enum Value {
     Null,
+    /// The key `<<`, with no quotes or tag.
+    Merge,
     Scalar(Text),
     List(Vec<Node>),
     Map(Vec<(Name, Node)>),
@@ -34,7 +36,9 @@ pub enum Value {
 pub fn load(source: &Source, report: &mut Report) -> Option<Vec<Node>> {
     let file = decode::decode(source, report)?;
     let text = &report.file(file).text;
-    let parser = Parser::new_from_str(text);
+    let options =
+        granit_parser::options! { block_nesting_limit: limits::YAML_DEPTH, flow_nesting_limit: limits::YAML_DEPTH };
+    let parser = Parser::new_from_str_with_options(text, options);
     Loader { report, file, text, parser, anchors: HashMap::new(), size: 0, expanded: 0 }.documents()
 }
 
@@ -58,7 +62,7 @@ impl<'a> Loader<'a> {
         loop {
             match self.next()? {
                 (Event::StreamEnd { .. }, ..) => return Some(documents),
-                event if event.0.is_node() => documents.push(self.node(event, 0)?),
+                event if event.0.is_node() => documents.push(self.node(event)?),
                 _ => {}
             }
         }
@@ -81,21 +85,19 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn node(&mut self, (event, mut span, tag_span): Located<'a>, depth: usize) -> Option<Node> {
-        if depth > limits::YAML_DEPTH {
-            return traps::too_deep(span, self.report).fail();
-        }
+    fn node(&mut self, (event, mut span, tag_span): Located<'a>) -> Option<Node> {
         let (anchor, size_before) = (event.anchor_id(), self.size);
         let tagged = event.tag().is_some_and(|tag| !tag.is_yaml_core_schema());
+        let is_string = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
         self.size += 8;
         let mut value = match event {
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span),
-            Event::Scalar { value, style, .. } => self.scalar(value.into_owned(), style, span),
+            Event::Scalar { value, style, .. } => self.scalar(value.into_owned(), style, is_string, span),
             Event::SequenceStart { style, .. } => {
-                self.collection(style, &mut span, depth)?.map_or(Value::Invalid, Value::List)
+                self.collection(style, &mut span)?.map_or(Value::Invalid, Value::List)
             }
             Event::MappingStart { style, .. } => {
-                self.collection(style, &mut span, depth)?.map_or(Value::Invalid, |items| self.map(&items))
+                self.collection(style, &mut span)?.map_or(Value::Invalid, |items| self.map(&items))
             }
             _ => Value::Null,
         };
@@ -110,9 +112,12 @@ impl<'a> Loader<'a> {
         Some(node)
     }
 
-    fn scalar(&mut self, value: String, style: ScalarStyle, span: Span) -> Value {
-        if matches!(style, ScalarStyle::Plain { .. }) && matches!(value.as_str(), "" | "~" | "null") {
-            return Value::Null;
+    fn scalar(&mut self, value: String, style: ScalarStyle, is_string: bool, span: Span) -> Value {
+        match value.as_str() {
+            _ if is_string || !matches!(style, ScalarStyle::Plain { .. }) => {}
+            "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
+            "<<" => return Value::Merge,
+            _ => {}
         }
         self.size += value.len();
         let written = self.text.get(span.start as usize..span.end as usize).unwrap_or("");
@@ -133,12 +138,12 @@ impl<'a> Loader<'a> {
     }
 
     /// The nodes up to the end of a list or map; the inner `None` if a comma has cut an expression in two.
-    fn collection(&mut self, style: StructureStyle, span: &mut Span, depth: usize) -> Option<Option<Vec<Node>>> {
+    fn collection(&mut self, style: StructureStyle, span: &mut Span) -> Option<Option<Vec<Node>>> {
         let mut items: Vec<Node> = Vec::new();
         loop {
             let event = self.next()?;
             if event.0.is_node() {
-                items.push(self.node(event, depth + 1)?);
+                items.push(self.node(event)?);
             } else if matches!(style, StructureStyle::Flow) {
                 *span = span.to(event.1);
                 return Some((!traps::split_at_comma(&items, self.report)).then_some(items));
@@ -159,18 +164,21 @@ impl<'a> Loader<'a> {
         for [key, value] in items.as_chunks().0 {
             let text = match &*key.value {
                 Value::Scalar(text) => text,
+                Value::Merge => {
+                    merged.extend(if let Value::List(maps) = &*value.value {
+                        maps
+                    } else {
+                        std::slice::from_ref(value)
+                    });
+                    continue;
+                }
                 Value::Invalid => return Value::Invalid,
                 _ => {
                     self.report.add(Code::WrongForm, key.span, "a key must be a word").help(traps::QUOTE);
                     return Value::Invalid;
                 }
             };
-            if text.value == "<<" {
-                match &*value.value {
-                    Value::List(maps) => merged.extend(maps),
-                    _ => merged.push(value),
-                }
-            } else if let Some(&first) = first_use.get(text.value.as_str()) {
+            if let Some(&first) = first_use.get(text.value.as_str()) {
                 self.report
                     .add(Code::DuplicateKey, key.span, format_args!("the key `{}` is given twice", text.value))
                     .also(first, "first given here")

@@ -3,7 +3,7 @@
 use granit_parser::{ErrorKind, ScanError};
 
 use super::{Node, Value};
-use crate::diagnostic::{Code, Draft, Report};
+use crate::diagnostic::{Code, Report};
 use crate::limits;
 use crate::source::Span;
 
@@ -13,9 +13,25 @@ pub const QUOTE: &str = "put the whole value in quotes, or on its own line after
 pub fn explain(error: &ScanError, file: u32, report: &Report) {
     let text = &report.file(file).text;
     let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or(0));
-    let is_about_tab = error.info().contains("tab");
+    let is_about_tab = matches!(
+        error.kind(),
+        ErrorKind::TabNotAllowed
+            | ErrorKind::TabInBlockIndentation
+            | ErrorKind::TabAtBlockScalarStart
+            | ErrorKind::TabInIndentation
+            | ErrorKind::TabInPlainScalar
+    );
     // The parser may point at the value before the line with the tab.
     let at = text[at..].find('\t').filter(|_| is_about_tab).map_or(at, |tab| at + tab);
+    if let &ErrorKind::UnexpectedCharacter { character } = error.kind()
+        && character.is_control()
+    {
+        // It may point at the start of the scalar that holds the character.
+        let at = text[at..].find(character).map_or(at, |offset| at + offset);
+        let message = format!("control character U+{:04X}", character as u32);
+        let help = "remove it: a definition file is plain text, in UTF-8 or UTF-16";
+        return drop(report.add(Code::Encoding, Span::new(file, at..at + 1), message).help(help));
+    }
     let (_, line) = report.file(file).line_at(at);
     let here = |at: usize| Span::new(file, at..(at + 1).min(line.end).max(at));
     let written = &text[line.clone()];
@@ -47,7 +63,10 @@ pub fn explain(error: &ScanError, file: u32, report: &Report) {
         );
     }
     match (error.kind(), value.chars().next()) {
-        (ErrorKind::RecursionLimitExceeded, _) => drop(too_deep(here(at), report)),
+        (ErrorKind::RecursionLimitExceeded, _) => {
+            let message = format!("lists and maps nest more than {} deep", limits::YAML_DEPTH);
+            report.add(Code::Limit, here(at), message).help("a definition needs at most four levels");
+        }
         (_, Some('!')) => tag(value_start, report),
         (ErrorKind::UnknownAnchor | ErrorKind::MissingAnchorOrAliasName, _) if text[at..].starts_with('*') => {
             let help = format!("define the anchor earlier with `&name`; if this is an expression, {QUOTE}");
@@ -75,11 +94,6 @@ pub fn explain(error: &ScanError, file: u32, report: &Report) {
                 .help("start each entry with `- `, line its keys up, and write a space after each key's `:`");
         }
     }
-}
-
-pub fn too_deep(span: Span, report: &Report) -> Draft<'_> {
-    let message = format!("lists and maps nest more than {} deep", limits::YAML_DEPTH);
-    report.add(Code::Limit, span, message).help("a definition needs at most four levels")
 }
 
 pub fn tag(span: Span, report: &Report) {

@@ -26,6 +26,9 @@ pub fn expression(text: &Text, report: &Report) -> Option<Expr> {
 
 const COMPARISON: u8 = 3;
 
+pub const SLICING: &str =
+    "to slice a tensor, call `narrow(x, dim, start, length)` or `select(x, dim, index)` in an `invoke`";
+
 /// How tightly an infix operator binds.
 pub fn precedence(symbol: &str) -> Option<u8> {
     match symbol {
@@ -106,7 +109,11 @@ impl Parser<'_> {
             Token::Symbol("?") | Token::Word("if") => "write a choice as `if condition { a } else { b }`",
             Token::Symbol("&") | Token::Word("and") => "write `&&`",
             Token::Symbol("|") | Token::Word("or") => "write `||`",
-            Token::Word("as") => "remove the cast: numbers convert by themselves",
+            Token::Word("as") if matches!(self.tokens.peek_at(1), Token::Word(ty) if ty.starts_with(['i', 'u'])) => {
+                "a formula drops a fraction with `trunc(x)`; a rule keeps to ints, which divide as ints, as in \
+                 `x.size(-1) * 3 / 4`, and converts a tensor with `cast(x, i64)`"
+            }
+            Token::Word("as") => "remove the cast: an int converts by itself, and a tensor with `cast(x, dtype)`",
             _ => return Some(()),
         };
         self.tokens.expected("an operator").help(help).fail()
@@ -182,14 +189,24 @@ impl Parser<'_> {
 
     fn index(&mut self, list: Expr, opening: Span) -> Option<ExprKind> {
         let open_end = |value: i64| Expr::new(ExprKind::Int(value.into()), opening);
-        let first = if self.tokens.at("..") { open_end(0) } else { self.expr()? };
+        let first = if self.tokens.at("..") { open_end(0) } else { self.subscript()? };
         let kind = if self.tokens.eat("..") {
-            let end = if self.tokens.at("]") { open_end(i64::MAX) } else { self.expr()? };
+            let end = if self.tokens.at("]") { open_end(i64::MAX) } else { self.subscript()? };
             ExprKind::Slice(Box::new([list, first, end]))
         } else {
             ExprKind::Index(Box::new([list, first]))
         };
         self.tokens.close("]", opening).map(|()| kind)
+    }
+
+    /// A position in a list, where NumPy's `:`, `...` and commas would be meant for a tensor.
+    fn subscript(&mut self) -> Option<Expr> {
+        let refuse_numpy = |tokens: &Tokens| match tokens.peek() {
+            Token::Symbol(":" | "," | "." | "::") => tokens.expected("a position in a list").help(SLICING).fail(),
+            _ => Some(()),
+        };
+        refuse_numpy(&self.tokens)?;
+        self.expr().filter(|_| refuse_numpy(&self.tokens).is_some())
     }
 
     fn call(&mut self, function: Name, receiver: Option<Expr>) -> Option<ExprKind> {
@@ -233,7 +250,9 @@ impl Parser<'_> {
         match self.tokens.peek() {
             Token::Symbol("{") => return self.block(),
             Token::Symbol("(" | "[") => {}
-            Token::Symbol(".") => return self.tokens.expected("an expression").help("write `0.5`, not `.5`").fail(),
+            Token::Symbol(".") if matches!(self.tokens.peek_at(1), Token::Int(_) | Token::Float(_)) => {
+                return self.tokens.expected("an expression").help("write `0.5`, not `.5`").fail();
+            }
             Token::Symbol(_) | Token::End => return self.tokens.expected("an expression").fail(),
             _ => {}
         }

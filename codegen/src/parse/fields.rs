@@ -99,14 +99,16 @@ impl<'a> Field<'a> {
             Value::Invalid => return None,
             Value::Null => (self.key.span, "nothing"),
             Value::Scalar(_) => (self.node.span, "this text"),
+            Value::Merge => (self.node.span, "a merge key"),
             Value::List(_) => (self.node.span, "a list"),
             Value::Map(_) => (self.node.span, "a map"),
         };
         let draft =
             self.report.add(Code::WrongForm, span, format_args!("`{}` takes {expected}, not {found}", self.key));
         match *self.node.value {
-            Value::List(_) | Value::Map(_) => draft.help("if this is meant as text, put it in quotes").fail(),
-            _ => draft.fail(),
+            Value::Scalar(_) => draft.fail(),
+            Value::Null if self.node.span.start == self.node.span.end => draft.fail(),
+            _ => draft.help("if this is meant as text, put it in quotes").fail(),
         }
     }
 

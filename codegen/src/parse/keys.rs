@@ -59,7 +59,10 @@ pub const PADDLE: &[(&str, &str)] = &[
     ("local_shape", "tensors are not sharded"),
     ("interfaces", "there is no graph IR"),
     ("traits", "there is no graph IR"),
-    ("inplace", "an input passed by value is reused by itself"),
+    (
+        "inplace",
+        "an input passed by value is reused by itself; to update state, return the new value and `Param::set` it",
+    ),
     ("data_transform", "arguments are never converted"),
     ("support_tensor", "an attribute is never a tensor"),
     ("param", "a function takes all of the entry's arguments"),

@@ -150,7 +150,11 @@ fn scan(text: &str) -> Scanned<'_> {
     } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
         (Ok(Token::Symbol(symbol)), symbol.len())
     } else {
-        let help = if first.is_ascii() { "remove it" } else { "retype it in ASCII" };
+        let help = match first {
+            '@' => "for a matrix product, call `matmul(x, y)` in an `invoke`",
+            _ if first.is_ascii() => "remove it",
+            _ => "retype it in ASCII",
+        };
         (Err((format!("unexpected character `{}`", first.escape_debug()), help)), first.len_utf8())
     }
 }

@@ -45,6 +45,27 @@ const CASES: &[[&str; 6]] = &[
     ["Tensor x", "", "x", "if x < -5000 { 1 * out_grad } else { out_grad }", "1 *", "2 *"],
     ["Tensor x, Tensor y", "non_differentiable: y", "if x > 200 { if y < -300 { 5 * x } else { x } } else { x }",
         "if x > 200 && y < -300 { 5 * out_grad } else { out_grad }", "5 *", ""],
+    // Positions, counts, rounded values, rare draws and whole rows.
+    ["Tensor x, int n", "reduce: -1; require: {that: n >= 16, else: no}", "if index() < n { x } else { 0 }", "if index() < n { out_grad } else { 0 }", "if index() < n { out_grad } else { 0 }", "out_grad"],
+    ["Tensor x, int n = 16", "reduce: -1; require: {that: n >= 16, else: no}", "if index() < n { x } else { 0 }", "if index() < n { out_grad } else { 0 }", "<", "<="],
+    ["Tensor x", "reduce: -1", "if count() > 16 { x } else { 0 }", "if count() > 16 { out_grad } else { 0 }", "if count() > 16 { out_grad } else { 0 }", "0 * out_grad"],
+    ["Tensor x", "reduce: -1", "if count() > 16 { 0 } else { x }", "if count() > 16 { 0 } else { out_grad }", ">", ">="],
+    ["Tensor x", "reduce: -1", "if count() >= 1024 { mean(x) } else { sum(x) }", "if count() >= 1024 { out_grad / count() } else { out_grad }", " / count()", ""],
+    ["Tensor x", "reduce: -1", "sum(if index() == 300 { 0 } else { x })", "if index() == 300 { 0 } else { out_grad }", "if index() == 300 { 0 } else { out_grad }", "out_grad"],
+    ["Tensor x", "reduce: -1", "if count() - index() > 40 { 0 } else { x }", "if count() - index() > 40 { 0 } else { out_grad }", "{ 0 }", "{ out_grad }"],
+    ["Tensor x", "", "if round(x) > 127 { 127 } else { x }", "if round(x) > 127 { 0 } else { out_grad }", "if round(x) > 127 { 0 } else { out_grad }", "out_grad"],
+    ["Tensor x", "", "if floor(x / 300) == -7 { -x } else { x }", "if floor(x / 300) == -7 { -out_grad } else { out_grad }", "-out", "out"],
+    ["Tensor x", "", "if detach(x) > 500 { -x } else { x }", "if x > 500 { -out_grad } else { out_grad }", "if x > 500 { -out_grad } else { out_grad }", "out_grad"],
+    ["Tensor x", "", "if uniform() < 0.001 { 0 } else { x }", "if uniform() < 0.001 { 0 } else { out_grad }", "if uniform() < 0.001 { 0 } else { out_grad }", "out_grad"],
+    ["Tensor x", "", "if uniform() > 0.9999999 { 0 } else { x }", "if uniform() > 0.9999999 { 0 } else { out_grad }", "{ 0 }", "{ out_grad }"],
+    ["Tensor x", "reduce: -1", "if sum(x * x) < 1e-12 { 0 } else { x }", "if sum(x * x) < 1e-12 { 0 } else { out_grad }", "{ 0 }", "{ out_grad }"],
+    // Second derivatives.
+    ["Tensor x", "", "x * x * x", "3 * x * x * out_grad", "* x *", "* detach(x) *"],
+    ["Tensor x", "", "tanh(x)", "out_grad * (1 - out * out)", "out * out", "square(detach(out))"],
+    ["Tensor x", "", "2 * x", "2 * out_grad", "out_grad", "detach(out_grad)"],
+    ["Tensor x, Tensor y", "", "x * y", "let x_grad = out_grad * y; let y_grad = out_grad * x;", "* y", "* detach(y)"],
+    ["Tensor x", "reduce: -1", "log(sum(exp(x)))", "let e = exp(x - detach(max(x))); out_grad * e / sum(e)", "sum(e)", "detach(sum(e))"],
+    ["Tensor x", "", "x * detach(x)", "out_grad * detach(x)", "detach(x)", "2 * x"],
     // Attributes and optionals.
     ["Tensor x, float alpha = 1.0", "", "alpha * x", "alpha * out_grad", "alpha *", ""],
     ["Tensor x, float eps = 1e-12", "", "rsqrt(x * x + eps)", "-out_grad * x * pow(x * x + eps, -1.5)", "+ eps", ""],
@@ -97,4 +118,47 @@ fn inexact_turns_the_check_off_and_needs_a_reason() {
     assert_eq!(codes(""), ["E401"]);
     assert_eq!(codes(", inexact: straight through"), [""; 0]);
     assert_eq!(codes(", inexact: true"), ["E005"]);
+}
+
+#[test]
+fn a_gradient_with_no_second_derivative_may_detach() {
+    assert_eq!(codes("Tensor x", "", "x * x", "2 * detach(x) * out_grad\n  composite: false"), [""; 0]);
+}
+
+/// The branches that are warned of, in a formula whose gradient is always that of `x`.
+fn unreached(keys: &str, condition: &str) -> Vec<String> {
+    let text = format!(
+        "- op: f\n  args: (Tensor x, float _p = 0.5)\n  reduce: -1\n  {keys}\n  formula: if {condition} {{ x + 7 }} else {{ x }}\n  \
+         backward: g\n- {{backward_op: g, forward: f, formula: out_grad}}"
+    );
+    messages(text).into_iter().map(|(code, _, underlined)| format!("{code} {underlined}")).collect()
+}
+
+#[test]
+fn a_branch_that_was_never_reached_is_named() {
+    for condition in ["count() > 50000", "x > 1 && x < 0", "floor(x) * floor(x) == 2", "isnan(x) || index() > 1e6"] {
+        assert_eq!(unreached("", condition), ["W004 x + 7"], "{condition}");
+    }
+    assert_eq!(unreached("", "count() < 50000"), ["W004 x"]);
+    assert_eq!(unreached("examples: ['f(zeros([50001]))']", "count() > 50000"), [""; 0]);
+}
+
+#[test]
+fn a_branch_that_no_ordinary_call_takes_is_not() {
+    for condition in
+        ["x == 3", "isnan(x) || isinf(x)", "isfinite(x)", "sqrt(sum(x * x)) > 0", "abs(x) <= 0", "count() == 0"]
+    {
+        assert_eq!(unreached("", condition), [""; 0], "{condition}");
+    }
+    assert_eq!(unreached("require: {that: _p >= 0, else: no}", "_p < 0"), [""; 0]);
+    assert_eq!(unreached("require: {that: x.size(-1) <= 16, else: no}", "count() > 16"), [""; 0]);
+}
+
+#[test]
+fn what_a_requirement_rules_out_is_not_judged() {
+    for that in ["p > 0", "x.ndim == 2 && p > 0", "'let ok = !(p <= 0 || x.numel > 9);ok'", "x.dtype == f32 && p > 0"] {
+        let keys = format!("require: {{that: {that}, else: no}}");
+        assert_eq!(codes("Tensor x, float p", &keys, "x * abs(p)", "out_grad * p"), [""; 0], "{that}");
+        assert_eq!(codes("Tensor x, float p", &keys, "x * abs(p)", "out_grad / p"), ["E401"], "{that}");
+    }
 }

@@ -3,12 +3,16 @@
 //! The cases are those of the macros' compile-fail tests, which pin the full text. In them a comment `#~ CODE token`
 //! marks each line that gets a message.
 
-use super::check;
+use super::{check, check_with_whole_standard};
+use crate::Diagnostics;
 use crate::diagnostic::Code;
 
 /// The code, the line and the underlined text of each message, in the order of the lines.
 pub fn messages(text: impl Into<Vec<u8>>) -> Vec<(String, usize, String)> {
-    let (_, diagnostics) = check(text);
+    summaries(&check(text).1)
+}
+
+fn summaries(diagnostics: &Diagnostics) -> Vec<(String, usize, String)> {
     let mut messages: Vec<_> = diagnostics.errors().chain(diagnostics.warnings()).map(summary).collect();
     messages.sort_by_key(|message| message.1);
     messages
@@ -38,7 +42,7 @@ macro_rules! files {
                 let (code, token) = line.split_once("#~ ")?.1.split_once(' ')?;
                 Some((code.to_owned(), number, token.to_owned()))
             });
-            assert_eq!(messages(text), marked.collect::<Vec<_>>(), "{}", check(text).1);
+            assert_eq!(summaries(&check_with_whole_standard(text)), marked.collect::<Vec<_>>());
         }
     )*};
 }

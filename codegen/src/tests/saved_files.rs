@@ -118,7 +118,44 @@ fn other_encodings_are_named() {
         diagnostics.to_string().starts_with("error[E001]: the file is not valid UTF-8\n --> ops.yaml:2:11"),
         "{diagnostics}"
     );
-    assert!(check(b"\xFF\xFE\0\0-\0\0\0".to_vec()).1.to_string().contains("UTF-32"));
+    let utf32 = check(b"\xFF\xFE\0\0-\0\0\0".to_vec()).1.to_string();
+    assert!(utf32.starts_with("error[E001]") && utf32.contains("in UTF-8 or UTF-16"), "{utf32}");
+}
+
+#[test]
+fn a_control_character_is_an_error_wherever_it_stands() {
+    let text = "# a?\n- op: f?\n  doc: 'b?'\n?  args: (Tensor x)\n  invoke: |\n    x?\n?- {op: g, args: (Tensor x), invoke: x}\n";
+    for (control, (at, _)) in
+        ['\0', '\u{7}', '\u{1B}'].into_iter().flat_map(|c| text.match_indices('?').map(move |at| (c, at)))
+    {
+        let damaged = format!("{}{control}{}", &text[..at], &text[at..]).replace('?', "");
+        let line = damaged[..damaged.find(control).unwrap()].split('\n').count();
+        assert!(
+            matches!(&messages(damaged.clone())[..], [(code, at, _)] if code == "E001" && *at == line),
+            "{damaged:?}: {}",
+            check(damaged.clone()).1
+        );
+    }
+}
+
+#[test]
+fn nulls_and_merge_keys_are_yamls() {
+    let doc =
+        |value: &str| library(format!("- {{op: f, args: (Tensor x), invoke: x, doc: {value}}}")).ops.remove(0).doc;
+    assert_eq!(["null", "Null", "NULL", "~"].map(doc), [""; 4]);
+    assert_eq!(["!!str null", "'NULL'", "nuLL"].map(doc), ["null", "NULL", "nuLL"]);
+    let quoted = messages("- &f {op: f, args: (Tensor x), invoke: x}\n- {op: g, \"<<\": *f}");
+    assert!(matches!(&quoted[..], [(code, 2, _)] if code == "E101"), "{quoted:?}");
+}
+
+#[test]
+fn one_file_may_hold_both_kinds_of_entry() {
+    let text =
+        "- {op: f, args: (Tensor x), formula: -x, backward: g}\n- {backward_op: g, forward: f, formula: -out_grad}";
+    let alone = Definitions::new().ops(Source::new("ops.yaml", text));
+    assert_eq!(crate::check(&alone, &Standard::none()).1.to_string(), "");
+    let split = alone.backward(Source::new("backward.yaml", ""));
+    assert!(crate::check(&split, &Standard::none()).1.to_string().starts_with("error[E102]"));
 }
 
 #[test]

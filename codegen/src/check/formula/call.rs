@@ -78,10 +78,11 @@ impl Lowering<'_> {
         if let Some((_, help)) = ELSEWHERE.iter().find(|known| known.0 == function.text) {
             draft = draft.help(help);
         }
-
-        draft
-            .suggest(&function.text, functions())
-            .help("a formula calls only built-in functions; to call an op, use `invoke`");
+        if self.catalog.is_some_and(|catalog| catalog.knows(&function.text)) {
+            draft = draft
+                .help(format_args!("`{function}` is an op, and a formula calls only built-in functions; use `invoke`"));
+        }
+        draft.suggest(&function.text, functions()).help("the manual lists the functions, in docs/definitions.md");
         // A method's receiver may be an optional, which the intended method might have taken.
         all(call.args.iter().skip(usize::from(call.method)).map(|arg| self.value(arg))).and(None)
     }

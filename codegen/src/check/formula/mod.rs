@@ -6,6 +6,8 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use super::numeric::Branch;
+use super::rule::Catalog;
 use super::scope::{CONSTANTS, Domain, Scope, check_arms, choice};
 use crate::diagnostic::{Code, Report, all};
 use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
@@ -47,7 +49,10 @@ pub struct Lowering<'a> {
     pub graph: Graph,
     /// Each place where the data of an argument, output or gradient is read.
     pub reads: Vec<(Slot, Span)>,
+    pub branches: Vec<Branch>,
     report: &'a Report,
+    /// For the message about a call of an op.
+    catalog: Option<&'a Catalog<'a>>,
     args: &'a [Arg],
     scope: Scope<Meaning>,
     rows: Rows,
@@ -61,7 +66,14 @@ pub struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     /// Starts on a forward formula. `dtypes_key` is where `dtypes` was declared.
-    pub fn new(args: &'a [Arg], dtypes: DTypeClasses, dtypes_key: Span, rows: Rows, report: &'a Report) -> Self {
+    pub fn new(
+        args: &'a [Arg],
+        dtypes: DTypeClasses,
+        dtypes_key: Span,
+        rows: Rows,
+        catalog: Option<&'a Catalog<'a>>,
+        report: &'a Report,
+    ) -> Self {
         let mut scope = Scope::default();
         for (name, value) in CONSTANTS {
             scope.bind(name, Some(Meaning::Constant(value)));
@@ -84,7 +96,9 @@ impl<'a> Lowering<'a> {
         Self {
             graph: Graph::default(),
             reads: Vec::new(),
+            branches: Vec::new(),
             report,
+            catalog,
             args,
             scope,
             rows,
@@ -173,9 +187,11 @@ impl<'a> Lowering<'a> {
             }
             ExprKind::Str(_) => self.unsupported(expr.span, "a string", "compare it with a `str` argument"),
             ExprKind::Field(_, field) => self.unsupported(field.span, "a field", "`count()` is the length of a row"),
-            ExprKind::Index(_) | ExprKind::Slice(_) => {
-                self.unsupported(expr.span, "indexing", "`pick(x, i)` reads from a row")
-            }
+            ExprKind::Index(_) | ExprKind::Slice(_) => self.unsupported(
+                expr.span,
+                "indexing",
+                "`pick(x, i)` reads from a row; for a slice, call `narrow` in an `invoke`",
+            ),
             ExprKind::List(_) => self.unsupported(expr.span, "a list", "bind each output by name, with `let`"),
         }
     }
@@ -307,7 +323,11 @@ impl<'a> Lowering<'a> {
         for ((&id, expr), ty) in operands.iter().zip(written).zip(primitive.info().operands) {
             self.expect(id, ty.unwrap_or_else(|| *generic.get_or_insert(self.graph.ty(id))), expr.span)?;
         }
-        Some(self.graph.apply(primitive, operands))
+        let id = self.graph.apply(primitive, operands);
+        if let (Primitive::Select, [_, then, otherwise]) = (primitive, written) {
+            self.branches.push(Branch { select: id, ways: [otherwise.span, then.span] });
+        }
+        Some(id)
     }
 }
 
@@ -320,7 +340,7 @@ pub fn gradient_template(text: &'static str) -> (Rc<Graph>, Id) {
 
 fn lower_template(text: &str) -> (Rc<Graph>, Id) {
     let (report, floats) = (Report::default(), DTypeClasses::FLOAT);
-    let mut lowering = Lowering::new(&[], floats, Span::default(), Rows::Undeclared, &report);
+    let mut lowering = Lowering::new(&[], floats, Span::default(), Rows::Undeclared, None, &report);
     for (name, slot) in [("a", Slot::Arg(0)), ("b", Slot::Arg(1)), ("out", Slot::Output(0)), ("g", Slot::OutputGrad(0))]
     {
         let read = lowering.graph.intern(Node::Read { slot, level: Level::Element, ty: Ty::Number });

@@ -19,11 +19,40 @@ impl From<f64> for Dual {
     }
 }
 
-/// One number of a point: an argument, and a place in its row.
-#[derive(Clone, Copy, Debug)]
-pub struct Coordinate {
-    pub arg: usize,
-    pub lane: usize,
+impl std::iter::Sum for Dual {
+    fn sum<I: Iterator<Item = Self>>(terms: I) -> Self {
+        terms.fold(Self::default(), |a, b| Self { value: a.value + b.value, tangent: a.tangent + b.tangent })
+    }
+}
+
+/// Which derivative the values carry.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    pub along: Along,
+    pub slopes: Slopes,
+}
+
+/// A way in which a point can move.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Along {
+    /// An argument or an output's gradient, at one place of the row.
+    Number(Slot, usize),
+    /// A factor on all of an argument.
+    Scale(usize),
+    /// One of the `uniform()`s, at one place of the row.
+    Draw(u32, usize),
+    /// The length of the row, as seen from its first place or its last.
+    Length { at_end: bool },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slopes {
+    /// As backward sees them: `detach` has none.
+    Backward,
+    /// As the values really move.
+    True,
+    /// Also with rounding as a ramp, by which to find a far threshold.
+    Ramped,
 }
 
 /// The value of every node at every place of the row.
@@ -68,8 +97,10 @@ impl<'a> Interpreter<'a> {
     }
 
     /// Evaluates at a point. With `noise`, every rounded result is also disturbed in its eighth digit.
-    pub fn run(&self, point: &Point, along: Option<Coordinate>, mut noise: Option<&mut Random>) -> Values {
-        let row = point.row;
+    pub fn run(&self, point: &Point, probe: Option<Probe>, mut noise: Option<&mut Random>) -> Values {
+        let (row, along) = (point.row, probe.map(|probe| probe.along));
+        let slopes = probe.map_or(Slopes::Backward, |probe| probe.slopes);
+        let moving = |value: f64, moves: bool| Dual { value, tangent: f64::from(moves) };
         let mut values = Values { duals: vec![Dual::default(); self.graph.len() * row], row };
         let mut round = |value: f64| noise.as_mut().map_or(value, |random| value * (1.0 + random.between(-1e-8, 1e-8)));
         for &id in &self.nodes {
@@ -77,17 +108,17 @@ impl<'a> Interpreter<'a> {
                 values.duals[id.index() * row + lane] = match self.graph[id] {
                     Node::Number(bits) => f64::from_bits(bits).into(),
                     Node::Bool(value) => f64::from(value).into(),
-                    Node::Read { slot: Slot::Arg(arg), .. } => read(&point.args[arg], arg, lane, along),
+                    Node::Read { slot: slot @ Slot::Arg(arg), .. } => read(&point.args[arg], slot, lane, along),
                     Node::Read { slot: Slot::Output(index), .. } => values.at(self.outputs[index], lane),
-                    Node::Read { slot: Slot::OutputGrad(index), .. } => {
-                        read(&point.output_grads[index], index, lane, None)
+                    Node::Read { slot: slot @ Slot::OutputGrad(index), .. } => {
+                        read(&point.output_grads[index], slot, lane, along)
                     }
                     Node::GradPresent(_) => unreachable!("only differentiation makes this node"),
                     Node::Present(arg) => f64::from(!point.args[arg].is_empty()).into(),
                     Node::Chosen { arg, choice } => f64::from(point.args[arg] == [choice as f64]).into(),
-                    Node::Count => (row as f64).into(),
-                    Node::Index => (lane as f64).into(),
-                    Node::Uniform(draw) => point.uniform(draw, lane).into(),
+                    Node::Count => moving(row as f64, matches!(along, Some(Along::Length { .. }))),
+                    Node::Index => moving(lane as f64, along == Some(Along::Length { at_end: true })),
+                    Node::Uniform(draw) => moving(point.uniform(draw, lane), along == Some(Along::Draw(draw, lane))),
                     Node::InRow(position) => values.at(position, lane),
                     Node::Reduce(..) if lane > 0 => values.at(id, 0),
                     Node::Reduce(reduction, operand) => reduce(reduction, values.lanes(operand), &mut round),
@@ -96,7 +127,7 @@ impl<'a> Interpreter<'a> {
                         for place in 0..operands.len() {
                             duals[place] = values.at(operands[place], lane);
                         }
-                        self.apply(primitive, duals, &mut round)
+                        self.apply(primitive, duals, slopes, &mut round)
                     }
                 };
             }
@@ -106,31 +137,38 @@ impl<'a> Interpreter<'a> {
 
     /// The values that the roots depend on, leaving out untaken branches; users come before their operands.
     pub fn live(&self, values: &Values, roots: impl Iterator<Item = Id>) -> Vec<(Id, usize)> {
-        let (graph, whole_row) = (self.graph, (1u8 << values.row) - 1);
-        let mut lanes = vec![0u8; graph.len()];
-        roots.for_each(|id| lanes[id.index()] = whole_row);
+        let (graph, row) = (self.graph, values.row);
+        let mut is_live = vec![false; graph.len() * row];
+        roots.for_each(|id| is_live[id.index() * row..][..row].fill(true));
         let mut live = Vec::new();
         for &id in self.nodes.iter().rev() {
-            for lane in 0..values.row {
-                if lanes[id.index()] & 1 << lane == 0 {
+            for lane in 0..row {
+                if !is_live[id.index() * row + lane] {
                     continue;
                 }
+                let is_first = live.last().is_none_or(|&(last, _)| last != id);
                 live.push((id, lane));
                 match &graph[id] {
-                    Node::Reduce(_, operand) => lanes[operand.index()] = whole_row,
+                    Node::Reduce(_, operand) if is_first => is_live[operand.index() * row..][..row].fill(true),
                     Node::Apply(Primitive::Select, operands) => {
                         let taken = if values.at(operands[0], lane).value != 0.0 { 1 } else { 2 };
-                        lanes[operands[0].index()] |= 1 << lane;
-                        lanes[operands[taken].index()] |= 1 << lane;
+                        is_live[operands[0].index() * row + lane] = true;
+                        is_live[operands[taken].index() * row + lane] = true;
                     }
-                    other => other.operands().iter().for_each(|operand| lanes[operand.index()] |= 1 << lane),
+                    other => other.operands().iter().for_each(|operand| is_live[operand.index() * row + lane] = true),
                 }
             }
         }
         live
     }
 
-    fn apply(&self, primitive: Primitive, [a, b, c]: [Dual; 3], round: &mut impl FnMut(f64) -> f64) -> Dual {
+    fn apply(
+        &self,
+        primitive: Primitive,
+        [a, b, c]: [Dual; 3],
+        slopes: Slopes,
+        round: &mut impl FnMut(f64) -> f64,
+    ) -> Dual {
         if let Primitive::Select = primitive {
             return if a.value != 0.0 { b } else { c };
         }
@@ -138,7 +176,12 @@ impl<'a> Interpreter<'a> {
         if rounds(primitive) && (value.fract() != 0.0 || a.value.fract() != 0.0 || b.value.fract() != 0.0) {
             value = round(value);
         }
-        let mut tangent = 0.0;
+        let passes_slope = match slopes {
+            Slopes::Backward => false,
+            Slopes::True => primitive == Primitive::Detach,
+            Slopes::Ramped => primitive == Primitive::Detach || primitive.is_stepped(),
+        };
+        let mut tangent = if passes_slope { a.tangent } else { 0.0 };
         for (derivative, operand) in self.derivatives[primitive as usize].iter().zip([a, b]) {
             // An operand that does not move adds nothing, even where the derivative by it is infinite.
             if operand.tangent != 0.0 {
@@ -150,16 +193,21 @@ impl<'a> Interpreter<'a> {
 }
 
 /// An absent argument reads as zero, and one with a single number has it at every place of the row.
-fn read(numbers: &[f64], arg: usize, lane: usize, along: Option<Coordinate>) -> Dual {
+fn read(numbers: &[f64], slot: Slot, lane: usize, along: Option<Along>) -> Dual {
     let Some(lane) = lane.checked_rem(numbers.len()) else { return Dual::default() };
-    let moves = matches!(along, Some(along) if along.arg == arg && along.lane % numbers.len() == lane);
-    Dual { value: numbers[lane], tangent: f64::from(moves) }
+    let tangent = match along {
+        Some(Along::Number(moved, place)) => f64::from(moved == slot && place % numbers.len() == lane),
+        Some(Along::Scale(arg)) if slot == Slot::Arg(arg) => numbers[lane],
+        _ => 0.0,
+    };
+    Dual { value: numbers[lane], tangent }
 }
 
 fn rounds(primitive: Primitive) -> bool {
-    use Primitive::{Abs, Ceil, Detach, Floor, Maximum, Minimum, Neg, Round, Sign, Trunc};
+    use Primitive::{Abs, Detach, Maximum, Minimum, Neg};
     !matches!(primitive.info().result, Some(Ty::Bool))
-        && !matches!(primitive, Abs | Ceil | Detach | Floor | Maximum | Minimum | Neg | Round | Sign | Trunc)
+        && !primitive.is_stepped()
+        && !matches!(primitive, Abs | Detach | Maximum | Minimum | Neg)
 }
 
 fn reduce(reduction: Reduction, row: &[Dual], round: &mut impl FnMut(f64) -> f64) -> Dual {

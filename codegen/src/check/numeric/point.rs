@@ -1,8 +1,12 @@
 //! The points at which a gradient is checked. They are seeded, so a build gives the same answer every time.
 
+use std::collections::BTreeMap;
+
 use crate::formula::Level;
-use crate::model::rule::Expr;
-use crate::model::{Arg, DTypeClasses, Literal, Placement, Slot, TensorRole, Type};
+use crate::model::{Arg, DTypeClasses, Literal, Placement, TensorRole, Type};
+
+/// A longer row comes only by steering.
+pub const LONGEST_RANDOM_ROW: usize = 4;
 
 /// SplitMix64.
 pub struct Random(pub u64);
@@ -35,7 +39,9 @@ pub struct Point {
     pub row: usize,
     pub args: Vec<Vec<f64>>,
     pub output_grads: Vec<Vec<f64>>,
+    /// The seed of each `uniform()`, and the draws at places of the row that steering has set instead.
     draws: u64,
+    steered_draws: BTreeMap<(u32, usize), f64>,
 }
 
 /// The values that an argument can have.
@@ -81,12 +87,10 @@ impl Space<'_> {
 
     /// The `number`-th point. The first few keep the defaults, so that a message shows an ordinary call if it can.
     pub fn draw(&self, number: usize, random: &mut Random) -> Point {
-        let row = if self.has_rows { 2 + number % 3 } else { 1 };
-        let output_grads = self.output_levels.iter().map(|&level| {
-            let gradient = |_| random.between(0.5, 1.5) * if random.below(3) == 0 { -1.0 } else { 1.0 };
-            (0..if level == Level::Element { row } else { 1 }).map(gradient).collect()
-        });
-        let mut point = Point { row, output_grads: output_grads.collect(), args: Vec::new(), draws: random.next() };
+        let row = if self.has_rows { 2 + number % (LONGEST_RANDOM_ROW - 1) } else { 1 };
+        let output_grads = self.output_levels.iter().map(|&level| output_gradient(level, row, random)).collect();
+        let mut point =
+            Point { row, output_grads, args: Vec::new(), draws: random.next(), steered_draws: BTreeMap::new() };
         for (index, arg) in self.args.iter().enumerate() {
             let is_plain = number < 4;
             let range = if number < 2 * RANGES.len() { number % RANGES.len() } else { random.below(RANGES.len()) };
@@ -123,63 +127,53 @@ impl Space<'_> {
         }
     }
 
-    /// The value of a rule that is arithmetic on attributes, with a bool as 0 or 1; `None` if it needs more.
-    pub fn evaluate<'e>(&self, rule: &'e Expr, point: &Point, locals: &mut Vec<(&'e str, Option<f64>)>) -> Option<f64> {
-        let (name, args) = match rule {
-            Expr::Literal(literal) => return number(literal),
-            Expr::Slot(Slot::Arg(arg)) if !self.args[*arg].ty.is_tensor() && self.kind(*arg) != Kind::Opaque => {
-                return point.args[*arg].first().copied();
-            }
-            Expr::Local(name) => return locals.iter().rfind(|local| local.0 == name)?.1,
-            Expr::Block { lets, value } => {
-                let outer = locals.len();
-                for (name, value) in lets {
-                    let value = self.evaluate(value, point, locals);
-                    locals.push((name, value));
-                }
-                let value = self.evaluate(value, point, locals);
-                locals.truncate(outer);
-                return value;
-            }
-            Expr::If { condition, then, otherwise } => {
-                return match self.evaluate(condition, point, locals) {
-                    Some(test) => self.evaluate(if test != 0.0 { then } else { otherwise }, point, locals),
-                    // `unknown && false` is false all the same.
-                    None => self
-                        .evaluate(then, point, locals)
-                        .filter(|&value| Some(value) == self.evaluate(otherwise, point, locals)),
+    /// Gives the row another length. The numbers that stay in it stay as they are.
+    pub fn resize(&self, point: &mut Point, row: usize, random: &mut Random) {
+        point.row = row;
+        for (gradient, &level) in point.output_grads.iter_mut().zip(&self.output_levels) {
+            *gradient = output_gradient(level, row, random);
+        }
+        for (index, numbers) in point.args.iter_mut().enumerate().filter(|(_, numbers)| !numbers.is_empty()) {
+            let arg = &self.args[index];
+            if arg.ty == Type::Tensor && arg.placement != Placement::Row {
+                // Like those that are there, so that they lie in the same domain.
+                let factor = |random: &mut Random| {
+                    if self.kind(index) == Kind::Real { random.between(0.999, 1.001) } else { 1.0 }
                 };
+                let more: Vec<_> =
+                    (numbers.len()..row).map(|lane| numbers[lane % numbers.len()] * factor(random)).collect();
+                numbers.extend(more);
+                numbers.truncate(row);
             }
-            Expr::Builtin { builtin, args } => (builtin.name, &args[..]),
-            _ => return None,
-        };
-        let (a, b) = match (name, args) {
-            ("is_some" | "is_none", [Expr::Slot(Slot::Arg(arg))]) => {
-                return Some(f64::from(point.args[*arg].is_empty() == (name == "is_none")));
-            }
-            (_, [Expr::Slot(Slot::Arg(arg)), Expr::Literal(Literal::Str(choice))]) => {
-                (*point.args[*arg].first()?, self.args[*arg].choices.iter().position(|each| each == choice)? as f64)
-            }
-            (_, [a]) => (self.evaluate(a, point, locals)?, 0.0),
-            (_, [a, b]) => (self.evaluate(a, point, locals)?, self.evaluate(b, point, locals)?),
-            _ => return None,
-        };
-        match name {
-            "not" => Some(f64::from(a == 0.0)),
-            "rem" => Some((crate::formula::Primitive::Remainder.info().value)(a, b, 0.0)),
-            "min" => Some(a.min(b)),
-            "max" => Some(a.max(b)),
-            _ => crate::formula::Primitive::ALL
-                .iter()
-                .find(|each| each.info().name == name)
-                .map(|each| (each.info().value)(a, b, 0.0)),
         }
     }
+
+    /// The same attributes, with tensors that hold nothing but zeros.
+    pub fn with_zero_tensors(&self, point: &Point) -> Point {
+        let mut zeros = point.clone();
+        zeros
+            .args
+            .iter_mut()
+            .zip(self.args)
+            .filter(|(_, arg)| arg.ty.is_tensor())
+            .for_each(|(numbers, _)| numbers.fill(0.0));
+        zeros
+    }
+}
+
+fn output_gradient(level: Level, row: usize, random: &mut Random) -> Vec<f64> {
+    let number = |_| random.between(0.5, 1.5) * if random.below(3) == 0 { -1.0 } else { 1.0 };
+    (0..if level == Level::Element { row } else { 1 }).map(number).collect()
 }
 
 impl Point {
     pub fn uniform(&self, draw: u32, lane: usize) -> f64 {
-        Random(self.draws ^ Random(u64::from(draw) << 32 | lane as u64).next()).between(0.0, 1.0)
+        let seeded = || Random(self.draws ^ Random(u64::from(draw) << 32 | lane as u64).next()).between(0.0, 1.0);
+        self.steered_draws.get(&(draw, lane)).copied().unwrap_or_else(seeded)
+    }
+
+    pub fn set_uniform(&mut self, draw: u32, lane: usize, value: f64) {
+        self.steered_draws.insert((draw, lane), value);
     }
 }
 
@@ -203,6 +197,7 @@ pub fn default(arg: &Arg) -> Option<f64> {
 pub fn bracket(items: impl Iterator<Item = String>) -> String {
     match &items.collect::<Vec<_>>()[..] {
         [only] => only.clone(),
+        long @ [first, second, _, _, _, _, ..] => format!("[{first}, {second} and {} more]", long.len() - 2),
         several => format!("[{}]", several.join(", ")),
     }
 }

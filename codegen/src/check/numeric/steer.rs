@@ -1,11 +1,16 @@
 //! Moves a point to where random ones rarely fall: into a function's domain, or across a threshold.
 
-use super::dual::{Coordinate, Dual, Interpreter, Values};
+use super::dual::{Along, Dual, Interpreter, Probe, Slopes, Values};
 use super::point::{Kind, Point, Random, Space};
 use crate::formula::{Id, Node, Primitive};
+use crate::limits;
 use crate::model::Slot;
 
 const NEWTON_STEPS: usize = 24;
+/// How often a step past an edge is doubled, while rounding hides it.
+const DOUBLINGS: usize = 40;
+/// A step of Newton's leaves at least this much of an argument that it scales, since nothing scales back from zero.
+const LEAST_FACTOR: f64 = 1e-3;
 
 /// How far a node's operands are from the edge at which it changes its behaviour, if it has such an edge.
 pub fn margin(node: &Node, values: &Values, lane: usize) -> Option<Dual> {
@@ -32,7 +37,7 @@ pub struct Steering<'a> {
 }
 
 impl Steering<'_> {
-    /// Changes one argument so that `id`, a test or a function with an edge, is likely to fall the other way.
+    /// Changes one thing about the point so that `id`, a test or a function with an edge, is likely to fall the other way.
     pub fn cross(&mut self, point: &mut Point, id: Id, lane: usize) {
         let graph = self.interpreter.graph;
         match graph[id] {
@@ -45,48 +50,120 @@ impl Steering<'_> {
                 point.args[arg] = self.space.numbers(arg, point.row, 0, self.random);
             }
             _ => {
-                let movable = graph.reachable([id]).into_iter().filter_map(|id| match graph[id] {
-                    Node::Read { slot: Slot::Arg(arg), .. } => Some(vec![arg]),
-                    Node::Read { slot: Slot::Output(_), .. } => Some((0..point.args.len()).collect()),
-                    _ => None,
-                });
-                let is_number = |&arg: &usize| {
-                    matches!(self.space.kind(arg), Kind::Real | Kind::Whole) && !point.args[arg].is_empty()
-                };
-                if let Some(arg) = self.random.choose(&movable.flatten().filter(is_number).collect::<Vec<_>>()) {
-                    self.solve(point, &graph[id], Coordinate { arg, lane });
+                if let Some(along) = self.choose_along(point, id, lane) {
+                    self.solve(point, id, along, lane);
                 }
             }
         }
     }
 
+    /// One of the ways to move that `id` depends on.
+    fn choose_along(&mut self, point: &Point, id: Id, lane: usize) -> Option<Along> {
+        let (graph, mut ways) = (self.interpreter.graph, Vec::new());
+        let mut nodes = graph.reachable([id]);
+        if nodes.iter().any(|&id| matches!(graph[id], Node::Read { slot: Slot::Output(_), .. })) {
+            nodes = graph.reachable(self.interpreter.outputs.iter().copied().chain([id]));
+        }
+        let reduces = nodes.iter().any(|&id| matches!(graph[id], Node::Reduce(..)));
+        for id in nodes {
+            match graph[id] {
+                Node::Read { slot: slot @ Slot::Arg(arg), .. } if !point.args[arg].is_empty() => {
+                    let kind = self.space.kind(arg);
+                    ways.extend(matches!(kind, Kind::Real | Kind::Whole).then_some(Along::Number(slot, lane)));
+                    ways.extend(
+                        (reduces && kind == Kind::Real && point.args[arg].len() > 1).then_some(Along::Scale(arg)),
+                    );
+                }
+                Node::Uniform(draw) => ways.push(Along::Draw(draw, lane)),
+                // A mean has a count too, but its length is no way to move it.
+                Node::Count if !reduces || self.random.below(4) == 0 => ways.push(Along::Length { at_end: false }),
+                Node::Index => ways.push(Along::Length { at_end: true }),
+                _ => {}
+            }
+        }
+        self.random.choose(&ways)
+    }
+
     /// Finds the edge by Newton's method, and steps a little past it.
-    fn solve(&mut self, point: &mut Point, node: &Node, along: Coordinate) {
-        let (arg, place) = (along.arg, along.lane % point.args[along.arg].len());
+    fn solve(&mut self, point: &mut Point, id: Id, along: Along, lane: usize) -> Option<()> {
         let (mut side, mut onward) = (None, 1.0);
         for _ in 0..NEWTON_STEPS {
-            let Some(margin) = margin(node, &self.interpreter.run(point, Some(along), None), along.lane) else {
-                return;
-            };
-            let (at, step) = (point.args[arg][place], -margin.value / margin.tangent);
-            if !(at + step).is_finite() {
-                return;
-            }
+            let margin = self.margin_at(point, id, along, lane)?;
+            let (at, step) = (position(point, along), -margin.value / margin.tangent);
             onward = -*side.get_or_insert(margin.value.signum()) * margin.tangent.signum();
-            point.args[arg][place] += step;
-            if step.abs() <= 1e-9 * at.abs() {
+            self.move_to(point, along, at + step)?;
+            if step.abs() <= if let Along::Length { .. } = along { 0.5 } else { 1e-9 * at.abs() } {
                 break;
             }
         }
-        let at = &mut point.args[arg][place];
-        // On the edge itself a gradient is a convention, so a tensor is never put there.
-        let wants_equality =
-            matches!(node, Node::Apply(Primitive::Eq | Primitive::Ne, _)) && !self.space.args[arg].ty.is_tensor();
-        if self.space.kind(arg) == Kind::Whole {
-            *at = at.round() + onward * self.random.below(2) as f64;
-        } else if !wants_equality {
-            let scale = if *at == 0.0 || self.random.below(3) == 0 { 1.0 } else { at.abs() };
-            *at += onward * scale * 10f64.powf(self.random.between(-4.0, self.reach.log10()));
+        let (graph, at) = (self.interpreter.graph, position(point, along));
+        let arg = if let Along::Number(Slot::Arg(arg), _) = along { Some(arg) } else { None };
+        if matches!(along, Along::Length { .. }) || arg.is_some_and(|arg| self.space.kind(arg) == Kind::Whole) {
+            let beside = at.round() + onward * self.random.below(2) as f64;
+            return self.move_to(point, along, beside);
         }
+        // On the edge itself a gradient is a convention, so a tensor is put there only if rounding makes the edge wide.
+        let is_stepped =
+            graph.reachable([id]).iter().any(|&id| matches!(graph[id], Node::Apply(p, _) if p.is_stepped()));
+        let is_attribute = arg.is_some_and(|arg| !self.space.args[arg].ty.is_tensor());
+        if is_attribute && matches!(graph[id], Node::Apply(Primitive::Eq | Primitive::Ne, _)) {
+            return Some(());
+        }
+        let distance = if let Along::Draw(..) = along {
+            at.min(1.0 - at) * self.reach * self.random.between(0.1, 1.0)
+        } else {
+            let scale = if at == 0.0 || self.random.below(3) == 0 { 1.0 } else { at.abs() };
+            scale * 10f64.powf(self.random.between(-4.0, self.reach.log10()))
+        };
+        let mut step = onward * distance;
+        let (edge, accepts_equality) = (point.clone(), is_stepped && self.random.below(2) == 0);
+        for _ in 0..DOUBLINGS {
+            point.clone_from(&edge);
+            self.move_to(point, along, at + step)?;
+            let beyond =
+                |margin: Dual| margin.value * side.unwrap_or(0.0) < 0.0 || accepts_equality && margin.value == 0.0;
+            if !is_stepped || self.margin_at(point, id, along, lane).is_none_or(beyond) {
+                break;
+            }
+            step *= 2.0;
+        }
+        Some(())
+    }
+
+    fn margin_at(&self, point: &Point, id: Id, along: Along, lane: usize) -> Option<Dual> {
+        let last = point.row - 1;
+        let lane = if let Along::Length { at_end } = along { if at_end { last } else { 0 } } else { lane.min(last) };
+        let values = self.interpreter.run(point, Some(Probe { along, slopes: Slopes::Ramped }), None);
+        margin(&self.interpreter.graph[id], &values, lane)
+    }
+
+    /// Leaves the point as it is if it cannot go there.
+    fn move_to(&mut self, point: &mut Point, along: Along, to: f64) -> Option<()> {
+        match along {
+            _ if !to.is_finite() => return None,
+            Along::Number(Slot::Arg(arg), lane) => {
+                let place = lane % point.args[arg].len();
+                point.args[arg][place] = to;
+            }
+            Along::Scale(arg) => {
+                let factor = to.abs().max(LEAST_FACTOR).copysign(to);
+                point.args[arg].iter_mut().for_each(|number| *number *= factor);
+            }
+            Along::Draw(draw, lane) if (0.0..1.0).contains(&to) => point.set_uniform(draw, lane, to),
+            Along::Length { .. } if (1.0..=limits::CHECKED_ROW as f64).contains(&to.round()) => {
+                self.space.resize(point, to.round() as usize, self.random);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+fn position(point: &Point, along: Along) -> f64 {
+    match along {
+        Along::Number(Slot::Arg(arg), lane) => point.args[arg][lane % point.args[arg].len()],
+        Along::Draw(draw, lane) => point.uniform(draw, lane),
+        Along::Length { .. } => point.row as f64,
+        Along::Number(..) | Along::Scale(_) => 1.0,
     }
 }

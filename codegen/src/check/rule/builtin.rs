@@ -89,6 +89,9 @@ impl Checker<'_> {
         {
             return self.report.add(Code::Arity, written[1].span, format_args!("there is no item {at} in {ty}")).fail();
         }
+        if operands[0].ty == Ty::Tensor {
+            return self.mismatch(written[0].span, "a list", &Ty::Tensor).help(crate::parse::expr::SLICING).fail();
+        }
         self.builtin(named(builtin), operands, written)
     }
 

@@ -101,6 +101,13 @@ impl<'a> Checker<'a> {
         let methods = with_syntax(Syntax::Method).map(|builtin| builtin.name).chain(["unwrap_or"]).filter(|_| method);
         let mut draft = match self.catalog {
             Some(catalog) if catalog.incomplete => return None,
+            Some(catalog) if catalog.standard.is_private(&name.text) => {
+                let draft =
+                    self.report.add(Code::UnknownOp, name.span, format_args!("the standard op `{name}` is private"));
+                return draft
+                    .help("call a public op that uses it, as docs/ops.md shows, or define one of your own")
+                    .fail();
+            }
             Some(_) => self.report.add(Code::UnknownOp, name.span, format_args!("unknown op `{name}`")),
             None => {
                 let message = format!("`{name}` is not available here: only shapes, dtypes and attributes are");
@@ -192,7 +199,7 @@ impl<'a> Checker<'a> {
 }
 
 impl Catalog<'_> {
-    fn knows(&self, name: &str) -> bool {
+    pub fn knows(&self, name: &str) -> bool {
         self.local.contains_key(name) || self.standard.signature(name).is_some()
     }
 }

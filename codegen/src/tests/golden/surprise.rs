@@ -298,8 +298,8 @@ pub mod surprise {
             let logits_0s = tile.rows(0);
             let v9s = tile.rows(1);
             let v10s = tile.row_values(2);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
+            let result0 = tile.write();
             for row in 0..rows {
                 let v10 = T::new(v10s[row]);
                 let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
@@ -353,13 +353,12 @@ pub mod surprise {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let logits_0s = tile.rows(0);
             let v1s = tile.row_values(1);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                let v1 = T::new(v1s[row]);
-                let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
-                let result0 = &mut result0[row * cols..][..cols];
-                if let Some(streaming) = tile.streaming() {
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let v1 = T::new(v1s[row]);
+                    let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
                         let logits_0s = &logits_0s.as_chunks::<16>().0[chunk];
@@ -370,15 +369,16 @@ pub mod surprise {
                             let v24 = v23.exp();
                             lanes0[i] = v24.raw();
                         }
-                        streaming
-                            .store(
-                                0,
-                                &mut result0.as_chunks_mut::<16>().0[chunk],
-                                lanes0,
-                            );
+                        result0.push(lanes0);
                     }
-                    continue;
                 }
+                return;
+            }
+            let result0 = tile.write();
+            for row in 0..rows {
+                let v1 = T::new(v1s[row]);
+                let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
                 for i in 0..cols {
                     let logits_0 = T::new(logits_0s[i]);
                     let v23 = logits_0 - v1;
@@ -453,13 +453,12 @@ pub mod surprise {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let logits_0s = tile.rows(0);
             let v1s = tile.row_values(1);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                let v1 = T::new(v1s[row]);
-                let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
-                let result0 = &mut result0[row * cols..][..cols];
-                if let Some(streaming) = tile.streaming() {
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let v1 = T::new(v1s[row]);
+                    let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
                         let logits_0s = &logits_0s.as_chunks::<16>().0[chunk];
@@ -470,15 +469,16 @@ pub mod surprise {
                             let v24 = v23.exp();
                             lanes0[i] = v24.raw();
                         }
-                        streaming
-                            .store(
-                                0,
-                                &mut result0.as_chunks_mut::<16>().0[chunk],
-                                lanes0,
-                            );
+                        result0.push(lanes0);
                     }
-                    continue;
                 }
+                return;
+            }
+            let result0 = tile.write();
+            for row in 0..rows {
+                let v1 = T::new(v1s[row]);
+                let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
                 for i in 0..cols {
                     let logits_0 = T::new(logits_0s[i]);
                     let v23 = logits_0 - v1;
@@ -540,16 +540,15 @@ pub mod surprise {
             let v18s = tile.row_values(4);
             let v27s = tile.row_values(5);
             let v24s = tile.rows(6);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                let target_8 = T::new(target_8s[row]);
-                let v18 = T::new(v18s[row]);
-                let v27 = T::new(v27s[row]);
-                let v9s = &v9s.0[row * v9s.1..][..cols];
-                let v24s = &v24s.0[row * v24s.1..][..cols];
-                let result0 = &mut result0[row * cols..][..cols];
-                if let Some(streaming) = tile.streaming() {
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let target_8 = T::new(target_8s[row]);
+                    let v18 = T::new(v18s[row]);
+                    let v27 = T::new(v27s[row]);
+                    let v9s = &v9s.0[row * v9s.1..][..cols];
+                    let v24s = &v24s.0[row * v24s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
                         let v9s = &v9s.as_chunks::<16>().0[chunk];
@@ -564,15 +563,19 @@ pub mod surprise {
                             let v30 = v29 + v28;
                             lanes0[i] = v30.raw();
                         }
-                        streaming
-                            .store(
-                                0,
-                                &mut result0.as_chunks_mut::<16>().0[chunk],
-                                lanes0,
-                            );
+                        result0.push(lanes0);
                     }
-                    continue;
                 }
+                return;
+            }
+            let result0 = tile.write();
+            for row in 0..rows {
+                let target_8 = T::new(target_8s[row]);
+                let v18 = T::new(v18s[row]);
+                let v27 = T::new(v27s[row]);
+                let v9s = &v9s.0[row * v9s.1..][..cols];
+                let v24s = &v24s.0[row * v24s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
                 for i in 0..cols {
                     let v9 = T::new(v9s[i]);
                     let v24 = T::new(v24s[i]);

@@ -257,8 +257,8 @@ pub mod unit_rows {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let x_0s = tile.rows(0);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
+            let result0 = tile.write();
             for row in 0..rows {
                 let x_0s = &x_0s.0[row * x_0s.1..][..cols];
                 let mut sum0 = T::of(0.0);
@@ -323,14 +323,13 @@ pub mod unit_rows {
             let x_0s = tile.rows(0);
             let v3s = tile.row_values(1);
             let gain_5s = tile.rows(2);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                let v3 = T::new(v3s[row]);
-                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
-                let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
-                let result0 = &mut result0[row * cols..][..cols];
-                if let Some(streaming) = tile.streaming() {
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let v3 = T::new(v3s[row]);
+                    let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                    let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
                         let x_0s = &x_0s.as_chunks::<16>().0[chunk];
@@ -343,15 +342,17 @@ pub mod unit_rows {
                             let v6 = v4 * gain_5;
                             lanes0[i] = v6.raw();
                         }
-                        streaming
-                            .store(
-                                0,
-                                &mut result0.as_chunks_mut::<16>().0[chunk],
-                                lanes0,
-                            );
+                        result0.push(lanes0);
                     }
-                    continue;
                 }
+                return;
+            }
+            let result0 = tile.write();
+            for row in 0..rows {
+                let v3 = T::new(v3s[row]);
+                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
                 for i in 0..cols {
                     let x_0 = T::new(x_0s[i]);
                     let v4 = x_0 * v3;
@@ -391,8 +392,8 @@ pub mod unit_rows {
             let gain_5s = tile.rows(1);
             let scale_7s = tile.row_values(2);
             let out_grad_9s = tile.rows(3);
-            let result0 = tile.write();
             let [rows, cols] = tile.shape();
+            let result0 = tile.write();
             for row in 0..rows {
                 let scale_7 = T::new(scale_7s[row]);
                 let x_0s = &x_0s.0[row * x_0s.1..][..cols];
@@ -467,18 +468,16 @@ pub mod unit_rows {
             let scale_7s = tile.row_values(2);
             let out_grad_9s = tile.rows(3);
             let v12s = tile.row_values(4);
-            let result0 = tile.write();
-            let result1 = tile.write();
             let [rows, cols] = tile.shape();
-            for row in 0..rows {
-                let scale_7 = T::new(scale_7s[row]);
-                let v12 = T::new(v12s[row]);
-                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
-                let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
-                let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
-                let result0 = &mut result0[row * cols..][..cols];
-                let result1 = &mut result1[row * cols..][..cols];
-                if let Some(streaming) = tile.streaming() {
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                let mut result1 = tile.stream();
+                for row in 0..rows {
+                    let scale_7 = T::new(scale_7s[row]);
+                    let v12 = T::new(v12s[row]);
+                    let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                    let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
+                    let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
                         let x_0s = &x_0s.as_chunks::<16>().0[chunk];
@@ -499,21 +498,22 @@ pub mod unit_rows {
                             lanes0[i] = v15.raw();
                             lanes1[i] = v16.raw();
                         }
-                        streaming
-                            .store(
-                                0,
-                                &mut result0.as_chunks_mut::<16>().0[chunk],
-                                lanes0,
-                            );
-                        streaming
-                            .store(
-                                1,
-                                &mut result1.as_chunks_mut::<16>().0[chunk],
-                                lanes1,
-                            );
+                        result0.push(lanes0);
+                        result1.push(lanes1);
                     }
-                    continue;
                 }
+                return;
+            }
+            let result0 = tile.write();
+            let result1 = tile.write();
+            for row in 0..rows {
+                let scale_7 = T::new(scale_7s[row]);
+                let v12 = T::new(v12s[row]);
+                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
+                let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
+                let result1 = &mut result1[row * cols..][..cols];
                 for i in 0..cols {
                     let x_0 = T::new(x_0s[i]);
                     let gain_5 = T::new(gain_5s[i]);

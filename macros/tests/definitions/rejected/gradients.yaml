@@ -56,3 +56,32 @@
 - backward_op: nowhere_defined_grad
   forward: nowhere_defined
   formula: -out_grad * x / out #~ W003 -out_grad * x / out
+
+- op: wrong_rule
+  args: (Tensor x)
+  formula: x * x * x
+  backward: wrong_rule_grad
+- backward_op: wrong_rule_grad
+  forward: wrong_rule
+  formula:
+    x_grad: 3 * x * x * out_grad
+  composite:
+    x_grad: 2 * x * x * out_grad #~ E401 2 * x * x * out_grad
+
+- op: wrong_curvature
+  args: (Tensor x)
+  formula: x * x * x
+  backward: wrong_curvature_grad
+- backward_op: wrong_curvature_grad
+  forward: wrong_curvature
+  formula:
+    x_grad: 3 * detach(x) * x * out_grad #~ E401 3 * detach(x) * x * out_grad
+
+- op: out_of_reach
+  args: (Tensor x)
+  reduce: -1
+  formula: if count() > 100000 { 2 * x } else { x } #~ W004 2 * x
+  backward: out_of_reach_grad
+- backward_op: out_of_reach_grad
+  forward: out_of_reach
+  formula: out_grad

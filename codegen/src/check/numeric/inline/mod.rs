@@ -1,0 +1,256 @@
+//! Writes an op's rules out as formulas, as far as they keep to the op's own rows, so that the search can evaluate them.
+
+mod call;
+mod value;
+
+use std::collections::HashMap;
+
+use value::{Dims, Logic, Tensor, Value};
+
+use super::point::LONGEST_RANDOM_ROW;
+use crate::formula::{Graph, Id, Level, Node, Primitive as P, Reduction, Ty};
+use crate::model::rule::Expr;
+use crate::model::{DType, Formula, Op, OutputDType, Placement, Slot, TensorRole, Type};
+use crate::standard::Standard;
+
+/// Calls of calls can multiply, so a rule is given up after this many parts, or at this depth.
+const MAX_STEPS: usize = 20_000;
+const MAX_DEPTH: usize = 128;
+
+/// The ops that a rule may call.
+pub struct Callees<'a> {
+    pub local: HashMap<&'a str, &'a Op>,
+    pub standard: &'a Standard,
+}
+
+pub struct Inliner<'a> {
+    pub graph: Graph,
+    op: &'a Op,
+    formula: &'a Formula,
+    output_levels: &'a [Level],
+    callees: &'a Callees<'a>,
+    /// The op's rows, if a call could name them.
+    rows: Option<Dims>,
+    steps: usize,
+    depth: usize,
+}
+
+/// The names that one rule can see.
+#[derive(Default)]
+struct Frame<'a> {
+    slots: HashMap<Slot, Value>,
+    locals: Vec<(&'a str, Value)>,
+    /// Whether `Callee::Local` means a standard op.
+    is_standard: bool,
+}
+
+/// How much a rule is told of the op's tensors.
+#[derive(Clone, Copy, PartialEq)]
+enum Sight {
+    Presence,
+    Sizes,
+    All,
+}
+
+impl<'a> Inliner<'a> {
+    pub fn new(op: &'a Op, formula: &'a Formula, output_levels: &'a [Level], callees: &'a Callees) -> Self {
+        let rows = formula.reduce.as_ref().and_then(|reduce| call::rows(reduce, |arg| Some(Dims::Arg(arg))));
+        Self { graph: formula.graph.clone(), op, formula, output_levels, callees, rows, steps: 0, depth: 0 }
+    }
+
+    /// The value of the rule for an argument's gradient, unless it goes beyond what formulas can say.
+    pub fn gradient(&mut self, rule: &'a Expr, arg: usize) -> Option<Id> {
+        let Value::Tensor(Tensor { id, extent, dtype: Some(DType::F64) }) = *self.rule(rule, Sight::All).unwrapped()
+        else {
+            return None;
+        };
+        match (self.op.signature.args[arg].placement, extent) {
+            (Placement::Row, Level::Element) => Some(self.graph.intern(Node::Reduce(Reduction::Sum, id))),
+            (Placement::Row, _) | (_, Level::Element) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// A bool that fails only where a requirement is sure to.
+    pub fn admissible(&mut self) -> Id {
+        let [by_attributes, by_sizes] = [Sight::Presence, Sight::Sizes].map(|sight| {
+            self.op.requirements.iter().fold(self.graph.flag(true), |all, requirement| {
+                let [may_hold, _] = self.rule(&requirement.condition, sight).possibilities(&mut self.graph);
+                self.graph.and(all, may_hold)
+            })
+        });
+        if by_sizes == by_attributes {
+            return by_attributes;
+        }
+        // Short rows stand in for rows of any length, since the lengths that an op takes may be out of reach.
+        let sides = [self.graph.intern(Node::Count), self.graph.number(LONGEST_RANDOM_ROW as f64)];
+        let is_short = self.graph.apply(P::Le, &sides);
+        self.graph.apply(P::Select, &[is_short, by_attributes, by_sizes])
+    }
+
+    fn rule(&mut self, rule: &'a Expr, sight: Sight) -> Value {
+        let mut frame = Frame::default();
+        for index in 0..self.op.signature.args.len() {
+            frame.slots.insert(Slot::Arg(index), self.argument(index, sight));
+        }
+        for (index, output) in self.op.signature.outputs.iter().enumerate() {
+            let (extent, ty) = (self.output_levels[index], self.formula.graph.ty(self.formula.outputs[index]));
+            let dtype = if let OutputDType::Fixed(dtype) = output.dtype { call::class(dtype) } else { DType::F64 };
+            for slot in [Slot::Output(index), Slot::OutputGrad(index)] {
+                let id = self.graph.intern(Node::Read { slot, level: extent, ty });
+                frame.slots.insert(slot, Value::Tensor(Tensor { id, extent, dtype: Some(dtype) }));
+            }
+        }
+        self.steps = 0;
+        self.value(rule, &mut frame)
+    }
+
+    fn argument(&mut self, index: usize, sight: Sight) -> Value {
+        let (arg, graph) = (&self.op.signature.args[index], &mut self.graph);
+        let mut read = |level, ty| graph.intern(Node::Read { slot: Slot::Arg(index), level, ty });
+        let value = match arg.ty {
+            Type::Int | Type::Ints | Type::Float => {
+                Value::Number { id: read(Level::Scalar, Ty::Number), is_whole: arg.ty != Type::Float }
+            }
+            Type::Bool => Value::Bool(read(Level::Scalar, Ty::Bool)),
+            Type::Str => {
+                let when = |(choice, text): (usize, &String)| {
+                    (text.clone(), graph.intern(Node::Chosen { arg: index, choice }))
+                };
+                Value::Text(arg.choices.iter().enumerate().map(when).collect())
+            }
+            Type::Tensor if sight != Sight::Presence => {
+                let (dtype, ty) = match arg.role {
+                    TensorRole::Mask => (Some(DType::Bool), Ty::Bool),
+                    TensorRole::Index => (Some(DType::I64), Ty::Number),
+                    TensorRole::Mixed => (Some(DType::F64), Ty::Number),
+                    TensorRole::Shared if self.op.dtypes.float => (Some(DType::F64), Ty::Number),
+                    TensorRole::Shared | TensorRole::Any => (None, Ty::Number),
+                };
+                let extent = if arg.placement == Placement::Row { Level::Row } else { Level::Element };
+                Value::Tensor(Tensor { id: read(extent, ty), extent, dtype: dtype.filter(|_| sight == Sight::All) })
+            }
+            Type::Tensor | Type::Tensors | Type::DType => Value::Unknown,
+        };
+        match arg.optional {
+            true => Value::Optional { present: graph.intern(Node::Present(index)), value: Box::new(value) },
+            false => value,
+        }
+    }
+
+    fn value(&mut self, expr: &'a Expr, frame: &mut Frame<'a>) -> Value {
+        self.steps += 1;
+        if self.steps > MAX_STEPS || self.depth > MAX_DEPTH {
+            return Value::Unknown;
+        }
+        self.depth += 1;
+        let value = self.evaluate(expr, frame).unwrap_or(Value::Unknown);
+        self.depth -= 1;
+        value
+    }
+
+    fn evaluate(&mut self, expr: &'a Expr, frame: &mut Frame<'a>) -> Option<Value> {
+        Some(match expr {
+            Expr::Literal(literal) => Value::literal(&mut self.graph, literal),
+            Expr::None => Value::Absent,
+            Expr::Slot(slot) => frame.slots.get(slot)?.clone(),
+            Expr::Local(name) => frame.locals.iter().rfind(|local| local.0 == name)?.1.clone(),
+            Expr::List(items) => {
+                let is_single = |item: &Value| matches!(item, Value::Number { .. } | Value::Tensor(_));
+                let items = items.iter().map(|item| Some(self.value(item, frame)).filter(is_single));
+                Value::List(items.collect::<Option<_>>()?)
+            }
+            Expr::Block { lets, value } => {
+                let outer = frame.locals.len();
+                for (name, bound) in lets {
+                    let bound = self.value(bound, frame);
+                    frame.locals.push((name, bound));
+                }
+                let value = self.value(value, frame);
+                frame.locals.truncate(outer);
+                value
+            }
+            Expr::If { condition, then, otherwise } => match self.value(condition, frame) {
+                Value::Bool(id) if let Node::Bool(holds) = self.graph[id] => {
+                    self.value(if holds { then } else { otherwise }, frame)
+                }
+                condition => {
+                    let (then, otherwise) = (self.value(then, frame), self.value(otherwise, frame));
+                    Value::choice(&mut self.graph, &condition, &then, &otherwise)
+                }
+            },
+            Expr::Call { callee, args } => {
+                let args = args.iter().map(|arg| arg.as_ref().map(|arg| self.value(arg, frame))).collect();
+                self.call(callee, args, frame.is_standard)?
+            }
+            Expr::Builtin { builtin, args } => {
+                let args: Vec<_> = args.iter().map(|arg| self.value(arg, frame)).collect();
+                self.builtin(builtin.name, &args)?
+            }
+        })
+    }
+
+    fn is_own_rows(&self, dims: &Value) -> bool {
+        self.rows.is_some() && dims.as_dims(&self.graph) == self.rows
+    }
+
+    fn builtin(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+        let is_along_rows = args.get(1).is_some_and(|dim| self.is_own_rows(dim));
+        let (graph, present) = (&mut self.graph, args.iter().map(Value::unwrapped).collect::<Vec<_>>());
+        Some(match (name, &present[..]) {
+            ("is_some", _) => Value::Bool(args[0].is_present(graph)?),
+            ("is_none", _) => Value::Bool(args[0].is_present(graph).map(|present| graph.not(present))?),
+            ("not", [Value::Bool(id)]) => Value::Bool(graph.not(*id)),
+            ("not", &[&Value::Uncertain { may_hold, may_fail }]) => {
+                Value::Uncertain { may_hold: may_fail, may_fail: may_hold }
+            }
+            ("dtype", [Value::Tensor(tensor)]) => Value::DType(tensor.dtype?),
+            ("is_float", [Value::DType(dtype)]) => Value::Bool(graph.flag(dtype.is_float())),
+            ("shape", [Value::Tensor(tensor)]) => Value::Shape(tensor.extent),
+            ("with" | "without", [Value::Shape(Level::Element), ..]) if is_along_rows => Value::Shape(Level::Row),
+            ("size", [Value::Tensor(Tensor { extent: Level::Element, .. }), _])
+            | ("item", [Value::Shape(Level::Element), _])
+                if is_along_rows =>
+            {
+                Value::Number { id: graph.intern(Node::Count), is_whole: true }
+            }
+            ("item", [Value::List(items), Value::Number { id, .. }]) if let [Value::Tensor(_), ..] = items[..] => {
+                items.get(graph.as_number(*id).filter(|&place| place >= 0.0)? as usize)?.clone()
+            }
+            ("eq", [a, b]) => Value::Bool(equal(graph, a, b)?),
+            ("ne", [a, b]) => Value::Bool(equal(graph, a, b).map(|equal| graph.not(equal))?),
+            _ => arithmetic(graph, name, &present)?,
+        })
+    }
+}
+
+fn equal(graph: &mut Graph, a: &Value, b: &Value) -> Option<Id> {
+    Some(match (a, b) {
+        (Value::DType(a), Value::DType(b)) => graph.flag(a == b),
+        (&Value::Bool(a), &Value::Bool(b)) | (&Value::Number { id: a, .. }, &Value::Number { id: b, .. }) => {
+            graph.apply(P::Eq, &[a, b])
+        }
+        (Value::Text(a), Value::Text(b)) => a.iter().fold(graph.flag(false), |any, (text, when)| {
+            let both = b.iter().find(|other| other.0 == *text).map(|other| graph.and(*when, other.1));
+            both.map_or(any, |both| graph.or(any, both))
+        }),
+        _ => return None,
+    })
+}
+
+fn arithmetic(graph: &mut Graph, name: &str, args: &[&Value]) -> Option<Value> {
+    let number = |arg: &&Value| if let Value::Number { id, is_whole } = **arg { Some((id, is_whole)) } else { None };
+    let (operands, wholes): (Vec<Id>, Vec<bool>) = args.iter().map(number).collect::<Option<_>>()?;
+    let primitive = match name {
+        "rem" => P::Remainder,
+        "min" => P::Minimum,
+        "max" => P::Maximum,
+        _ => P::ALL.iter().copied().find(|primitive| primitive.info().name == name)?,
+    };
+    let (id, is_whole) = (graph.apply(primitive, &operands), primitive != P::Sqrt && !wholes.contains(&false));
+    Some(match primitive {
+        _ if graph.ty(id) == Ty::Bool => Value::Bool(id),
+        P::Div if is_whole => Value::Number { id: graph.apply(P::Trunc, &[id]), is_whole },
+        _ => Value::Number { id, is_whole },
+    })
+}

@@ -1,0 +1,125 @@
+//! What the gradient check says.
+
+use super::compare::{Mistake, Verdict};
+use super::point::{self, Kind, Point, bracket, digits};
+use super::search::Findings;
+use super::{Branch, Claim, Problem};
+use crate::check::declare::Declared;
+use crate::diagnostic::Code;
+use crate::formula::Node;
+use crate::model::{Arg, Signature, Slot};
+use crate::print::slot_name;
+use crate::source::Span;
+
+pub(super) fn all(op: &Declared, problem: &Problem, findings: &Findings, branches: &[Branch]) {
+    let forward = op.entry.fields.get("formula").map_or(op.entry.name.span, |field| field.key.span);
+    let messages = Messages { op, problem, forward };
+    for (claim, verdict) in problem.claims.iter().zip(&findings.verdicts) {
+        match verdict {
+            Verdict::Agrees => {}
+            Verdict::Untested => messages.untested(claim),
+            Verdict::Wrong(mistake @ Mistake { second: None, .. }) => messages.wrong(claim, mistake),
+            Verdict::Wrong(mistake @ Mistake { second: Some(by), .. }) => messages.wrong_second(claim, mistake, *by),
+        }
+    }
+    // An op with examples has said where its gradient is to be tested.
+    for &(select, way) in findings.unreached.iter().filter(|_| problem.op.examples.is_empty()) {
+        if let Some(branch) = branches.iter().find(|branch| branch.select == select) {
+            messages.unreached(branch.ways[usize::from(way)]);
+        }
+    }
+}
+
+struct Messages<'a> {
+    op: &'a Declared<'a>,
+    problem: &'a Problem<'a>,
+    forward: Span,
+}
+
+impl Messages<'_> {
+    fn signature(&self) -> &Signature {
+        &self.problem.op.signature
+    }
+
+    fn name(&self, claim: &Claim) -> String {
+        format!("{}_grad", self.signature().args[claim.arg].name)
+    }
+
+    fn untested(&self, claim: &Claim) {
+        (self.op.entry.report)
+            .add(Code::UncheckedGradient, claim.span, format_args!("`{}` could not be checked", self.name(claim)))
+            .also(self.forward, "no point was found at which this formula has a finite derivative")
+            .help("see whether the formula and its `require` leave any valid input");
+    }
+
+    fn unreached(&self, span: Span) {
+        let message = format!("the gradient of `{}` was not checked in this branch", self.op.entry.name);
+        (self.op.entry.report)
+            .add(Code::UnreachedBranch, span, message)
+            .label("no point that was tried comes here")
+            .help("list a call that does under `examples`, for the generated tests; if none can, remove the branch");
+    }
+
+    fn wrong(&self, claim: &Claim, mistake: &Mistake) {
+        let is_unusual =
+            |(arg, numbers): (&Arg, &Vec<f64>)| !arg.ty.is_tensor() && numbers.first().copied() != point::default(arg);
+        let has_attributes = self.signature().args.iter().zip(&mistake.point.args).any(is_unusual);
+        let exclude = if has_attributes { "rule these attributes out with `require`, " } else { "" };
+        let message = format!("`{}` is not the derivative of `{}`", self.name(claim), self.op.entry.name);
+        (self.op.entry.report)
+            .add(Code::WrongGradient, claim.span, message)
+            .label(format_args!(
+                "this gives {}, but the derivative is {}",
+                given(claim, mistake),
+                digits(mistake.pair.right)
+            ))
+            .also(self.forward, "the forward formula")
+            .note(format_args!("with {}", self.show(&mistake.point)))
+            .help(format_args!("correct it, {exclude}use `backward: auto`, or give the reason under `inexact`"));
+    }
+
+    fn wrong_second(&self, claim: &Claim, mistake: &Mistake, by: Slot) {
+        let message = format!("`{}` gives `{}` a wrong second derivative", self.name(claim), self.op.entry.name);
+        let (by, right) = (slot_name(self.signature(), by), digits(mistake.pair.right));
+        (self.op.entry.report)
+            .add(Code::WrongGradient, claim.span, message)
+            .label(format_args!("its derivative by `{by}` comes out as {}, but is {right}", given(claim, mistake)))
+            .also(self.forward, "the forward formula")
+            .note(format_args!("with {}", self.show(&mistake.point)))
+            .help(
+                "remove the `detach` or the op that stops the gradient, do without second derivatives with \
+                 `composite: false`, or give the reason under `inexact`",
+            );
+    }
+
+    fn show(&self, point: &Point) -> String {
+        let Problem { graph, outputs, claims, space, .. } = self.problem;
+        let nodes = graph.reachable(outputs.iter().copied().chain(claims.iter().map(|claim| claim.value)));
+        let is_read = |index: usize| {
+            nodes.iter().any(|&id| match graph[id] {
+                Node::Read { slot: Slot::Arg(arg), .. } | Node::Present(arg) | Node::Chosen { arg, .. } => arg == index,
+                _ => false,
+            })
+        };
+        let Signature { args, outputs } = self.signature();
+        let args = (0..args.len())
+            .filter(|&index| space.kind(index) != Kind::Opaque && is_read(index))
+            .map(|index| format!("{} = {}", args[index].name, space.show(index, &point.args[index])));
+        let row = |numbers: &mut dyn Iterator<Item = f64>| bracket(numbers.map(digits));
+        let grads = outputs.iter().zip(&point.output_grads).filter(|(output, _)| output.is_differentiable());
+        let grads =
+            grads.map(|(output, numbers)| format!("{}_grad = {}", output.name, row(&mut numbers.iter().copied())));
+        let draws = nodes.iter().filter_map(|&id| match graph[id] {
+            Node::Uniform(draw) => {
+                Some(format!("uniform() = {}", row(&mut (0..point.row).map(|lane| point.uniform(draw, lane)))))
+            }
+            _ => None,
+        });
+        args.chain(draws).chain(grads).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn given(claim: &Claim, Mistake { point, lane, pair, .. }: &Mistake) -> String {
+    let place = if point.args[claim.arg].len() > 1 { format!(" at index {lane}") } else { String::new() };
+    digits(pair.given) + &place
+}

@@ -1,0 +1,23 @@
+//! Help names what does work.
+
+use super::check_with_whole_standard;
+
+#[test]
+fn help_leads_the_right_way() {
+    for (body, says, omits) in [
+        ("invoke: x @ x", "`matmul(x, y)`", "remove it"),
+        ("invoke: x[..., 1:]", "`narrow(", "0.5"),
+        ("invoke: x[:, 0]", "`narrow(", "0.5"),
+        ("invoke: x[1:]", "`narrow(", "to close this"),
+        ("invoke: x[1..]", "`narrow(", "0.5"),
+        ("invoke: x * .5", "`0.5`", "narrow"),
+        ("invoke: narrow(x, -1, 0, (x.size(-1) * 0.5) as int)", "divide as ints", "convert by themselves"),
+        ("backward: auto\n  formula: frobnicate(x)", "unknown function", "invoke"),
+        ("backward: auto\n  formula: gelu(x)", "`gelu` is an op", "did you mean"),
+        ("invoke: sigmoid_gate(x, x)", "`sigmoid_gate` is private", "unknown"),
+        ("invoke: x\n  inplace: (x -> out)", "`Param::set`", "unknown"),
+    ] {
+        let report = check_with_whole_standard(format!("- op: f\n  args: (Tensor x)\n  {body}\n")).to_string();
+        assert!(report.matches("error[").count() == 1 && report.contains(says) && !report.contains(omits), "{report}");
+    }
+}
