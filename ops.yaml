@@ -701,16 +701,21 @@
   per_column: weight, bias
   reduce: {last: normalized_shape}
   formula: &normalize |
-    // The pass that finds the variance also finds what rounding left out of the mean.
-    // Scaling by 2^-76 keeps the squares of a large row finite.
-    let rough = mean(x);
-    let unit = if mean(abs(x)) > 1e12 { 1.3234889800848443e-23 } else { 1 };
-    let near = (x - rough) * unit;
-    let variance = mean(square(near)) - square(mean(near));
-    let rest = mean(near) / unit;
-    let center = rough + rest;
-    let scale = if variance <= 0 { rsqrt(eps) } else { unit * rsqrt(variance + eps * unit * unit) };
-    (x - rough - rest) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
+    // The pass that finds the variance also finds what rounding left out of the mean, and guards as `rms_norm` does.
+    let near = x - mean(x);
+    let rest = mean(near);
+    let center = mean(x) + rest;
+    let variance = mean(square(near)) - square(rest);
+    let unit = 8.271806125530277e-25;
+    let scaled = mean(square(near * unit + 8.673617379884035e-19)) - square(rest * unit);
+    let scale = if isfinite(variance) {
+        rsqrt(maximum(variance, 0) + eps)
+    } else if scaled <= 0 {
+        rsqrt(eps)
+    } else {
+        unit * rsqrt(scaled)
+    };
+    (near - rest) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
   backward: layer_norm_grad
 
 - op: rms_norm
@@ -722,10 +727,10 @@
   per_column: weight
   reduce: {last: normalized_shape}
   formula: |
-    // In case the squares overflow, the same pass also sums them scaled by 2^-80. Adding 2^20 keeps those from being
+    // In case the squares overflow, the same pass also sums them scaled by 2^-80. Adding 2^-60 keeps those from being
     // subnormal, which is slow, and is lost beside a number so large.
     let unit = 8.271806125530277e-25;
-    let scaled = mean(square((abs(x) + 1048576) * unit));
+    let scaled = mean(square(x * unit + 8.673617379884035e-19));
     let scale = if isinf(mean(x * x)) { unit * rsqrt(scaled) } else { rsqrt(mean(x * x) + eps) };
     x * scale * weight.unwrap_or(1)
   backward: rms_norm_grad
