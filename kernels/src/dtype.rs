@@ -148,11 +148,26 @@ macro_rules! stored {
 stored! {
     f64, F64, |v| v as f64, v, v as f64, from_f64(v);
     f32, F32, |v| v, v as f32, v as f32, from_f32(v);
-    bf16, BF16, |v| round_to_bf16(v), round_to_bf16(v as f32), round_to_bf16(v as f32),
+    bf16, BF16, |v| round_to_bf16(v), round_to_bf16(odd_f32(v)), round_to_bf16(odd_f32(odd_f64(v))),
         from_f32(f32::from_bits(u32::from(v.to_bits()) << 16));
-    f16, F16, |v| f16::from_f32(v), f16::from_f64(v), f16::from_f32(v as f32), from_f32(v.to_f32());
+    f16, F16, |v| f16::from_f32(v), f16::from_f32(odd_f32(v)), f16::from_f32(v as f32), from_f32(v.to_f32());
     i64, I64, |v| v as i64, v as i64, v, from_i64(v);
     u8, Bool, |v| u8::from(v != 0.0), u8::from(v != 0.0), u8::from(v != 0), from_f32(f32::from(v));
+}
+
+/// Cuts towards zero, and sets the last bit if that lost anything. Rounding this to a half is then rounding only once.
+#[inline(always)]
+fn odd_f32(value: f64) -> f32 {
+    let near = value as f32;
+    let is_beyond = f64::from(near).abs() > value.abs();
+    f32::from_bits((near.to_bits() - u32::from(is_beyond)) | u32::from(f64::from(near) != value && !value.is_nan()))
+}
+
+/// As [`odd_f32`], where f64 might not hold the integer. Its low eleven bits are then far below those of a half.
+#[inline(always)]
+fn odd_f64(value: i64) -> f64 {
+    let is_cut = value.unsigned_abs() >> 52 != 0 && value & 0x7ff != 0;
+    (if is_cut { value & !0x7ff | 0x800 } else { value }) as f64
 }
 
 /// Rounds to nearest even without a branch, so that loops over it vectorise.
@@ -207,6 +222,27 @@ mod tests {
             let value = f32::from_bits(bits);
             assert_eq!(round_to_bf16(value).to_bits(), bf16::from_f32(value).to_bits(), "{bits:#x}");
         }
+    }
+
+    #[test]
+    fn wide_numbers_round_once_to_a_half() {
+        for sign in [1.0, -1.0] {
+            let (tie, nudge) = (|bits| 1.0 + 0.5_f64.powi(bits), 0.5_f64.powi(30));
+            let f16 = |value: f64| (sign * value).cast::<f16>().to_f64() * sign;
+            assert_eq!([tie(11) + nudge, tie(11), tie(11) - nudge].map(f16), [tie(10), 1.0, 1.0]);
+            assert_eq!(
+                [65520.0 - nudge, 65520.0, 1e300, 1e-300].map(f16),
+                [65504.0, f64::INFINITY, f64::INFINITY, 0.0]
+            );
+            let bf16 = |value: f64| (sign * value).cast::<bf16>().to_f64() * sign;
+            assert_eq!([tie(8) + nudge, tie(8), 1e300, 1e-300].map(bf16), [tie(7), 1.0, f64::INFINITY, 0.0]);
+            for power in [30, 53, 62] {
+                let bf16 = |rest: i64| (sign as i64 * ((1 << power) + rest)).cast::<bf16>().to_f64() * sign;
+                let (unit, half) = (2.0_f64.powi(power), 1 << (power - 8));
+                assert_eq!([half + 1, half, half - 1].map(bf16), [unit * tie(7), unit, unit]);
+            }
+        }
+        assert!(f64::NAN.cast::<f16>().is_nan() && f64::NAN.cast::<bf16>().is_nan());
     }
 
     #[test]
