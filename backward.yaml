@@ -243,6 +243,7 @@
     (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor out, Tensor log_sum_exp, Tensor out_grad,
     bool is_causal, float? scale)
   kernel: attention_grad
+  cuda: attention_grad_cuda
   composite: |
     let wide = if query.dtype == f64 { f64 } else { f32 };
     let factor = scale.unwrap_or(1.0 / query.size(-1).max(1).sqrt());

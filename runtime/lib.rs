@@ -85,7 +85,7 @@ pub use opforge_macros::kernel;
 pub use ops::slicing::{Slice, Slices};
 pub use param::Param;
 pub use recompute::recompute;
-pub use tensor::{Element, Meta, Tensor, synchronize};
+pub use tensor::{Element, Meta, Tensor, gpu_count, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {

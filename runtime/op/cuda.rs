@@ -14,6 +14,9 @@ const MAX_BLOCKS: usize = 1 << 20;
 /// The source knows that dtype as `S` and the type to compute in as `T`. It has `i64`, `convert<To>(value)`,
 /// `FOR_EACH(i, count)`, `Faults` and `uniform(key, i)` too, and can include no header.
 ///
+/// The source is trusted, as `unsafe` code is. Nothing checks what a kernel reads or writes, so a mistake in it can
+/// change any tensor on its GPU, or break that GPU for the rest of the process. Never build it from untrusted text.
+///
 /// ```
 /// use opforge::kernel::{Context, CudaSource};
 /// use opforge::{Result, Tensor};
@@ -44,7 +47,9 @@ impl CudaSource {
     }
 }
 
-/// The arguments of a kernel, given in the order of its parameters. Nothing can check them against its types.
+/// The arguments of a kernel, given in the order of its parameters.
+///
+/// A driver of CUDA 12.4 or later has their number and sizes checked. Nothing can check their types.
 #[must_use]
 pub struct CudaLaunch {
     kernel: Kernel,
@@ -68,6 +73,22 @@ impl CudaLaunch {
         let shared =
             || Error::new(ErrorKind::Argument, "a CUDA kernel may write only a tensor that nothing else shares");
         self.pointer(tensor.unshared_buffer().is_some().then(|| tensor.clone()).ok_or_else(shared))
+    }
+
+    /// As [`input`](Self::input), or a null pointer.
+    pub(crate) fn optional_input(self, tensor: Option<&Tensor>) -> Self {
+        match tensor {
+            Some(tensor) => self.input(tensor),
+            None => self.int(0),
+        }
+    }
+
+    /// As [`output`](Self::output), or a null pointer.
+    pub(crate) fn optional_output(self, tensor: Option<&mut Tensor>) -> Self {
+        match tensor {
+            Some(tensor) => self.output(tensor),
+            None => self.int(0),
+        }
     }
 
     /// An `i64`.

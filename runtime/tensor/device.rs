@@ -15,6 +15,14 @@ pub fn synchronize(device: Device) -> Result<()> {
     if device == Device::Cpu { Ok(()) } else { Ok(cuda::gpu(device)?.synchronize()?) }
 }
 
+/// How many GPUs this process can see.
+///
+/// # Errors
+/// If the build has no CUDA, or the machine has no driver that starts.
+pub fn gpu_count() -> Result<usize> {
+    Ok(cuda::count()?)
+}
+
 impl Tensor {
     /// Where its elements lie.
     pub fn device(&self) -> Device {

@@ -15,7 +15,7 @@ use opforge_kernels::memory::{Account, Buffer};
 use opforge_kernels::{DType, Device, Scalar, Stored};
 
 pub use array::{Array, Values};
-pub use device::synchronize;
+pub use device::{gpu_count, synchronize};
 pub use element::Element;
 pub use meta::Meta;
 pub(crate) use meta::{axis, position};

@@ -1,51 +1,11 @@
 //! What goes wrong with devices is an error, and the device stays usable.
 
-use std::process::Command;
-use std::{fs, os};
+use std::fs;
 
 use opforge::DType::F32;
-use opforge::{Device, ErrorKind, Result, Tensor, synchronize};
+use opforge::{Device, ErrorKind, Tensor, synchronize};
 
-use crate::harness::{self, GPU, STAND_IN, folder, on_gpu, on_stand_in, random};
-
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, message: &str) {
-    let error = result.unwrap_err();
-    assert!(error.kind() == kind && error.to_string().contains(message), "{:?}: {error}", error.kind());
-}
-
-fn assert_missing(library: &str, message: &str) {
-    let installed = Command::new("/sbin/ldconfig").arg("-p").output().unwrap().stdout;
-    if String::from_utf8_lossy(&installed).contains(library) {
-        return eprintln!("skipped: this machine has {library}");
-    }
-    let leave_out = |command: &mut Command, folder: &std::path::Path| {
-        for kept in ["libcuda.so", "libnvrtc.so", "libcublas.so"].into_iter().filter(|&name| name != library) {
-            os::unix::fs::symlink(STAND_IN.join(kept), folder.join(kept)).unwrap();
-        }
-        command.env("LD_LIBRARY_PATH", folder);
-    };
-    let product = || Tensor::ones([2, 2], F32)?.matmul(Tensor::ones([2], F32)?);
-    on_stand_in(leave_out, || {
-        assert_fails(GPU.scope(product), ErrorKind::Device, message);
-        Ok(())
-    });
-}
-
-#[test]
-fn no_driver() {
-    assert_missing("libcuda.so", "there is no NVIDIA driver");
-}
-
-#[test]
-fn no_nvrtc() {
-    assert_missing("libnvrtc.so", "there is no NVRTC");
-}
-
-#[test]
-fn no_cublas() {
-    assert_missing("libcublas.so", "there is no cuBLAS");
-}
+use crate::harness::{self, GPU, assert_fails, folder, on_gpu, random};
 
 #[test]
 fn devices_do_not_mix() {

@@ -72,6 +72,25 @@ fn a_norms_parameter_gradients_match_and_repeat() {
 }
 
 #[test]
+fn rows_may_start_anywhere_in_a_chunk() {
+    on_gpu(|| {
+        for cols in [64, 65, 66, 67, 70, 71] {
+            for dtype in [F32, BF16] {
+                let x = random(&[3, 3, cols], dtype);
+                compare([&x], |[x]| x.narrow(1, 1, 2)?.log_softmax(2));
+                compare([&x, &random(&[cols], dtype)], |[x, gain]| x * gain);
+            }
+            compare([&random(&[3, 2, cols], F32)], |[x]| sum(x, &[0, 2]));
+            compare([&random(&[9, cols], F32), &indices(cols, &[9])], |[x, target]| x.cross_entropy(target));
+            compare([&random(&[9, cols], F32), &random(&[9, 1], F32)], |[x, y]| {
+                (x * y)?.narrow(1, 1, 63)?.dropout(0.5)
+            });
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_sum_does_not_depend_on_alignment() {
     on_gpu(|| {
         let shifted = random(&[3001], F32).to_device(GPU)?.narrow(0, 1, 3000)?;
@@ -88,10 +107,21 @@ fn every_dtype_computes_and_converts_as_on_the_cpu() {
             compare([&random(&[3, 43], dtype)], |[x]| x.gelu());
         }
         let edges = [0.0, -0.0, 1.0 + 1.0 / 256.0, -2.7, 65520.0, 1e-7, 1e30, -1e30, f64::INFINITY, f64::NAN];
-        let edges = Tensor::from_slice(&edges, [10])?;
-        for (from, to) in
-            [(F64, F16), (F32, F16), (F32, BF16), (F16, F32), (F32, I64), (F32, Bool), (I64, F32), (Bool, BF16)]
-        {
+        // Rounded twice, each of these would land on a tie and go down.
+        let above_ties = [11, 8].map(|bits| 1.0 + 0.5_f64.powi(bits) + 0.5_f64.powi(30));
+        let edges = Tensor::vector(&[&edges[..], &above_ties, &[(1 << 30 | 1 << 22 | 1).into()]].concat())?;
+        for (from, to) in [
+            (F64, F16),
+            (F64, BF16),
+            (I64, BF16),
+            (F32, F16),
+            (F32, BF16),
+            (F16, F32),
+            (F32, I64),
+            (F32, Bool),
+            (I64, F32),
+            (Bool, BF16),
+        ] {
             let bits = |device| -> Result<String> {
                 Ok(format!("{:?}", numbers(&edges.cast(from)?.to_device(device)?.cast(to)?)))
             };

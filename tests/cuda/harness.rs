@@ -2,21 +2,15 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::{env, fs};
 
 use opforge::autograd::Backward;
 use opforge::random::Stream;
-use opforge::{DType, Device, Result, Tensor};
+use opforge::{DType, Device, ErrorKind, Result, Tensor};
+
+use crate::stand_in::{has_real_gpu, provide_gpu};
 
 pub const GPU: Device = Device::Cuda(0);
-
-pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cuda/stand_in/build");
-    let built = Command::new("bash").args([script, env!("CARGO_TARGET_TMPDIR")]).output().unwrap();
-    assert!(built.status.success(), "the stand-in needs g++:\n{}", String::from_utf8_lossy(&built.stderr));
-    String::from_utf8(built.stdout).unwrap().trim().into()
-});
 
 pub fn is_child() -> bool {
     env::var_os("OPFORGE_TEST_FOLDER").is_some()
@@ -29,15 +23,12 @@ pub fn folder() -> PathBuf {
 
 /// Runs `body` with a GPU, real or not.
 pub fn on_gpu(body: impl FnOnce() -> Result<()>) {
-    if env::var_os("OPFORGE_TEST_GPU").is_some() { isolated(|_, _| {}, body) } else { on_stand_in(|_, _| {}, body) }
+    isolated(|_, _| {}, body);
 }
 
 /// Runs `body` on the stand-in, in a process that `prepare` may change. It is given the test's folder.
 pub fn on_stand_in(prepare: impl FnOnce(&mut Command, &Path), body: impl FnOnce() -> Result<()>) {
-    let with_stand_in = |command: &mut Command, folder: &Path| {
-        prepare(command.env("LD_LIBRARY_PATH", &*STAND_IN).env("STAND_IN_LOG", folder.join("waits")), folder);
-    };
-    isolated(with_stand_in, body);
+    if has_real_gpu() { eprintln!("skipped: it needs the stand-in") } else { isolated(prepare, body) }
 }
 
 fn isolated(prepare: impl FnOnce(&mut Command, &Path), body: impl FnOnce() -> Result<()>) {
@@ -45,7 +36,7 @@ fn isolated(prepare: impl FnOnce(&mut Command, &Path), body: impl FnOnce() -> Re
         return body().unwrap();
     }
     let (folder, mut command) = (tempfile::tempdir().unwrap(), this_test());
-    command.env("OPFORGE_TEST_FOLDER", folder.path()).env("OPFORGE_CACHE_DIR", folder.path().join("cache"));
+    provide_gpu(&mut command, folder.path()).env("OPFORGE_TEST_FOLDER", folder.path());
     prepare(&mut command, folder.path());
     assert_passes(&mut command);
 }
@@ -62,9 +53,36 @@ pub fn assert_passes(test: &mut Command) {
     assert!(output.status.success() && out.contains("1 passed"), "{}\n{out}\n{errors}", output.status);
 }
 
+/// The words after `kind`, in each line of the stand-in's log that starts with it.
+pub fn logged(kind: &str) -> Vec<Vec<String>> {
+    let log = fs::read_to_string(folder().join("log")).unwrap_or_default();
+    let lines = log.lines().filter_map(|line| line.strip_prefix(kind));
+    lines.map(|line| line.split_whitespace().map(String::from).collect()).collect()
+}
+
 /// How often the host has waited for the stand-in.
-pub fn waits() -> u64 {
-    fs::metadata(folder().join("waits")).map_or(0, |log| log.len())
+pub fn waits() -> usize {
+    logged("wait").len()
+}
+
+/// How often kernels touch device memory.
+pub struct Accesses {
+    pub in_all: usize,
+    pub by_one_thread: usize,
+}
+
+pub fn accesses<R>(body: impl FnOnce() -> Result<R>) -> Result<Accesses> {
+    let before = logged("launch").len();
+    body()?;
+    let launches = logged("launch").split_off(before);
+    let column = |at: usize| launches.iter().map(move |words| words[at].parse::<usize>().unwrap());
+    Ok(Accesses { in_all: column(1).sum(), by_one_thread: column(2).max().unwrap() })
+}
+
+#[track_caller]
+pub fn assert_fails<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, message: &str) {
+    let error = result.unwrap_err();
+    assert!(error.kind() == kind && error.to_string().contains(message), "{:?}: {error}", error.kind());
 }
 
 pub fn random(shape: &[usize], dtype: DType) -> Tensor {

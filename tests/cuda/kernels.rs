@@ -1,12 +1,12 @@
 //! The hand-written standard ops against the CPU.
 
 use opforge::DType::{BF16, F16, F32, F64, I64};
-use opforge::Tensor;
 use opforge::ops::{
     self, Conv2dOptions, LinearOptions, MaxPool2dOptions, ScaledDotProductAttentionOptions, SortOptions,
 };
+use opforge::{Result, Tensor};
 
-use crate::harness::{compare, indices, on_gpu, random};
+use crate::harness::{GPU, compare, indices, numbers, on_gpu, random};
 
 #[test]
 fn matrix_products_take_any_layout() {
@@ -38,17 +38,21 @@ fn matrix_products_take_any_layout() {
 }
 
 #[test]
-fn attention_falls_back_on_its_composite_rule() {
+fn attention_matches_with_masks_and_broadcast_heads() {
     on_gpu(|| {
-        let [query, key, value] = [(); 3].map(|()| random(&[2, 2, 5, 4], F32));
-        compare([&query, &key, &value], |[query, key, value]| {
-            ops::scaled_dot_product_attention_with(
-                query,
-                key,
-                value,
-                ScaledDotProductAttentionOptions::new().is_causal(true),
-            )
+        let options = ScaledDotProductAttentionOptions::new;
+        for dtype in [F32, F16, BF16] {
+            let [query, key, value] = [(); 3].map(|()| random(&[2, 2, 5, 4], dtype));
+            compare([&query, &key, &value], |[query, key, value]| {
+                ops::scaled_dot_product_attention_with(query, key, value, options().is_causal(true))
+            });
+        }
+        let inputs = [&[2, 3, 5, 4][..], &[6, 4], &[3, 6, 2], &[5, 6]].map(|shape| random(shape, F32));
+        compare(inputs.each_ref(), |[query, key, value, mask]| {
+            ops::scaled_dot_product_attention_with(query, key, value, options().attn_mask(mask).scale(0.3))
         });
+        let no_keys = [&[2, 5, 4][..], &[2, 0, 4], &[2, 0, 3]].map(|shape| random(shape, F32));
+        compare(no_keys.each_ref(), |[query, key, value]| ops::scaled_dot_product_attention(query, key, value));
         Ok(())
     });
 }
@@ -85,6 +89,67 @@ fn scans_and_sorts_match() {
         let ties = ties.masked_fill(ties.eq(2)?, f64::NAN)?;
         for descending in [false, true] {
             compare([&ties], |[x]| ops::sort_with(x, SortOptions::new().descending(descending))?.1.cast(I64));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn long_scans_match() {
+    on_gpu(|| {
+        // One chunk, just over one, and three levels of them.
+        for (shape, dim) in [([2, 32, 1], 1), ([2, 33, 3], 1), ([1100, 1, 2], 0), ([2, 0, 3], 1), ([0, 40, 1], 1)] {
+            let x = (random(&shape, F32) * 0.05)?.exp()?;
+            compare([&x], |[x]| x.cumsum(dim));
+            compare([&x], |[x]| x.cumprod(dim));
+            compare([&x], |[x]| x.prod(dim));
+        }
+        compare([&random(&[2000], BF16)], |[x]| x.cumsum(0));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_chunks_product_may_be_out_of_range() {
+    on_gpu(|| {
+        for start in [1e-30, 0.0] {
+            let mut values = [1.0_f32; 70];
+            (values[0], values[40], values[41]) = (start, 1e30, 1e30);
+            let products = numbers(&Tensor::vector(&values)?.to_device(GPU)?.cumprod(0)?);
+            let right = f64::from(start) * 1e60;
+            assert!((products[69] - right).abs() <= 1e-6 * right, "{products:?}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn integers_wrap_as_on_the_cpu() {
+    on_gpu(|| {
+        let x = Tensor::vector(&[i64::MAX, 1, i64::MIN, i64::MAX, i64::MAX, 3])?;
+        let functions: [fn(Tensor) -> Result<Tensor>; 8] = [
+            |x| (&x + 1)?.gt(&x)?.cast(I64),
+            |x| &x - x.flip([0])?,
+            |x| &x * &x,
+            |x| x.neg(),
+            |x| x.sum(),
+            |x| x.cumsum(0),
+            |x| x.cumprod(0),
+            |x| x.scatter_add(0, x.zeros_like()?, &x),
+        ];
+        for function in functions {
+            assert_eq!(function(x.to_device(GPU)?)?.to_vec::<i64>()?, function(x.clone())?.to_vec::<i64>()?);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_weights_gradient_is_summed_over_several_products() {
+    on_gpu(|| {
+        for (images, dtype) in [(3, F32), (1, BF16), (0, F32)] {
+            let x = random(&[images, 1, 150, 160], dtype);
+            compare([&random(&[2, 1, 2, 1], dtype)], |[weight]| ops::conv2d(x.to_device(weight.device())?, weight));
         }
         Ok(())
     });

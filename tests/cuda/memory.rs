@@ -21,6 +21,21 @@ fn a_gradient_crosses_back() {
 }
 
 #[test]
+fn an_upload_needs_nothing_of_its_source_afterwards() {
+    on_gpu(|| {
+        // The last is too large to be staged.
+        for len in [3, 1 << 21, 5 << 20] {
+            let mut source = Tensor::ones([len], F32)?;
+            let uploaded = source.to_device(GPU)?;
+            // Given up, its buffer is written over.
+            source = (source * 2)?;
+            assert_eq!([numbers(&uploaded)[len - 1], numbers(&source)[len - 1]], [1.0, 2.0]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn threads_share_two_gpus() {
     let body = || {
         let x = random(&[50], F32).to_device(GPU)?;

@@ -45,6 +45,12 @@ fn sample() {
         assert!(compile_formulas(dtype, wide, "sm_90", if dtype.is_float() { 17 } else { 5 }) > 0);
     }
     compile_hand_written(DType::F16, "sm_90");
+    // Consumer cards do f64 at 1/64 of the rate.
+    for source in [include_str!("../../runtime/ops/cuda/creation.cu"), include_str!("../../runtime/ops/cuda/scans.cu")]
+    {
+        let ptx = String::from_utf8(opforge_kernels::cuda::compile(source, DType::F32, "compute_80").unwrap()).unwrap();
+        assert!(ptx.contains("add.rn.f32") && !ptx.contains("add.rn.f64") && !ptx.contains("fma.rn.f64"));
+    }
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! A user's own formulas and CUDA, and the stand-in's checks on them.
 
 use opforge::DType::{Bool, F32, I64};
-use opforge::kernel::{Array, Context, CudaSource};
+use opforge::kernel::{Array, Context, CudaLaunch, CudaSource};
 use opforge::{ErrorKind, Result, Tensor, kernel, synchronize};
 
-use crate::harness::{GPU, compare, on_gpu, on_stand_in, random};
+use crate::harness::{GPU, assert_fails, compare, on_gpu, on_stand_in, random};
 
 opforge::define_ops!(
     "
@@ -156,6 +156,9 @@ struct alignas(16) Pair { i64 items[2]; };
 extern "C" __global__ void misalign(i64* out) { *(Pair*)(out + 1) = Pair(); }
 extern "C" __global__ void diverge(i64* out) { if (threadIdx.x < 7) out[0] = __shfl_sync(0xffffffff, out[1], 0); }
 extern "C" __global__ void miscount(i64* out, i64 forgotten) {}
+extern "C" __global__ void overflow(i64* out) { i64 one = out[0] + 1; out[1] = one + 0x7fffffffffffffff; }
+extern "C" __global__ void narrow(i64* out, int value) { out[0] = value; }
+extern "C" __global__ void packed(i64* out, int first, int second) {}
 extern "C" __global__ void exchange(i64* out, i64 wait) {
     __shared__ i64 numbers[64];
     numbers[threadIdx.x] = 0;
@@ -171,7 +174,8 @@ macro_rules! caught {
     ($($test:ident: $kernel:literal,)*) => {$(
         #[test]
         fn $test() {
-            on_stand_in(|_, _| {}, || GPU.scope(|| {
+            // This driver cannot describe a kernel's parameters.
+            on_stand_in(|command, _| _ = command.env("STAND_IN_DRIVER", "12030"), || GPU.scope(|| {
                 FLAWED.kernel($kernel, I64).output(&mut Tensor::zeros([64], I64)?).grid([1, 1, 1], [64, 1, 1])?;
                 assert_eq!(synchronize(GPU).unwrap_err().kind(), ErrorKind::Device);
                 Ok(())
@@ -185,6 +189,30 @@ caught! {
     the_stand_in_catches_a_misaligned_vector: "misalign",
     the_stand_in_catches_a_shuffle_that_lanes_skip: "diverge",
     the_stand_in_catches_a_missing_argument: "miscount",
+    the_stand_in_catches_a_signed_overflow: "overflow",
+}
+
+#[test]
+fn a_launch_that_does_not_fit_its_kernel_is_refused() {
+    let launch = |name, arguments: fn(CudaLaunch) -> CudaLaunch| {
+        let mut out = Tensor::zeros((), I64)?;
+        arguments(FLAWED.kernel(name, I64).output(&mut out)).grid([1, 1, 1], [1, 1, 1])?;
+        out.item::<i64>()
+    };
+    let body = || {
+        let refused = |result, message| assert_fails(result, ErrorKind::Device, message);
+        refused(
+            launch("miscount", |it| it),
+            "`miscount` does not fit it: its parameters take 2 words of 8 bytes, but 1",
+        );
+        refused(launch("miscount", |it| it.ints([1, 2])), "but 3 were given");
+        refused(launch("narrow", |it| it.float(1.0)), "parameter 2 has 4 bytes");
+        refused(launch("narrow", |it| it.int(1_i64 << 40)), "parameter 2 has 4 bytes");
+        refused(launch("packed", |it| it.ints([1, 2])), "parameter 3 has 4 bytes");
+        assert_eq!(launch("narrow", |it| it.int(-5))?, -5);
+        Ok(())
+    };
+    on_gpu(|| GPU.scope(body));
 }
 
 #[test]

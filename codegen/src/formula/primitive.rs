@@ -63,11 +63,11 @@ macro_rules! primitives {
 }
 
 primitives! {
-    Add "add" "+" (a: N, b: N) -> N, exact, a + b, ["g", "g"], "{a} + {b}";
-    Sub "sub" "-" (a: N, b: N) -> N, exact, a - b, ["g", "-g"], "{a} - {b}";
-    Mul "mul" "*" (a: N, b: N) -> N, exact, a * b, ["g * b", "g * a"], "{a} * {b}";
+    Add "add" "+" (a: N, b: N) -> N, exact, a + b, ["g", "g"], "added({a}, {b})";
+    Sub "sub" "-" (a: N, b: N) -> N, exact, a - b, ["g", "-g"], "subtracted({a}, {b})";
+    Mul "mul" "*" (a: N, b: N) -> N, exact, a * b, ["g * b", "g * a"], "multiplied({a}, {b})";
     Div "div" "/" (a: N, b: N) -> N, exact, a / b, ["g / b", "-(g / b) * out"], "divide({a}, {b})";
-    Neg "neg" "-" (a: N) -> N, exact, -a, ["-g"], "-{a}";
+    Neg "neg" "-" (a: N) -> N, exact, -a, ["-g"], "negated({a})";
     Lt "lt" "<" (a: N, b: N) -> B, exact, a < b, [], "{a} < {b}";
     Le "le" "<=" (a: N, b: N) -> B, exact, a <= b, [], "{a} <= {b}";
     Gt "gt" ">" (a: N, b: N) -> B, exact, a > b, [], "{a} > {b}";

@@ -11,12 +11,23 @@ pub use backend::{compile, compile_program};
 #[cfg(not(feature = "cuda"))]
 mod backend {
     pub(super) fn open(_: u8) -> crate::Result<Box<dyn super::Gpu>> {
-        Err(crate::Error::Device("this build has no CUDA: turn on opforge's feature `cuda`".into()))
+        Err(missing())
+    }
+
+    /// How many GPUs the driver finds.
+    pub fn count() -> crate::Result<usize> {
+        Err(missing())
+    }
+
+    fn missing() -> crate::Error {
+        crate::Error::Device("this build has no CUDA: turn on opforge's feature `cuda`".into())
     }
 }
 
 use std::cell::Cell;
 use std::sync::{Mutex, OnceLock, PoisonError};
+
+pub use backend::count;
 
 use crate::formula::{Launch, Output, Program};
 use crate::{DType, Device, Error, Result};
@@ -24,7 +35,7 @@ use crate::{DType, Device, Error, Result};
 /// The threads in a block, unless a launch says otherwise.
 pub const BLOCK: u32 = 256;
 
-/// One GPU. Only [`Gpu::download`] and [`Gpu::synchronize`] wait for it.
+/// One GPU. Only [`Gpu::download`], [`Gpu::synchronize`] and a large [`Gpu::upload`] wait for it.
 pub trait Gpu: Send + Sync {
     /// The address of `len` new bytes, of which there must be some.
     fn allocate(&self, len: usize) -> Result<u64>;
@@ -61,7 +72,7 @@ pub struct Kernel {
     pub dtype: DType,
 }
 
-/// `out = left right`, or `out += left right`, for each of `count` triples of matrices. No size is zero.
+/// `out = scale left right`, or `out += scale left right`, for each of `count` triples of matrices. No size is zero.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Product {
@@ -74,6 +85,9 @@ pub struct Product {
     pub right: Matrices,
     /// The address of contiguous, row-major results.
     pub out: u64,
+    /// `dtype`, or the one that it computes in.
+    pub out_dtype: DType,
+    pub scale: f64,
     pub add: bool,
 }
 

@@ -28,9 +28,18 @@ template <class From> DEVICE void assign(i64& to, From from) {
     const i64 largest = 0x7fffffffffffffff;
     to = from != from ? 0 : from >= From(largest) ? largest : from <= -From(largest) ? -largest - 1 : i64(from);
 }
-template <class From> DEVICE void assign(bf16& to, From from) {
-    unsigned bits = __float_as_uint(float(from));
+DEVICE void assign(bf16& to, float from) {
+    unsigned bits = __float_as_uint(from);
     to.bits = (from != from ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+// An inexact step on the way leaves its last bit set, so that only the last one rounds.
+DEVICE void assign(bf16& to, double from) {
+    float near = float(from);
+    assign(to, __uint_as_float((__float_as_uint(near) - (fabs(near) > fabs(from))) | (near != from)));
+}
+DEVICE void assign(bf16& to, i64 from) {
+    bool is_cut = fabs(double(from)) > 1e15 && (from & 0x7ff) != 0;
+    assign(to, double(is_cut ? (from & ~0x7ffLL) | 0x800 : from));
 }
 DEVICE void assign(f16& to, float from) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to.bits) : "f"(from)); }
 DEVICE void assign(f16& to, double from) { asm("cvt.rn.f16.f64 %0, %1;" : "=h"(to.bits) : "d"(from)); }
@@ -47,16 +56,26 @@ template <class To, class From> DEVICE To convert(From from) {
 DEVICE double infinity() { return __longlong_as_double(0x7ff0000000000000); }
 DEVICE double not_a_number() { return __longlong_as_double(0x7ff8000000000000); }
 
+// Signed overflow is undefined in CUDA, so integers wrap as unsigned ones.
+template <class N> DEVICE N added(N a, N b) { return a + b; }
+template <class N> DEVICE N subtracted(N a, N b) { return a - b; }
+template <class N> DEVICE N multiplied(N a, N b) { return a * b; }
+template <class N> DEVICE N negated(N a) { return -a; }
+DEVICE i64 added(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
+DEVICE i64 subtracted(i64 a, i64 b) { return i64(u64(a) - u64(b)); }
+DEVICE i64 multiplied(i64 a, i64 b) { return i64(u64(a) * u64(b)); }
+DEVICE i64 negated(i64 a) { return i64(0 - u64(a)); }
+
 template <class N> DEVICE N maximum(N a, N b) { return a > b || a != a ? a : b; }
 template <class N> DEVICE N minimum(N a, N b) { return a < b || a != a ? a : b; }
 template <class N> DEVICE N sign(N a) { return N((a > 0) - (a < 0)); }
 template <class N> DEVICE N magnitude(N a) { return fabs(a); }
-DEVICE i64 magnitude(i64 a) { return a < 0 ? i64(0 - u64(a)) : a; }
+DEVICE i64 magnitude(i64 a) { return a < 0 ? negated(a) : a; }
 template <class N> DEVICE bool is_inf(N a) { return fabs(a) == N(infinity()); }
 DEVICE bool is_inf(i64) { return false; }
 template <class N> DEVICE bool is_finite(N a) { return a == a && !is_inf(a); }
 template <class N> DEVICE N divide(N a, N b) { return a / b; }
-DEVICE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? i64(0 - u64(a)) : a / b; }
+DEVICE i64 divide(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? negated(a) : a / b; }
 template <class N> DEVICE N truncated_remainder(N a, N b) { return fmod(a, b); }
 DEVICE i64 truncated_remainder(i64 a, i64 b) { return b == 0 || b == -1 ? 0 : a % b; }
 

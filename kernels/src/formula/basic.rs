@@ -36,7 +36,7 @@ pub static ADD: Program = Program {
         code: Some(Code::integer::<Add>()),
     }],
     row_values: 0,
-    cuda: "DEVICE void stage0(const T*, const T* reads, T* results) { results[0] = reads[0] + reads[1]; }",
+    cuda: "DEVICE void stage0(const T*, const T* reads, T* results) { results[0] = added(reads[0], reads[1]); }",
 };
 
 struct Add;

@@ -24,7 +24,8 @@ extern "C" __global__ void scatter(T* out, const S* source, const i64* indices, 
         for (i64 pick = 0; pick < p.picks; pick++) {
             i64 index = p.index(indices, line, pick, item);
             if ((index & (owners - 1)) == owner && faults.in_range(index, p.size)) {
-                out[(line * p.size + index) * p.inner + item] += convert<T>(source[(line * p.picks + pick) * p.inner + item]);
+                T& sum = out[(line * p.size + index) * p.inner + item];
+                sum = added(sum, convert<T>(source[(line * p.picks + pick) * p.inner + item]));
             }
         }
     }

@@ -1,6 +1,7 @@
-//! Matrix products by cuBLAS, and attention made of them.
+//! Matrix products, by cuBLAS.
 
 use opforge_kernels::cuda::{self, Matrices, Product};
+use opforge_kernels::layout::{Dims, broadcast_shapes};
 use opforge_kernels::memory::Account;
 
 use crate::kernel::Context;
@@ -29,23 +30,40 @@ fn linear_cuda(context: &Context, x: &Tensor, weight: &Tensor, bias: Option<&Ten
 
 /// `x y + bias`, where `y` has at least two dimensions.
 fn product(out: &Meta, x: &Tensor, y: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let (dtype, depth, cols) = (out.dtype(), x.size(-1)?, y.size(-1)?);
-    let sums = match bias {
-        Some(bias) => bias.expand(out.shape())?.copied(dtype, Account::Activations)?,
-        None if depth == 0 => ops::zeros(out.shape(), dtype)?,
-        None => Tensor::allocate(out.shape(), dtype, Account::Activations)?,
+    let start = bias.map(|bias| bias.expand(out.shape())?.copied(out.dtype(), Account::Activations)).transpose()?;
+    add_product(out, start, x, y, 1.0)
+}
+
+/// `start + scale x y`, written over `start`, which nothing may share. Halves may have an `out` of f32.
+pub(super) fn add_product(out: &Meta, start: Option<Tensor>, x: &Tensor, y: &Tensor, scale: f64) -> Result<Tensor> {
+    let (dtype, out_dtype, add) = (x.dtype(), out.dtype(), start.is_some());
+    let (depth, cols) = (x.size(-1)?, y.size(-1)?);
+    let sums = match start {
+        Some(start) => start,
+        None if depth == 0 => ops::zeros(out.shape(), out_dtype)?,
+        None => Tensor::allocate(out.shape(), out_dtype, Account::Activations)?,
     };
     if depth == 0 || sums.numel() == 0 {
         return Ok(sums);
     }
     // With one `y` for the whole batch, the rows of `x` make one tall matrix.
     let (x, rows) = if y.ndim() == 2 { (&x.reshape([-1, depth as i64])?, x.numel() / depth) } else { (x, x.size(-2)?) };
-    let batch = opforge_kernels::layout::broadcast_shapes(batch_of(x.shape()), batch_of(y.shape())).unwrap_or_default();
+    let batch = batch_of_both(x, y);
     let ((_x, left), (_y, right)) = (matrices(x, &batch, [rows, depth])?, matrices(y, &batch, [depth, cols])?);
-    let count = batch.iter().product();
-    let product = Product { dtype, count, rows, cols, depth, left, right, out: sums.address(), add: bias.is_some() };
+    let (count, out) = (batch.iter().product(), sums.address());
+    let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, scale, add };
     cuda::gpu(sums.device())?.multiply(&product)?;
     Ok(sums)
+}
+
+/// `scale x y` in compute precision. Halves stay halves on the way in, which is what the tensor cores take.
+pub(super) fn wide_product(x: &Tensor, y: &Tensor, scale: f64) -> Result<Tensor> {
+    let shape = [&batch_of_both(x, y)[..], &[x.size(-2)?, y.size(-1)?]].concat();
+    add_product(&Meta::new(&shape, x.dtype().compute()), None, x, y, scale)
+}
+
+fn batch_of_both(x: &Tensor, y: &Tensor) -> Dims {
+    broadcast_shapes(batch_of(x.shape()), batch_of(y.shape())).unwrap_or_default()
 }
 
 /// A batch as cuBLAS can read it, and the tensor that holds it, which is a copy only if the strides require one.
@@ -60,25 +78,4 @@ fn matrices(x: &Tensor, batch: &[usize], shape: [usize; 2]) -> Result<(Tensor, M
         None if let Some(described) = describe(x.contiguous()?) => Ok(described),
         None => crate::bail!(Shape, "a matrix of shape {shape:?} is too large for cuBLAS"),
     }
-}
-
-/// The scores exist for a moment, but are not kept: the gradient's composite rule works them out again.
-#[kernel(in crate::ops)]
-fn attention_cuda(
-    context: &Context,
-    query: &Tensor,
-    key: &Tensor,
-    value: &Tensor,
-    attn_mask: Option<&Tensor>,
-    is_causal: bool,
-    scale: Option<f64>,
-) -> Result<(Tensor, Tensor)> {
-    let (wide, scale) = (query.dtype().compute(), scale.unwrap_or(1.0 / (query.size(-1)?.max(1) as f64).sqrt()));
-    let scores = (query.cast(wide)? * scale)?.matmul(key.cast(wide)?.transpose(-1, -2)?)?;
-    let mut args = [scores.into(), attn_mask.cloned().into(), is_causal.into()];
-    let weights = glue::call_for_one(&ops::__opforge::attention_weights::OP, &mut args)?;
-    drop(args);
-    let out = ops::matmul(weights, value.cast(wide)?)?.cast(query.dtype())?;
-    // Only the CPU's gradient kernel reads this.
-    Ok((out, ops::full([0; 0], f64::NAN, wide)?.expand(context.output(1)?.shape())?))
 }

@@ -1,62 +1,72 @@
-// Running sums and products, with a thread for each line of [outer, size, inner], and sorting.
+// Running sums, running products and linear recurrences, along the middle of [outer, size, inner].
+//
+// All three compose steps h -> factor * h + term. A thread composes one chunk, those totals are scanned in turn, and the
+// thread then goes over its chunk again from what came before it.
 
-// Running totals are as wide as can be, so that long lines lose nothing.
-template <class N> struct Widest { typedef double Type; };
-template <> struct Widest<i64> { typedef i64 Type; };
-typedef Widest<T>::Type Total;
-
-struct Lines {
-    i64 outer, size, inner;
-
-    DEVICE i64 at(i64 line, i64 step) const { return (line / inner * size + step) * inner + line % inner; }
+// A factor's exponent is kept apart, since that of a chunk may be out of range where no result is.
+struct Step {
+    T factor, term;
+    i64 exponent;
 };
 
-extern "C" __global__ void running(S* out, const S* x, Lines lines, i64 multiply) {
-    FOR_EACH(line, lines.outer * lines.inner) {
-        Total total = multiply;
-        for (i64 step = 0, at = lines.at(line, 0); step < lines.size; step++, at += lines.inner) {
-            total = multiply ? total * convert<Total>(x[at]) : total + convert<Total>(x[at]);
-            out[at] = convert<S>(total);
-        }
+template <class N> DEVICE N scaled(N value, i64 exponent) { return ldexp(value, int(maximum(minimum(exponent, 9999LL), -9999LL))); }
+template <> DEVICE i64 scaled(i64 value, i64) { return value; }
+
+template <class N> DEVICE Step normalized(N factor, N term, i64 exponent) {
+    int own = 0;
+    factor = frexp(factor, &own);
+    return {T(factor), T(term), exponent + own};
+}
+template <> DEVICE Step normalized(i64 factor, i64 term, i64) { return {T(factor), T(term), 0}; }
+
+struct Scan {
+    // A sum has no factors, and a product has no terms.
+    const S *factors, *terms;
+    i64 outer, size, inner, reverse, chunk;
+
+    DEVICE i64 chunks() const { return maximum((size + chunk - 1) / chunk, 1LL); }
+
+    DEVICE Step then(Step first, Step second) const {
+        if (!factors) return {1, added(first.term, second.term), 0};
+        T term = terms ? added(scaled(multiplied(second.factor, first.term), second.exponent), second.term) : T(0);
+        return normalized(multiplied(first.factor, second.factor), term, first.exponent + second.exponent);
     }
-}
 
-extern "C" __global__ void product(S* out, const S* x, Lines lines) {
-    FOR_EACH(line, lines.outer * lines.inner) {
-        Total total = 1;
-        for (i64 step = 0; step < lines.size; step++) total *= convert<Total>(x[lines.at(line, step)]);
-        out[line] = convert<S>(total);
+    // The element at `at`, which is this far along its line.
+    DEVICE Step element(i64 at, i64 along) const {
+        T term = terms ? convert<T>(terms[at]) : T(0);
+        // A recurrence has no state before its first term, so nothing multiplies that.
+        if (!factors || (terms && along == 0)) return {1, term, 0};
+        return normalized(convert<T>(factors[reverse ? at + inner : at]), term, 0);
     }
-}
 
-extern "C" __global__ void recurrence(S* out, const S* factors, const S* terms, Lines lines, i64 reverse) {
-    FOR_EACH(line, lines.outer * lines.inner) {
-        Total total = 0;
-        for (i64 step = 0; step < lines.size; step++) {
-            i64 at = lines.at(line, reverse ? lines.size - 1 - step : step);
-            if (step > 0) total *= convert<Total>(factors[reverse ? at + lines.inner : at]);
-            total += convert<Total>(terms[at]);
-            out[at] = convert<S>(total);
+    // Adds the steps of one chunk to `total`, and shows each place and the total so far to `visit`.
+    template <class Visit> DEVICE Step over(const Step* steps, i64 number, Step total, Visit visit) const {
+        i64 line = number / inner / chunks(), first = number / inner % chunks() * chunk;
+        i64 start = line * size * inner + number % inner;
+        for (i64 along = first; along < minimum(first + chunk, size); along++) {
+            i64 at = start + (reverse && !steps ? size - 1 - along : along) * inner;
+            total = then(total, steps ? steps[at] : element(at, along));
+            visit(at, total);
         }
+        return total;
     }
+
+    DEVICE S result(Step total) const { return convert<S>(terms ? total.term : scaled(total.factor, total.exponent)); }
+};
+
+// Both kernels go over `steps` if there are any, which are the totals of a longer scan, and else over the elements.
+
+extern "C" __global__ void summarize(Step* totals, const Step* steps, Scan scan) {
+    FOR_EACH(i, scan.outer * scan.chunks() * scan.inner) totals[i] = scan.over(steps, i, {1, 0, 0}, [](i64, Step) {});
 }
 
-// Whether the element at `a` sorts before that at `b`: NaN is largest, and equals keep their order.
-DEVICE bool precedes(const S* row, i64 a, i64 b, bool descending) {
-    T first = convert<T>(row[descending ? b : a]), second = convert<T>(row[descending ? a : b]);
-    bool equal = first == second || (first != first && second != second);
-    return equal ? a < b : first < second || second != second;
-}
-
-// Merges neighbouring runs of `run` sorted positions. Each finds its place by a binary search of the other run.
-extern "C" __global__ void merge(i64* out, const i64* order, const S* x, i64 count, i64 size, i64 run, i64 descending) {
-    FOR_EACH(i, count) {
-        i64 place = i % size, row = i - place, other = minimum((place / run ^ 1) * run, size);
-        i64 low = other, high = minimum(other + run, size);
-        while (low < high) {
-            i64 middle = (low + high) / 2;
-            if (precedes(x + row, order[row + middle], order[i], descending)) low = middle + 1; else high = middle;
-        }
-        out[row + place / (2 * run) * (2 * run) + place % run + low - other] = order[i];
+// `totals` are those of all chunks up to each. With no `out`, the steps are replaced.
+extern "C" __global__ void finish(S* out, Step* steps, const Step* totals, Scan scan) {
+    FOR_EACH(i, scan.outer * scan.chunks() * scan.inner) {
+        Step before = i / scan.inner % scan.chunks() == 0 ? Step{1, 0, 0} : totals[i - scan.inner];
+        scan.over(steps, i, before, [&](i64 at, Step total) {
+            if (out) out[at] = scan.result(total); else steps[at] = total;
+        });
     }
 }

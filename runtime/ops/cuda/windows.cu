@@ -1,4 +1,4 @@
-// Convolution and pooling, done directly, with a thread for each result.
+// Convolution and pooling, with a thread for each result.
 
 struct Window {
     i64 input, output, kernel, stride, padding, dilation;
@@ -85,21 +85,12 @@ extern "C" __global__ void to_input(S* out, i64 count, const S* signal, const S*
     }
 }
 
-extern "C" __global__ void to_weight(S* out, i64 count, const S* signal, const S* x, Conv c) {
+// What each tap of each channel reads at `span` of the outputs of all images, from the `first`: [channels, taps, span].
+extern "C" __global__ void unfold(S* out, i64 count, const S* x, i64 channels, Plane plane, i64 first, i64 span) {
     FOR_EACH(i, count) {
-        i64 tap = i % c.plane.taps(), input = i / c.plane.taps() % c.inputs, filter = i / c.plane.taps() / c.inputs;
-        double sum = 0;
-        for (i64 at = 0; at < c.plane.outputs(); at++) {
-            i64 source = c.plane.source(at, tap);
-            T part = 0;
-            for (i64 image = 0; source >= 0 && image < c.images; image++) {
-                i64 channel = (image * c.groups + filter / c.outputs) * c.inputs + input;
-                part += convert<T>(signal[(image * c.groups * c.outputs + filter) * c.plane.outputs() + at]) *
-                        convert<T>(x[channel * c.plane.inputs() + source]);
-            }
-            sum += part;
-        }
-        out[i] = convert<S>(sum);
+        i64 at = first + i % span, tap = i / span % plane.taps(), channel = i / span / plane.taps();
+        i64 source = plane.source(at % plane.outputs(), tap);
+        out[i] = source < 0 ? S() : x[(at / plane.outputs() * channels + channel) * plane.inputs() + source];
     }
 }
 

@@ -1,15 +1,20 @@
 //! Convolution and pooling.
 
-use opforge_kernels::cpu::Plane;
 use opforge_kernels::cpu::conv::Conv;
 use opforge_kernels::cpu::pool::Average;
+use opforge_kernels::cpu::{Plane, Window};
 
+use super::linalg::add_product;
 use crate::ints::sizes;
 use crate::kernel::{Context, CudaLaunch, CudaSource};
 use crate::ops::{conv, pooling};
-use crate::{DType, Result, Tensor, kernel};
+use crate::{DType, Meta, Result, Tensor, kernel, ops};
 
 static SOURCE: CudaSource = CudaSource::new(include_str!("windows.cu"));
+
+/// The most elements that a weight's gradient unfolds at once, and the most outputs that one product sums over.
+const UNFOLDED: usize = 1 << 23;
+const MAX_SPAN: usize = 1 << 16;
 
 fn plane_words(plane: &Plane) -> Vec<usize> {
     [plane.down, plane.across].map(|it| [it.input, it.output, it.kernel, it.stride, it.padding, it.dilation]).concat()
@@ -48,9 +53,8 @@ fn conv2d_cuda(
     groups: i64,
 ) -> Result<Tensor> {
     let conv = conv_words(&conv::geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?);
-    computed(context, ("convolve", context.output(0)?.shape()), x, |launch| match bias {
-        Some(bias) => launch.input(weight).ints(conv).input(bias),
-        None => launch.input(weight).ints(conv).int(0),
+    computed(context, ("convolve", context.output(0)?.shape()), x, |launch| {
+        launch.input(weight).ints(conv).optional_input(bias)
     })
 }
 
@@ -81,7 +85,28 @@ fn conv2d_to_weight_cuda(
     groups: i64,
 ) -> Result<Tensor> {
     let conv = conv::geometry(x.shape(), &sizes(shape)?, [stride, padding, dilation], groups)?;
-    computed(context, ("to_weight", &sizes(shape)?), signal, |launch| launch.input(x).ints(conv_words(&conv)))
+    let Conv { images, groups, inputs, outputs, plane: Plane { down, across } } = conv;
+    let (x, signal) = (x.contiguous()?, signal.contiguous()?);
+    let (taps, positions) = (inputs * down.kernel * across.kernel, images * down.output * across.output);
+    // The signal is unfolded too, by a window of one tap, to put its images side by side.
+    let single =
+        |of: Window| Window { input: of.output, output: of.output, kernel: 1, stride: 1, padding: 0, dilation: 1 };
+    let signal_plane = Plane { down: single(down), across: single(across) };
+    let most = (UNFOLDED / (groups * (taps + outputs)).max(1)).clamp(1, MAX_SPAN);
+
+    let (meta, mut sums) = (Meta::new(&[groups, outputs, taps], x.dtype().compute()), None);
+    for first in (0..positions).step_by(most) {
+        let span = most.min(positions - first);
+        let unfolded = |tensor, channels: usize, plane, rows| {
+            computed(context, ("unfold", &[groups, rows, span]), tensor, |launch| {
+                launch.int(groups * channels).ints(plane_words(plane)).ints([first, span])
+            })
+        };
+        let (left, right) =
+            (unfolded(&signal, outputs, &signal_plane, outputs)?, unfolded(&x, inputs, &conv.plane, taps)?);
+        sums = Some(add_product(&meta, sums, &left, &right.transpose(1, 2)?, 1.0)?);
+    }
+    sums.map_or_else(|| ops::zeros(shape, x.dtype()), |sums| sums.reshape(shape)?.cast(x.dtype()))
 }
 
 #[kernel(in crate::ops)]

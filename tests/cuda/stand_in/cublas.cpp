@@ -55,7 +55,10 @@ struct Matrices {
 
 extern "C" {
 
+Status cublasGetProperty(int property, int* value) { return *value = property == 0 ? MAJOR : 0, SUCCESS; }
+
 Status cublasCreate_v2(Handle** handle) {
+    if (MAJOR > stand_in::driver_version() / 1000) return NOT_INITIALIZED;
     return *handle = new Handle{}, stand_in::current_device() < 0 ? NOT_INITIALIZED : SUCCESS;
 }
 
@@ -71,10 +74,12 @@ Status cublasGemmStridedBatchedEx(Handle* handle, int transpose_a, int transpose
     Matrices a{a_start, a_type, transpose_a ? k : m, transpose_a ? m : k, lda, a_stride};
     Matrices b{b_start, b_type, transpose_b ? n : k, transpose_b ? k : n, ldb, b_stride};
     Matrices c{c_start, c_type, m, n, ldc, c_stride};
-    if (a_type != b_type || a_type != c_type || compute != (a_type == F64 ? COMPUTE_F64 : COMPUTE_F32)) return NOT_SUPPORTED;
+    bool widens = (a_type == F16 || a_type == BF16) && c_type == F32;
+    if (a_type != b_type || (a_type != c_type && !widens) || compute != (a_type == F64 ? COMPUTE_F64 : COMPUTE_F32)) return NOT_SUPPORTED;
     if (std::min({m, n, k, count}) < 0 || !a.well_formed() || !b.well_formed() || !c.well_formed()) return INVALID_VALUE;
     if (count > 1 && c_stride < long(ldc) * n) return INVALID_VALUE;
     if (!a.on_device(count) || !b.on_device(count) || !c.on_device(count)) return EXECUTION_FAILED;
+    stand_in::record("product %ld", a.size());
 
     auto factor = [&](void* host) { return compute == COMPUTE_F64 ? *static_cast<double*>(host) : *static_cast<float*>(host); };
     for (long batch = 0; batch < count; batch++) {

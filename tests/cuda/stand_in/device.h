@@ -55,6 +55,18 @@ template <class... P> bool enter(void (*kernel)(P...), Parameters parameters) {
     return parameters.used == parameters.size;
 }
 
+// Where a parameter lies, if the kernel has that many. The host calls it, so its accesses are not checked.
+template <class... P> [[gnu::no_sanitize_address]]
+bool describe(void (*)(P...), unsigned long index, unsigned long* offset, unsigned long* size) {
+    const unsigned long sizes[] = {sizeof(P)..., 0}, alignments[] = {alignof(P)..., 1};
+    *offset = *size = 0;
+    for (unsigned long at = 0; at <= index && at < sizeof...(P); at++) {
+        *offset = (*offset + *size + alignments[at] - 1) / alignments[at] * alignments[at];
+        *size = sizes[at];
+    }
+    return index < sizeof...(P);
+}
+
 }  // namespace stand_in
 
 template <class V> V __shfl_sync(unsigned mask, V value, int source, int width = 32) {
@@ -98,3 +110,7 @@ BINARY(pow) BINARY(hypot) BINARY(atan2) BINARY(fmod)
 #undef BINARY
 inline float rsqrt(float a) { return 1 / sqrt(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
+extern "C" double frexp(double, int*);
+extern "C" double ldexp(double, int);
+inline float frexp(float a, int* exponent) { return __builtin_frexpf(a, exponent); }
+inline float ldexp(float a, int exponent) { return __builtin_ldexpf(a, exponent); }

@@ -1,11 +1,10 @@
-// The calls of libcuda that opforge makes, on two devices of compute capability 8.0.
-//
-// With STAND_IN_LOG set, each wait for a stream adds a byte to that file.
+// The calls of libcuda that opforge makes, on two devices. Their architecture is sm_80, or else STAND_IN_CARD.
 
 #include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -19,8 +18,9 @@ using Guard = std::lock_guard<std::mutex>;
 
 namespace {
 
-struct Download {
-    void* to;
+// Memory of the host that the driver may use until the next wait.
+struct Copy {
+    void* host;
     std::string bytes;
 };
 
@@ -28,7 +28,7 @@ struct Download {
 struct Device {
     // As on hardware, a kernel's fault shows later, and then for good.
     bool broken;
-    std::vector<Download> downloads;
+    std::vector<Copy> uploads, downloads;
 } devices[DEVICES];
 
 struct Module {
@@ -38,6 +38,9 @@ struct Module {
 
 bool initialized;
 thread_local Device* current;
+
+int setting(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
+int capability() { return setting("STAND_IN_CARD", 80); }
 
 Status check_copy(void* stream, const void* on_device, size_t size) {
     if (Status status = check_stream(stream)) return status;
@@ -58,6 +61,17 @@ int find_image(dl_phdr_info* image, size_t, void* found) {
 
 std::mutex stand_in::lock;
 
+int stand_in::driver_version() { return setting("STAND_IN_DRIVER", 13000); }
+
+void stand_in::record(const char* format, ...) {
+    const char* path = getenv("STAND_IN_LOG");
+    if (FILE* log = path ? fopen(path, "a") : nullptr) {
+        va_list values;
+        va_start(values, format), vfprintf(log, format, values), va_end(values);
+        fputc('\n', log), fclose(log);
+    }
+}
+
 int stand_in::current_device() { return current ? current - devices : -1; }
 
 Status stand_in::check_stream(void* stream) {
@@ -68,6 +82,8 @@ extern "C" {
 
 Status cuInit(unsigned) { return initialized = true, SUCCESS; }
 Status cuGetErrorString(int, const char** text) { return *text = "reported by the stand-in", SUCCESS; }
+Status cuDriverGetVersion(int* version) { return *version = driver_version(), SUCCESS; }
+Status cuDeviceGetName(char* name, int size, int) { return snprintf(name, size, "the stand-in"), SUCCESS; }
 Status cuDeviceGetCount(int* count) { return *count = DEVICES, initialized ? SUCCESS : NOT_INITIALIZED; }
 Status cuDeviceGet(int* device, int ordinal) { return *device = ordinal, unsigned(ordinal) < DEVICES ? SUCCESS : INVALID_DEVICE; }
 Status cuDevicePrimaryCtxRetain(Device** context, int device) { return *context = &devices[device], SUCCESS; }
@@ -79,7 +95,7 @@ Status cuStreamCreate(Device** stream, unsigned) { return *stream = current, cur
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
     enum { MAJOR = 75, MINOR = 76, MEMORY_POOLS = 115 };
-    *value = attribute == MAJOR ? 8 : attribute == MEMORY_POOLS;
+    *value = attribute == MAJOR ? capability() / 10 : attribute == MINOR ? capability() % 10 : 1;
     return attribute == MAJOR || attribute == MINOR || attribute == MEMORY_POOLS ? SUCCESS : INVALID_VALUE;
 }
 
@@ -104,9 +120,10 @@ Status cuMemsetD8Async(char* start, unsigned char value, size_t size, void* stre
     return memset(start, value, size), SUCCESS;
 }
 
-Status cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t size, void* stream) {
+Status cuMemcpyHtoDAsync_v2(char* to, char* from, size_t size, void* stream) {
     Guard guard(lock);
     if (Status status = check_copy(stream, to, size)) return status;
+    current->uploads.push_back({from, {from, size}});
     return memcpy(to, from, size), SUCCESS;
 }
 
@@ -120,27 +137,42 @@ Status cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t size, void* strea
 Status cuStreamSynchronize(void* stream) {
     Guard guard(lock);
     if (Status status = check_stream(stream)) return status;
-    if (const char* path = getenv("STAND_IN_LOG")) {
-        if (FILE* log = fopen(path, "a")) fputc('.', log), fclose(log);
+    record("wait");
+    for (Copy& upload : current->uploads) {
+        if (memcmp(upload.host, upload.bytes.data(), upload.bytes.size()) == 0) continue;
+        fputs("stand-in: the source of an upload changed before the wait\n", stderr);
+        current->broken = true;
     }
-    for (Download& download : current->downloads) memcpy(download.to, download.bytes.data(), download.bytes.size());
-    current->downloads.clear();
+    for (Copy& download : current->downloads) memcpy(download.host, download.bytes.data(), download.bytes.size());
+    current->uploads.clear(), current->downloads.clear();
     return current->broken ? LAUNCH_FAILED : SUCCESS;
 }
 
-// The stand-in's cubin is the path of a library.
+// An image is text: its target, the major version of its NVRTC, and the path of a library.
 Status cuModuleLoadData(Module** module, const char* image) {
     if (!current) return INVALID_CONTEXT;
-    *module = new Module{dlopen(image, RTLD_NOW), current_device()};
+    char kind[8];
+    int target, major, path;
+    if (sscanf(image, "%7[a-z]_%d %d %n", kind, &target, &major, &path) != 3) return INVALID_IMAGE;
+    if (major > driver_version() / 1000) return INVALID_IMAGE;
+    if (target > capability() || (strcmp(kind, "sm") == 0 && target / 10 != capability() / 10)) return NO_BINARY_FOR_GPU;
+    record("load %s_%d %d", kind, target, major);
+    *module = new Module{dlopen(image + path, RTLD_NOW), current_device()};
     if (!(*module)->library) fprintf(stderr, "stand-in: %s\n", dlerror());
     return (*module)->library ? SUCCESS : INVALID_IMAGE;
 }
 
 Status cuModuleGetFunction(Kernel** kernel, Module* module, const char* name) {
     void* entry = dlsym(module->library, ("enter_" + std::string(name)).c_str());
+    void* describe = dlsym(module->library, ("describe_" + std::string(name)).c_str());
     if (!entry) return NOT_FOUND;
-    *kernel = new Kernel{strdup(name), reinterpret_cast<bool (*)(Parameters)>(entry), 0, 0, module->device};
+    *kernel = new Kernel{strdup(name), decltype(Kernel::enter)(entry), decltype(Kernel::describe)(describe), 0, 0, module->device};
     return dl_iterate_phdr(find_image, *kernel), SUCCESS;
+}
+
+Status cuFuncGetParamInfo(Kernel* kernel, size_t index, size_t* offset, size_t* size) {
+    if (driver_version() < 12040) fputs("stand-in: this driver has no cuFuncGetParamInfo\n", stderr), abort();
+    return kernel->describe(index, offset, size) ? SUCCESS : INVALID_VALUE;
 }
 
 Status cuLaunchKernel(Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

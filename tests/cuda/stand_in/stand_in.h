@@ -20,12 +20,18 @@ enum Status {
     INVALID_DEVICE = 101,
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
+    NO_BINARY_FOR_GPU = 209,
     INVALID_HANDLE = 400,
     NOT_FOUND = 500,
     LAUNCH_FAILED = 719,
 };
 
 extern std::mutex lock;
+
+// The driver's version, as in 12040. STAND_IN_DRIVER sets it.
+int driver_version();
+// Adds a line to the file that STAND_IN_LOG names, if any.
+[[gnu::format(printf, 1, 2)]] void record(const char* format, ...);
 
 // The device of the calling thread's context, or -1.
 int current_device();
@@ -46,6 +52,7 @@ struct Parameters {
 struct Kernel {
     const char* name;
     bool (*enter)(Parameters);
+    bool (*describe)(size_t index, size_t* offset, size_t* size);
     // Its library, which holds its shared memory and its constants.
     uintptr_t image_start, image_end;
     int device;

@@ -25,7 +25,7 @@ struct Fiber {
     bool started;
     State state;
     unsigned mask, source;
-    unsigned long long given, received;
+    unsigned long long given, received, accesses;
 } fibers[MAX_THREADS];
 alignas(16) char stacks[MAX_THREADS][STACK];
 
@@ -34,6 +34,8 @@ unsigned running;
 const Kernel* kernel;
 Parameters parameters;
 bool failed;
+// Of device memory: by the whole launch, and by its busiest thread.
+unsigned long long accesses, most_accesses;
 
 void wait(State state) {
     fibers[running].state = state;
@@ -91,6 +93,7 @@ bool finish_shuffles(Fiber* warp, unsigned lanes) {
 void run_block(unsigned threads, bool backwards) {
     auto in_turn = [&](unsigned turn, unsigned count) { return backwards ? count - 1 - turn : turn; };
     auto all = [&](State state) { return std::all_of(fibers, fibers + threads, [=](Fiber& f) { return f.state == state; }); };
+    std::for_each(fibers, fibers + threads, [](Fiber& fiber) { fiber.accesses = 0; });
     do {
         std::for_each(fibers, fibers + threads, [](Fiber& fiber) { fiber.state = READY; });
         for (unsigned turn = 0, warps = (threads + WARP - 1) / WARP; turn < warps; turn++) {
@@ -109,7 +112,10 @@ void run_block(unsigned threads, bool backwards) {
 
 void check_access(uintptr_t address, size_t size) {
     if (address - uintptr_t(stacks[running]) < STACK) return;
-    if (owns(kernel->device, reinterpret_cast<void*>(address), size)) return;
+    if (owns(kernel->device, reinterpret_cast<void*>(address), size)) {
+        accesses++, most_accesses = std::max(most_accesses, ++fibers[running].accesses);
+        return;
+    }
     if (kernel->image_start <= address && address < kernel->image_end) return;
     if (address - uintptr_t(parameters.bytes) < parameters.size) return;
     for (uint3* builtin : {&threadIdx, &blockIdx, &blockDim, &gridDim}) {
@@ -132,7 +138,7 @@ unsigned long long exchange(unsigned mask, unsigned long long word, unsigned sou
 }
 
 bool run(const Kernel& launched, uint3 grid, uint3 block, Parameters given) {
-    kernel = &launched, parameters = given, gridDim = grid, blockDim = block, failed = false;
+    kernel = &launched, parameters = given, gridDim = grid, blockDim = block, failed = false, accesses = most_accesses = 0;
     size_t blocks = size_t(grid.x) * grid.y * grid.z;
     // Last first, since nothing may rely on the order of blocks.
     for (size_t at = blocks; at-- > 0 && !failed;) {
@@ -140,6 +146,7 @@ bool run(const Kernel& launched, uint3 grid, uint3 block, Parameters given) {
         run_block(block.x * block.y * block.z, at % 2);
     }
     if (failed) std::for_each(fibers, fibers + MAX_THREADS, [](Fiber& fiber) { fiber.started = false; });
+    record("launch %d %llu %llu", launched.device, accesses, most_accesses);
     return !failed;
 }
 
@@ -156,4 +163,6 @@ void __asan_loadN_noabort(uintptr_t address, size_t size) { stand_in::check_acce
 void __asan_storeN_noabort(uintptr_t address, size_t size) { stand_in::check_access(address, size); }
 void __asan_handle_no_return() {}
 void __ubsan_handle_type_mismatch_v1(void*, void*) { stand_in::fail("a misaligned access"); }
+#define OVERFLOW(name) void __ubsan_handle_##name##_overflow() { stand_in::fail("a signed integer overflows"); }
+OVERFLOW(add) OVERFLOW(sub) OVERFLOW(mul) OVERFLOW(negate) OVERFLOW(divrem)
 }

@@ -9,7 +9,7 @@ DEVICE void stage1(const T* scalars, const T* reads, T* results) {
     const T x_0_ = reads[0];
     const T width_1_ = scalars[0];
     const T v2 = floored_remainder(x_0_, width_1_);
-    const T v3 = x_0_ - v2;
+    const T v3 = subtracted(x_0_, v2);
     results[0] = v3;
 }
 }

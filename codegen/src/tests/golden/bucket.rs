@@ -77,7 +77,7 @@ pub mod bucket {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T width_1_ = scalars[0];\n    const bool v7 = width_1_ == of(0.0);\n    const T v8 = v7 ? of(1.0) : of(0.0);\n    results[0] = v8;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T width_1_ = scalars[0];\n    const T v2 = floored_remainder(x_0_, width_1_);\n    const T v3 = x_0_ - v2;\n    results[0] = v3;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T width_1_ = scalars[0];\n    const bool v7 = width_1_ == of(0.0);\n    const T v8 = v7 ? of(1.0) : of(0.0);\n    results[0] = v8;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T width_1_ = scalars[0];\n    const T v2 = floored_remainder(x_0_, width_1_);\n    const T v3 = subtracted(x_0_, v2);\n    results[0] = v3;\n}\n",
                 },
                 inputs: &[Slot::Arg(0)],
                 scalars: &[ScalarSource::Arg(1)],

@@ -116,7 +116,7 @@ pub mod unit_rows {
                         },
                     ],
                     row_values: 2,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v1 = x_0_ * x_0_;\n    results[0] = v1;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T v2 = reads[0];\n    const T v3 = rsqrt(v2);\n    results[0] = v3;\n    results[1] = v3;\n}\nDEVICE void stage2(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v3 = reads[1];\n    const T v4 = x_0_ * v3;\n    const T gain_5_ = reads[2];\n    const T v6 = v4 * gain_5_;\n    results[0] = v6;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v1 = multiplied(x_0_, x_0_);\n    results[0] = v1;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T v2 = reads[0];\n    const T v3 = rsqrt(v2);\n    results[0] = v3;\n    results[1] = v3;\n}\nDEVICE void stage2(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v3 = reads[1];\n    const T v4 = multiplied(x_0_, v3);\n    const T gain_5_ = reads[2];\n    const T v6 = multiplied(v4, gain_5_);\n    results[0] = v6;\n}\n",
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[],
@@ -194,7 +194,7 @@ pub mod unit_rows {
                             },
                         ],
                         row_values: 1,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = x_0_ * scale_7_;\n    const T out_grad_9_ = reads[3];\n    const T v10 = out_grad_9_ * gain_5_;\n    const T v11 = v10 * v8;\n    results[0] = v11;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = x_0_ * scale_7_;\n    const T out_grad_9_ = reads[3];\n    const T v10 = out_grad_9_ * gain_5_;\n    const T v12 = reads[4];\n    const T v13 = v8 * v12;\n    const T v14 = v10 - v13;\n    const T v15 = scale_7_ * v14;\n    const T v16 = out_grad_9_ * v8;\n    results[0] = v15;\n    results[1] = v16;\n}\n",
+                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = reads[3];\n    const T v10 = multiplied(out_grad_9_, gain_5_);\n    const T v11 = multiplied(v10, v8);\n    results[0] = v11;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = reads[3];\n    const T v10 = multiplied(out_grad_9_, gain_5_);\n    const T v12 = reads[4];\n    const T v13 = multiplied(v8, v12);\n    const T v14 = subtracted(v10, v13);\n    const T v15 = multiplied(scale_7_, v14);\n    const T v16 = multiplied(out_grad_9_, v8);\n    results[0] = v15;\n    results[1] = v16;\n}\n",
                     },
                     inputs: &[
                         Slot::Arg(0),

@@ -163,7 +163,7 @@ pub mod wave {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = x_0_ + v4;\n    const T v6 = sin(v5);\n    const bool v7 = scalars[1] != 0;\n    const T v8 = sign(v6);\n    const T v9 = v7 ? v6 : v8;\n    results[0] = v9;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = added(x_0_, v4);\n    const T v6 = sin(v5);\n    const bool v7 = scalars[1] != 0;\n    const T v8 = sign(v6);\n    const T v9 = v7 ? v6 : v8;\n    results[0] = v9;\n}\n",
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[
@@ -200,7 +200,7 @@ pub mod wave {
                             },
                         ],
                         row_values: 0,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = x_0_ + v4;\n    const bool v7 = scalars[1] != 0;\n    const T out_grad_10_ = reads[2];\n    const T v12 = cos(v5);\n    const T v13 = out_grad_10_ * v12;\n    const bool v14 = v7 && v3;\n    const T v15 = v14 ? v13 : of(0.0);\n    const T v16 = v7 ? v13 : of(0.0);\n    results[0] = v16;\n    results[1] = v15;\n}\n",
+                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = added(x_0_, v4);\n    const bool v7 = scalars[1] != 0;\n    const T out_grad_10_ = reads[2];\n    const T v12 = cos(v5);\n    const T v13 = multiplied(out_grad_10_, v12);\n    const bool v14 = v7 && v3;\n    const T v15 = v14 ? v13 : of(0.0);\n    const T v16 = v7 ? v13 : of(0.0);\n    results[0] = v16;\n    results[1] = v15;\n}\n",
                     },
                     inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
                     scalars: &[

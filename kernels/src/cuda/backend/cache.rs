@@ -1,10 +1,10 @@
-//! Keeps cubins on disk between runs. A cache that is missing, damaged or read-only costs only time.
+//! Keeps compiled kernels on disk between runs. A cache that is missing, damaged or read-only costs only time.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::{env, fs};
 
-/// A file that holds a checksum and then a cubin, since the driver takes a cubin's length on trust.
+/// A file that holds a checksum and then a cubin or PTX, since the driver takes their length on trust.
 pub(super) struct Entry(Option<PathBuf>);
 
 impl Entry {

@@ -4,22 +4,46 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_void};
+use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
 use cudarc::driver::{DriverError, result as cu};
 
+use super::lock;
+use super::parameters::Parameters;
+use super::toolkit::Version;
 use crate::{Device, Error, Result};
 
 /// The most bytes of parameters that every GPU accepts.
 const MAX_PARAMETERS: usize = 4096;
+/// The most bytes that are kept for uploads that may not have run. Past that, an upload waits.
+const MAX_STAGED: usize = 16 << 20;
+/// The first driver that has `cuFuncGetParamInfo`.
+const DESCRIBES_PARAMETERS: Version = Version { major: 12, minor: 4 };
+
+/// What decides which libraries suit a GPU.
+pub(super) struct Card {
+    pub(super) name: String,
+    /// As in `sm_86`.
+    pub(super) capability: i32,
+    pub(super) driver: Version,
+}
+
+/// The sources of uploads. The driver promises to be done with one only once the stream has been waited for.
+#[derive(Default)]
+struct Staged {
+    sources: Vec<Vec<u8>>,
+    bytes: usize,
+}
 
 /// A GPU's primary context, and one stream in it.
 pub(super) struct Stream {
     device: Device,
-    architecture: String,
+    card: Card,
     context: Handle<sys::CUctx_st>,
     stream: Handle<sys::CUstream_st>,
     pool: Handle<sys::CUmemPoolHandle_st>,
+    staged: Mutex<Staged>,
 }
 
 pub(super) struct Handle<T>(*mut T);
@@ -45,13 +69,19 @@ fn failed(doing: &str) -> impl Fn(DriverError) -> Error {
     }
 }
 
-fn find_device(ordinal: u8) -> Result<sys::CUdevice> {
+/// How many GPUs the driver finds.
+pub fn count() -> Result<usize> {
     // SAFETY: loading the driver runs only its initialisers. cudarc would panic if it were missing.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::Device("there is no NVIDIA driver: libcuda could not be loaded".into()));
     }
     let count = cu::init().and_then(|()| cu::device::get_count()).map_err(failed("start"))?;
-    if i32::from(ordinal) >= count {
+    Ok(count.unsigned_abs() as usize)
+}
+
+fn find_device(ordinal: u8) -> Result<sys::CUdevice> {
+    let count = count()?;
+    if usize::from(ordinal) >= count {
         return Err(Error::Device(format!("there is no cuda:{ordinal}: the driver finds {count} GPUs")));
     }
     cu::device::get(ordinal.into()).map_err(failed("find the GPU"))
@@ -67,7 +97,12 @@ impl Stream {
         }
         let open = || {
             let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-            let architecture = format!("sm_{major}{}", attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?);
+            let capability = 10 * major + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            let mut version = 0;
+            // SAFETY: it writes an int.
+            unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
+            let driver = Version { major: version / 1000, minor: version % 1000 / 10 };
+            let card = Card { name: cu::device::get_name(device)?, capability, driver };
             // By default the pool gives its memory back at every wait, and the next step has to map it again.
             let (threshold, mut never) = (sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, u64::MAX);
             // SAFETY: the handles come from the driver and are never released, and the attribute is a u64.
@@ -78,7 +113,7 @@ impl Stream {
                 (Handle(context), Handle(pool))
             };
             let stream = Handle(cu::stream::create(cu::stream::StreamKind::NonBlocking)?);
-            Ok(Self { device: Device::Cuda(ordinal), architecture, context, stream, pool })
+            Ok(Self { device: Device::Cuda(ordinal), card, context, stream, pool, staged: Mutex::default() })
         };
         open().map_err(failed("open the GPU"))
     }
@@ -87,8 +122,8 @@ impl Stream {
         self.device
     }
 
-    pub(super) fn architecture(&self) -> &str {
-        &self.architecture
+    pub(super) fn card(&self) -> &Card {
+        &self.card
     }
 
     /// Makes the context current on this thread, which may never have used it or may have used another since.
@@ -125,8 +160,25 @@ impl Stream {
     }
 
     pub(super) fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: `bytes` is pageable, and the driver returns only once it has staged or copied such memory.
-        unsafe { cu::memcpy_htod_async(address, bytes, self.bind()?) }.map_err(failed("copy to the GPU"))
+        let (stream, mut staged) = (self.bind()?, lock(&self.staged));
+        // Each source is charged a page more, so that tiny ones do not pile up.
+        staged.bytes += bytes.len() + 4096;
+        if staged.bytes > MAX_STAGED {
+            drop(staged);
+            // SAFETY: `bytes` stays borrowed until the wait is over, and it happens even if the copy is refused.
+            let queued = unsafe { cu::memcpy_htod_async(address, bytes, stream) };
+            return self.wait().and(queued.map_err(failed("copy to the GPU")));
+        }
+        let source = staged.sources.push_mut(bytes.to_vec());
+        // SAFETY: the source is freed only after a wait that starts later, since that must take the lock first.
+        unsafe { cu::memcpy_htod_async(address, source, stream) }.map_err(failed("copy to the GPU"))
+    }
+
+    /// The context must be current.
+    fn wait(&self) -> Result<()> {
+        let _freed_afterwards = std::mem::take(&mut *lock(&self.staged));
+        // SAFETY: the stream is live.
+        unsafe { cu::stream::synchronize(self.stream.0) }.map_err(failed("finish its queued work"))
     }
 
     /// Fills each slice from its address, and waits for the stream.
@@ -134,22 +186,19 @@ impl Stream {
         let stream = self.bind()?;
         let mut copies = copies.into_iter().filter(|(_, bytes)| !bytes.is_empty());
         // SAFETY: the slices stay borrowed until the wait is over, and it happens even if a copy is refused.
-        let (queued, finished) = unsafe {
-            let queued = copies.try_for_each(|(address, bytes)| cu::memcpy_dtoh_async(bytes, address, stream));
-            (queued, cu::stream::synchronize(stream))
-        };
-        finished.map_err(failed("finish its queued work")).and(queued.map_err(failed("copy from the GPU")))
+        let queued = copies.try_for_each(|(address, bytes)| unsafe { cu::memcpy_dtoh_async(bytes, address, stream) });
+        self.wait().and(queued.map_err(failed("copy from the GPU")))
     }
 
-    /// `cubin` must be what NVRTC made, whole.
-    pub(super) fn load(&self, cubin: &[u8]) -> Result<Module> {
+    /// `image` must be a cubin or PTX that NVRTC made, whole.
+    pub(super) fn load(&self, image: &[u8]) -> Result<Module> {
         // An ELF image is read in place, so it needs an ELF header's alignment.
-        let mut aligned = vec![0_u64; cubin.len().div_ceil(8)];
-        bytemuck::cast_slice_mut(&mut aligned)[..cubin.len()].copy_from_slice(cubin);
+        let mut aligned = vec![0_u64; image.len().div_ceil(8)];
+        bytemuck::cast_slice_mut(&mut aligned)[..image.len()].copy_from_slice(image);
         self.bind()?;
-        // SAFETY: a whole cubin holds its own length, and the driver copies what it keeps.
+        // SAFETY: a cubin holds its own length, PTX ends in NUL, and the driver copies what it keeps.
         let module = unsafe { cu::module::load_data(aligned.as_ptr().cast()) };
-        module.map(Handle).map_err(failed("load a kernel (is NVRTC newer than the driver?)"))
+        module.map(Handle).map_err(failed("load a kernel"))
     }
 
     pub(super) fn function(&self, module: Module, name: &str) -> Result<Function> {
@@ -159,14 +208,32 @@ impl Stream {
         function.map(Handle).map_err(failed(&format!("find an `extern \"C\" __global__` function `{name}`")))
     }
 
-    pub(super) fn launch(&self, function: Function, grid: [u32; 3], block: [u32; 3], words: &[u64]) -> Result<()> {
-        let mut size = size_of_val(words);
+    /// `None` if the driver cannot say.
+    pub(super) fn parameters(&self, function: Function) -> Result<Option<Parameters>> {
+        if self.card.driver < DESCRIBES_PARAMETERS {
+            return Ok(None);
+        }
+        self.bind()?;
+        let (mut found, mut offset, mut size) = (Vec::new(), 0, 0);
+        loop {
+            // SAFETY: this driver has the function, which writes two sizes.
+            match unsafe { sys::cuFuncGetParamInfo(function.0, found.len(), &mut offset, &mut size) }.result() {
+                Ok(()) => found.push(offset..offset + size),
+                // Nothing else tells how many there are.
+                Err(DriverError(CUresult::CUDA_ERROR_INVALID_VALUE)) => return Ok(Some(Parameters(found))),
+                Err(error) => return Err(failed("describe a kernel")(error)),
+            }
+        }
+    }
+
+    pub(super) fn launch(&self, function: Function, grid: [u32; 3], block: [u32; 3], bytes: &[u8]) -> Result<()> {
+        let mut size = bytes.len();
         if size > MAX_PARAMETERS {
             return Err(Error::Device(format!("a kernel needs {size} bytes of parameters, over {MAX_PARAMETERS}")));
         }
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END, which are macros.
         let [buffer, buffer_size, end] = [1, 2, 0].map(std::ptr::without_provenance_mut::<c_void>);
-        let mut extra = [buffer, words.as_ptr().cast_mut().cast(), buffer_size, (&raw mut size).cast(), end];
+        let mut extra = [buffer, bytes.as_ptr().cast_mut().cast(), buffer_size, (&raw mut size).cast(), end];
         let ([x, y, z], [width, height, depth], none) = (grid, block, std::ptr::null_mut());
         // SAFETY: the driver is told the length of the parameters, and copies them before it returns.
         let status = unsafe {

@@ -1,4 +1,4 @@
-//! A GPU, through cudarc. The driver, NVRTC and cuBLAS are each loaded when first needed.
+//! A GPU. The driver, NVRTC and cuBLAS are each loaded when first needed.
 
 mod blas;
 mod cache;
@@ -6,22 +6,34 @@ mod driver;
 mod faults;
 mod formula;
 mod nvrtc;
+mod parameters;
+mod toolkit;
 
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use driver::count;
 pub use formula::compile_program;
 
 use super::{Gpu, Kernel, Product};
 use crate::formula::{Launch, Output, Program};
 use crate::{DType, Result};
 use driver::{Function, Module, Stream};
+use nvrtc::Compiler;
+use parameters::Parameters;
 
 pub(super) fn open(ordinal: u8) -> Result<Box<dyn Gpu>> {
     let stream = Stream::open(ordinal)?;
-    let (faults, blas) = (faults::Flag::new(&stream)?, Mutex::default());
-    Ok(Box::new(Cuda { stream, faults, blas, modules: Memo::new(), kernels: Memo::new(), formulas: Memo::new() }))
+    Ok(Box::new(Cuda {
+        faults: faults::Flag::new(&stream)?,
+        stream,
+        compiler: Memo::new(),
+        blas: Mutex::default(),
+        modules: Memo::new(),
+        kernels: Memo::new(),
+        formulas: Memo::new(),
+    }))
 }
 
 /// Compiles hand-written CUDA for an architecture such as `sm_80`. It needs NVRTC, but no GPU.
@@ -32,22 +44,30 @@ pub fn compile(source: &str, dtype: DType, architecture: &str) -> Result<Vec<u8>
 struct Cuda {
     stream: Stream,
     faults: faults::Flag,
+    compiler: Memo<(), Arc<Compiler>>,
     blas: Mutex<Option<blas::Handle>>,
     modules: Memo<(Text, DType), Module>,
-    kernels: Memo<(Text, DType, &'static str), Function>,
+    kernels: Memo<(Text, DType, &'static str), HandWritten>,
     formulas: Memo<(Text, formula::Variant), Function>,
+}
+
+#[derive(Clone)]
+struct HandWritten {
+    function: Function,
+    /// Absent if the driver cannot describe them.
+    parameters: Option<Arc<Parameters>>,
 }
 
 impl Cuda {
     fn load(&self, source: &str) -> Result<Module> {
-        let architecture = self.stream.architecture();
-        let entry = cache::Entry::new(&[&nvrtc::identity()?, architecture, source]);
-        if let Some(module) = entry.read().and_then(|cubin| self.stream.load(&cubin).ok()) {
+        let compiler = self.compiler.get((), |()| Compiler::new(self.stream.card()).map(Arc::new))?;
+        let entry = cache::Entry::new(&[&compiler.identity(), source]);
+        if let Some(module) = entry.read().and_then(|image| self.stream.load(&image).ok()) {
             return Ok(module);
         }
-        let cubin = nvrtc::compile(source, architecture)?;
-        entry.write(&cubin);
-        self.stream.load(&cubin)
+        let image = compiler.compile(source)?;
+        entry.write(&image);
+        self.stream.load(&image)
     }
 }
 
@@ -84,13 +104,15 @@ impl Gpu for Cuda {
         self.faults.parameter(super::BLAMED.get().unwrap_or("a kernel"))
     }
 
-    fn launch(&self, kernel: Kernel, grid: [u32; 3], block: [u32; 3], parameters: &[u64]) -> Result<()> {
+    fn launch(&self, kernel: Kernel, grid: [u32; 3], block: [u32; 3], words: &[u64]) -> Result<()> {
         let Kernel { source, name, dtype } = kernel;
-        let function = self.kernels.get((Text::new(source), dtype, name), |_| {
+        let HandWritten { function, parameters } = self.kernels.get((Text::new(source), dtype, name), |_| {
             let module = self.modules.get((Text::new(source), dtype), |_| self.load(&with_prelude(source, dtype)))?;
-            self.stream.function(module, name)
+            let function = self.stream.function(module, name)?;
+            Ok(HandWritten { function, parameters: self.stream.parameters(function)?.map(Arc::new) })
         })?;
-        self.stream.launch(function, grid, block, parameters)
+        let size = parameters.map_or(Ok(size_of_val(words)), |parameters| parameters.check(name, words))?;
+        self.stream.launch(function, grid, block, &bytemuck::cast_slice(words)[..size])
     }
 
     fn run(&self, program: &Program, launch: &Launch, outputs: &[Option<Output>]) -> Result<()> {
@@ -135,17 +157,17 @@ impl Text {
 
 struct Memo<K, V>(Mutex<HashMap<K, V>>);
 
-impl<K: Eq + Hash, V: Copy> Memo<K, V> {
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
     fn new() -> Self {
         Self(Mutex::default())
     }
 
     /// `make` runs unlocked, so that one thread's compilation does not hold up another's launches.
     fn get(&self, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<V> {
-        if let Some(&value) = lock(&self.0).get(&key) {
-            return Ok(value);
+        if let Some(value) = lock(&self.0).get(&key) {
+            return Ok(value.clone());
         }
         let value = make(&key)?;
-        Ok(*lock(&self.0).entry(key).or_insert(value))
+        Ok(lock(&self.0).entry(key).or_insert(value).clone())
     }
 }

@@ -1,6 +1,6 @@
 //! Deals a sweep out to threads. That depends on its shape and strides alone, so sums are the same on every GPU.
 
-use super::plan::Sweep;
+use super::plan::{Operand, Sweep};
 use crate::DType;
 use crate::cuda::BLOCK;
 
@@ -9,6 +9,8 @@ const WARP: usize = 32;
 const ENOUGH_THREADS: usize = 1 << 17;
 /// The chunks that a lane should have, so that a reduction's shuffles are a small part of its work.
 const CHUNKS_PER_LANE: usize = 8;
+/// In a shorter run, the two part chunks at its ends would cost more than whole loads save.
+const MIN_CHUNKS_TO_ALIGN: usize = 8;
 const MAX_GRID_Y: usize = 65535;
 
 /// One or more dimensions along which every operand steps evenly.
@@ -28,6 +30,9 @@ pub(super) struct Geometry {
     pub(super) width: usize,
     /// The length of the innermost column axis.
     pub(super) run: usize,
+    /// The operand at whose multiples of `width` chunks start, if its runs do not all start at one.
+    pub(super) guide: Option<usize>,
+    pub(super) chunks_in_run: usize,
     pub(super) chunks: usize,
     /// The threads in the group that works on a row: a power of two.
     pub(super) lanes: usize,
@@ -45,7 +50,9 @@ impl Geometry {
             sweep.operands.iter().filter(|operand| operand.dtype != DType::Bool).map(|operand| operand.dtype.size());
         let width = 16 / sizes.min().unwrap_or(4);
         let run = col_axes.first().map_or(1, |axis| axis.size);
-        let chunks = cols / run.max(1) * run.div_ceil(width);
+        let guide = guide(sweep, &row_axes, &col_axes, width);
+        let chunks_in_run = (run + guide.map_or(0, |_| width - 1)).div_ceil(width);
+        let chunks = cols / run.max(1) * chunks_in_run;
 
         let reduces = sweep.steps.iter().any(|step| !step.totals.is_empty());
         let lanes = match chunks {
@@ -59,12 +66,22 @@ impl Geometry {
             false => (ENOUGH_THREADS * 128 / threads).min(chunks.div_ceil(lanes)).min(MAX_GRID_Y),
         };
 
-        let reach = |strides: &[usize]| {
-            sweep.shape.iter().zip(strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum()
-        };
-        let mut counts = sweep.operands.iter().map(|operand| reach(&operand.strides)).chain([rows, cols]);
+        let mut counts = sweep.operands.iter().map(|operand| reach(sweep, operand)).chain([rows, cols]);
         let wide = counts.any(|count: usize| count >= 1 << 31);
-        Self { row_axes, col_axes, rows, cols, width, run, chunks, lanes, shares: shares.max(1), wide }
+        Self {
+            row_axes,
+            col_axes,
+            rows,
+            cols,
+            width,
+            run,
+            guide,
+            chunks_in_run,
+            chunks,
+            lanes,
+            shares: shares.max(1),
+            wide,
+        }
     }
 
     /// The blocks that cover the rows, and the threads in each, which are whole warps and whole groups.
@@ -72,6 +89,19 @@ impl Geometry {
         let threads = self.rows.saturating_mul(self.lanes).next_multiple_of(WARP).min(BLOCK as usize);
         (self.rows.div_ceil(threads / self.lanes), threads as u32)
     }
+}
+
+/// How far an operand's last element is from its first.
+fn reach(sweep: &Sweep, operand: &Operand) -> usize {
+    sweep.shape.iter().zip(&operand.strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum()
+}
+
+/// The largest tensor with contiguous runs, if those are long and not whole chunks apart, as rows of 50,257 are not.
+fn guide(sweep: &Sweep, row_axes: &[Axis], col_axes: &[Axis], width: usize) -> Option<usize> {
+    let (run, outer) = col_axes.split_first().filter(|(run, _)| run.size >= MIN_CHUNKS_TO_ALIGN * width)?;
+    let contiguous = sweep.operands.iter().enumerate().filter(|(_, it)| it.address != 0 && it.strides[run.dim] == 1);
+    let (guide, largest) = contiguous.max_by_key(|(_, operand)| reach(sweep, operand))?;
+    row_axes.iter().chain(outer).any(|axis| largest.strides[axis.dim] % width != 0).then_some(guide)
 }
 
 fn axes(sweep: &Sweep, dims: u64) -> Vec<Axis> {

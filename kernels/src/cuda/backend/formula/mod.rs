@@ -81,7 +81,7 @@ fn queue(gpu: &Cuda, call: &Call, sweep: Sweep, scalars: &[u64]) -> Result<()> {
     (0..phases).try_for_each(|phase| {
         words[PHASE] = phase as u64;
         let grid = [blocks, if phase < element_phases { shares as u32 } else { 1 }, 1];
-        gpu.stream.launch(function, grid, [threads, 1, 1], &words)
+        gpu.stream.launch(function, grid, [threads, 1, 1], bytemuck::cast_slice(&words))
     })
 }
 
@@ -104,15 +104,18 @@ fn variant(sweep: Sweep, geometry: &Geometry, compute: DType, scalars: usize) ->
 
 /// The template's `Parameters`, word by word.
 fn parameters(faults: [u64; 2], partials: u64, geometry: &Geometry, operands: &[Operand], scalars: &[u64]) -> Vec<u64> {
-    let &Geometry { rows, cols, chunks, run, width, lanes, shares, .. } = geometry;
+    let &Geometry { rows, cols, chunks, run, chunks_in_run, guide, lanes, shares, .. } = geometry;
     let mut words = vec![faults[0], faults[1], partials, 0];
     words.extend([shares, lanes, rows, cols, chunks, run].map(|count| count as u64));
     let per_axis = |words: &mut Vec<u64>, axes: &[Axis], value: &dyn Fn(usize, &Axis) -> usize| {
         words.extend((0..dims(geometry)).map(|at| axes.get(at).map_or(0, |axis| value(at, axis) as u64)));
     };
-    for (axes, unit) in [(&geometry.row_axes, 1), (&geometry.col_axes, width)] {
+    for (axes, innermost) in [(&geometry.row_axes, None), (&geometry.col_axes, Some(chunks_in_run))] {
         words.push(axes.len() as u64);
-        per_axis(&mut words, axes, &|at, axis| if at == 0 { axis.size.div_ceil(unit) } else { axis.size });
+        per_axis(&mut words, axes, &|at, axis| innermost.filter(|_| at == 0).unwrap_or(axis.size));
+    }
+    for axes in [&geometry.row_axes, &geometry.col_axes] {
+        per_axis(&mut words, axes, &|_, axis| guide.map_or(0, |guide| operands[guide].strides[axis.dim]));
     }
     for operand in operands {
         words.extend([operand.address, operand.value]);

@@ -20,6 +20,8 @@ struct Space {
     u64 run;
     // Innermost first.
     Axes row_axes, col_axes;
+    // The strides of a tensor in which chunks start at multiples of WIDTH, or zeros.
+    u64 guide_rows[DIMS], guide_cols[DIMS];
 };
 
 DEVICE T of(double value) { return convert<T>(value); }
@@ -50,12 +52,15 @@ struct Place {
 };
 
 struct Chunk : Place {
-    // Less than WIDTH at the end of a run.
+    // Less than WIDTH at the ends of a run, where it may be none.
     int count;
 
-    DEVICE Chunk(const Space& space, I number) : Place(space.col_axes, number) {
+    DEVICE Chunk(const Space& space, I guide_row, I number) : Place(space.col_axes, number) {
         at[0] *= WIDTH;
-        count = int(minimum(I(WIDTH), I(space.run) - at[0]));
+        I skew = (guide_row + offset(space.guide_cols)) % WIDTH;
+        I end = minimum(I(at[0] + WIDTH - skew), I(space.run));
+        at[0] = minimum(at[0] == 0 ? I(0) : I(at[0] - skew), end);
+        count = int(end - at[0]);
     }
 };
 
@@ -81,7 +86,7 @@ struct Group {
 
 template <class S> struct alignas(sizeof(S) * WIDTH < 16 ? sizeof(S) * WIDTH : 16) Pack { S items[WIDTH]; };
 
-// Alignment decides only how a chunk is moved, never who moves it, so it cannot change a sum.
+// An address decides only how a chunk is moved, never who moves it, so it cannot change a sum.
 template <class S> DEVICE bool is_packed(const S* first, I step, const Chunk& chunk) {
     return chunk.count == WIDTH && step == 1 && u64(first) % alignof(Pack<S>) == 0;
 }
@@ -133,7 +138,7 @@ DEVICE void draws(T (&values)[WIDTH], const Operand& counter, I row, const Chunk
 
 struct Sum {
     DEVICE static T identity() { return 0; }
-    DEVICE static T combine(T a, T b) { return a + b; }
+    DEVICE static T combine(T a, T b) { return added(a, b); }
 };
 
 struct Max {
