@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use gpt2::Recompute;
 use opforge::recompute::Budget;
-use opforge::{DType, Device};
+use opforge::{DType, Device, ParseNameError};
 
 const SCHEDULES: [&str; 5] = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"];
 
@@ -23,9 +23,9 @@ pub struct Options {
     /// Write a checkpoint at the end
     #[arg(long)]
     pub save: Option<PathBuf>,
-    /// cpu, cuda or cuda:N (a GPU needs the feature `cuda`)
-    #[arg(long, default_value_t)]
-    pub device: Device,
+    /// cpu, cuda:N, or cuda to deal the ranks out to all GPUs (a GPU needs the feature `cuda`)
+    #[arg(long, default_value = "cpu", value_parser = placement)]
+    pub device: Placement,
     /// Print a line of JSON for each step, and nothing else
     #[arg(long)]
     pub json: bool,
@@ -87,6 +87,25 @@ pub struct Options {
     /// The order of forward and backward passes
     #[arg(long, default_value = "1f1b", value_parser = SCHEDULES, help_heading = "Pipeline")]
     pub schedule: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Placement {
+    One(Device),
+    AllGpus,
+}
+
+impl Placement {
+    pub fn of_rank(self, rank: usize) -> opforge::Result<Device> {
+        Ok(match self {
+            Self::One(device) => device,
+            Self::AllGpus => Device::Cuda((rank % opforge::gpu_count()?.max(1)) as u8),
+        })
+    }
+}
+
+fn placement(name: &str) -> Result<Placement, ParseNameError> {
+    if name == "cuda" { Ok(Placement::AllGpus) } else { name.parse().map(Placement::One) }
 }
 
 fn float(name: &str) -> Result<DType, &'static str> {

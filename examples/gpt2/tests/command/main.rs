@@ -1,11 +1,15 @@
 //! Runs the program as a user would.
 
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+mod cuda;
+
 use std::process::{Command, Output};
 
 const TINY: &str = "--layers 4 --width 16 --heads 2";
 
 fn program(folder: &tempfile::TempDir, options: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gpt2"));
+    // Read at run time, so that this test can move with the program.
+    let mut command = Command::new(std::env::var_os("CARGO_BIN_EXE_gpt2").unwrap());
     command.current_dir(folder).args(options.split_whitespace());
     command
 }
@@ -105,20 +109,4 @@ fn bad_input_names_its_cause() {
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(1) && message.contains(cause), "{options}: {message}");
     }
-}
-
-/// On the stand-in for a GPU, or with `OPFORGE_TEST_GPU` on a real one.
-#[cfg(all(feature = "cuda", target_os = "linux"))]
-#[test]
-fn steps_on_cuda_match_the_cpu() {
-    let (folder, options) = (tempfile::tempdir().unwrap(), format!("{TINY} --steps 2 --dropout 0.1"));
-    let mut command = training(&folder, &format!("{options} --device cuda"));
-    if std::env::var_os("OPFORGE_TEST_GPU").is_none() {
-        let build = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cuda/stand_in/build");
-        let built = Command::new("bash").args([build, env!("CARGO_TARGET_TMPDIR")]).output().unwrap();
-        command.env("LD_LIBRARY_PATH", String::from_utf8(built.stdout).unwrap().trim());
-    }
-    let (found, expected) = (steps(command.env("OPFORGE_CACHE_DIR", folder.path())), train(&folder, &options));
-    let close = found.as_flattened().iter().zip(expected.as_flattened()).all(|(a, b)| (a - b).abs() < 1e-5 * b);
-    assert!(close && found.len() == 2, "{found:?} is not {expected:?}");
 }
