@@ -1,4 +1,4 @@
-"""Times opforge's generated kernels against PyTorch, eager and compiled, and against a plain copy."""
+"""Times opforge's generated kernels against PyTorch, eager or compiled, and against a plain copy."""
 
 import argparse
 import json
@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+PEERS = {"eager": "PyTorch", "compile": "torch.compile"}
 Case = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
 
 # Each with the number of whole matrices that its forward pass must read or write.
@@ -27,6 +28,7 @@ CASES: dict[str, tuple[int, Case]] = {
     "rms_norm": (2, lambda x, y, weight, bias, target: F.rms_norm(x, weight.shape, weight, 1e-6)),
     "layer_norm": (2, lambda x, y, weight, bias, target: F.layer_norm(x, weight.shape, weight, bias)),
     "cross_entropy": (1, lambda x, y, weight, bias, target: F.cross_entropy(x, target)),
+    "cumsum": (2, lambda x, y, weight, bias, target: x.cumsum(1)),
 }
 
 
@@ -51,44 +53,50 @@ def time_torch(case: Case, inputs: list[Tensor], repeats: int) -> dict[str, floa
     return {"forward": forward, "both": both}
 
 
-def time_opforge(args: argparse.Namespace, dtype: str) -> dict[str, dict[str, float]]:
-    command = [args.binary] if args.binary else ["cargo", "bench", "--features", "cuda", "--bench", "gpu", "--"]
-    command += [str(value) for value in (args.device, dtype, args.rows, args.cols, args.repeats)]
-    output = subprocess.run(command, cwd=Path(__file__).parents[1], check=True, stdout=subprocess.PIPE).stdout
-    return {line.pop("case"): line for line in map(json.loads, output.splitlines())}
+def time_opforge(args: argparse.Namespace, dtype: str, rows: int, cols: int) -> dict[str, dict[str, float]]:
+    cargo = ["cargo", "bench", "--manifest-path", str(Path(__file__).resolve().parents[1] / "Cargo.toml")]
+    command = [args.binary] if args.binary else [*cargo, "--features", "cuda", "--bench", "gpu", "--"]
+    command += [str(value) for value in (args.device, dtype, rows, cols, args.repeats)]
+    return {line.pop("case"): line for line in map(json.loads, subprocess.check_output(command).splitlines())}
 
 
-def report(args: argparse.Namespace, dtype: str) -> None:
-    ours, device = time_opforge(args, dtype), args.torch_device or args.device
-    shapes = [(args.rows, args.cols)] * 2 + [(args.cols,)] * 2
+def report(args: argparse.Namespace, dtype: str, rows: int, cols: int) -> None:
+    ours, device = time_opforge(args, dtype, rows, cols), args.torch_device or args.device
+    shapes = [(rows, cols)] * 2 + [(cols,)] * 2
     inputs = [torch.randn(shape, dtype=DTYPES[dtype], device=device, requires_grad=True) for shape in shapes]
-    inputs.append(torch.randint(args.cols, (args.rows,), device=device))
+    inputs.append(torch.randint(cols, (rows,), device=device))
     copy = seconds(partial(torch.empty_like(inputs[0]).copy_, inputs[0].detach()), args.repeats)
 
     hardware = torch.cuda.get_device_name() if device.startswith("cuda") else "the CPU"
-    print(f"\n{dtype}[{args.rows}, {args.cols}], with PyTorch {torch.__version__} on {hardware}.", end=" ")
+    print(f"\n{dtype}[{rows}, {cols}], with PyTorch {torch.__version__} on {hardware}.", end=" ")
     print(f"A copy moves {2 * inputs[0].nbytes / copy / 1e9:.0f} GB/s. Times are forward / both ways, in µs.\n")
-    print("| Op | opforge | Eager | torch.compile | opforge's forward, of copy bandwidth |\n" + "| --- " * 5 + "|")
+    print(f"| Op | opforge | {PEERS[args.peer]} | opforge's forward, of copy bandwidth |\n" + "| --- " * 4 + "|")
     for name, (matrices, case) in CASES.items():
-        compiled = torch.compile(case, backend=args.backend, dynamic=False)
-        times = [ours[name], time_torch(case, inputs, args.repeats), time_torch(compiled, inputs, args.repeats)]
+        peer = torch.compile(case, backend=args.backend, dynamic=False) if args.peer == "compile" else case
+        times = [ours[name], time_torch(peer, inputs, args.repeats)]
         cells = " | ".join(f"{each['forward'] * 1e6:.0f} / {each['both'] * 1e6:.0f}" for each in times)
         print(f"| {name} | {cells} | {matrices / 2 * copy / ours[name]['forward']:.0%} |", flush=True)
+
+
+def shape(text: str) -> tuple[int, int]:
+    rows, cols = map(int, text.split("x"))
+    return rows, cols
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--torch-device", help="where PyTorch runs, if not on --device")
+    parser.add_argument("--peer", choices=PEERS, default="eager")
     parser.add_argument("--backend", default="inductor", help="that of torch.compile")
     parser.add_argument("--binary", help="benches/gpu.rs, already built")
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=list(DTYPES))
-    parser.add_argument("--rows", type=int, default=16384)
-    parser.add_argument("--cols", type=int, default=4096)
-    parser.add_argument("--repeats", type=int, default=50)
+    parser.add_argument("--shapes", nargs="+", type=shape, default=[(16384, 4096), (2048, 50257)], metavar="ROWSxCOLS")
+    parser.add_argument("--repeats", type=int, default=20)
     args = parser.parse_args()
-    for dtype in args.dtypes:
-        report(args, dtype)
+    for rows, cols in args.shapes:
+        for dtype in args.dtypes:
+            report(args, dtype, rows, cols)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ struct Inputs {
 
 type Case = fn(&Inputs) -> Result<Tensor>;
 
-const CASES: [(&str, Case); 9] = [
+const CASES: [(&str, Case); 10] = [
     ("add", |it| &it.x + &it.y),
     ("bias", |it| &it.x + &it.bias),
     ("gelu", |it| it.x.gelu()),
@@ -29,6 +29,7 @@ const CASES: [(&str, Case); 9] = [
         ops::layer_norm_with(&it.x, it.weight.shape(), LayerNormOptions::new().weight(&it.weight).bias(&it.bias))
     }),
     ("cross_entropy", |it| it.x.cross_entropy(&it.target)),
+    ("cumsum", |it| it.x.cumsum(1)),
 ];
 
 /// The median of five rounds, after one that compiles.

@@ -5,10 +5,21 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-fn replies(requests: &[u8]) -> Vec<Value> {
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[path = "../../../tests/cuda/stand_in/mod.rs"]
+mod stand_in;
+
+/// The path is read at run time, so that this test can move with the program.
+fn eval() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO_BIN_EXE_opforge").unwrap());
+    command.arg("eval");
+    command
+}
+
+fn replies(eval: &mut Command, requests: &[u8]) -> Vec<Value> {
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(requests).and_then(|()| input.rewind()).unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_opforge")).arg("eval").stdin(input).output().unwrap();
+    let output = eval.stdin(input).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -30,6 +41,17 @@ fn agrees(actual: &Value, expected: &Value) -> bool {
 
 #[test]
 fn results_and_two_derivatives_match_pytorch() {
+    assert_matches_pytorch(&mut eval());
+}
+
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+#[test]
+fn cuda_matches_pytorch() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_matches_pytorch(stand_in::provide_gpu(&mut eval(), folder.path()).args(["--device", "cuda"]));
+}
+
+fn assert_matches_pytorch(eval: &mut Command) {
     let cases: Vec<Value> =
         include_str!("pytorch.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     // Asking for a second derivative takes the composite rule, so each case runs without that too.
@@ -40,7 +62,8 @@ fn results_and_two_derivatives_match_pytorch() {
         case
     };
     let cases: Vec<_> = cases.iter().flat_map(|case| [first_order(case), case.clone()]).collect();
-    let replies = replies(cases.iter().map(|case| format!("{}\n", case["request"])).collect::<String>().as_bytes());
+    let replies =
+        replies(eval, cases.iter().map(|case| format!("{}\n", case["request"])).collect::<String>().as_bytes());
     assert_eq!(replies.len(), cases.len());
     for (case, reply) in cases.iter().zip(&replies) {
         assert!(agrees(reply, &case["expected"]), "{case}\ngave {reply}");
@@ -64,7 +87,7 @@ fn a_bad_request_gets_an_error_and_the_next_is_served() {
     ];
     let good = json!({ "op": "neg", "args": { "x": x } }).to_string().into_bytes();
     let lines: Vec<_> = bad.iter().map(|(line, _)| line.clone()).chain([good]).collect();
-    let replies = replies(&lines.join(&b'\n'));
+    let replies = replies(&mut eval(), &lines.join(&b'\n'));
     for ((_, cause), reply) in bad.iter().zip(&replies) {
         assert!(reply["error"].as_str().unwrap().contains(cause), "{reply} lacks {cause}");
     }
