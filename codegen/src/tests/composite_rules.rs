@@ -82,3 +82,18 @@ fn calls_that_multiply_or_never_end_are_given_up() {
     let cycle = check_with_whole_standard(chain + "- {op: h60, args: (Tensor x), invoke: h0(x)}");
     assert!(cycle.errors().all(|error| error.starts_with("error[E308]")) && cycle.has_errors(), "{cycle}");
 }
+
+#[test]
+fn a_rule_may_lean_on_a_requirement() {
+    let centered = |that: &str, rule: &str| {
+        let keys = format!("reduce: -1; non_differentiable: t; require: {{that: '{that}', else: no}}");
+        diagnostics("Tensor x, Tensor t", &keys, "t * (x - mean(x))", rule)
+    };
+    let of_length = |length| format!("t * out_grad - sum(t * out_grad, -1, true) / {length}");
+    for length in [3, 64, 5000] {
+        assert_eq!(centered(&format!("x.size(-1) == {length}"), &of_length(length)), "");
+    }
+    assert_eq!(centered("x.shape == [2, 64]", &of_length(64)), "");
+    assert_eq!(centered("t.numel == 1", "t * (out_grad - mean(out_grad, -1, true))"), "");
+    assert!(centered("x.size(-1) == 64", &of_length(63)).contains("E401"));
+}

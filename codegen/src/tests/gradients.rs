@@ -145,9 +145,16 @@ fn a_branch_that_was_never_reached_is_named() {
 
 #[test]
 fn a_branch_that_no_ordinary_call_takes_is_not() {
-    for condition in
-        ["x == 3", "isnan(x) || isinf(x)", "isfinite(x)", "sqrt(sum(x * x)) > 0", "abs(x) <= 0", "count() == 0"]
-    {
+    for condition in [
+        "x == 3",
+        "x != x",
+        "x > -INFINITY",
+        "isnan(x) || isinf(x)",
+        "isfinite(x)",
+        "sqrt(sum(x * x)) > 0",
+        "abs(x) <= 0",
+        "count() == 0",
+    ] {
         assert_eq!(unreached("", condition), [""; 0], "{condition}");
     }
     assert_eq!(unreached("require: {that: _p >= 0, else: no}", "_p < 0"), [""; 0]);

@@ -83,6 +83,7 @@ impl Coverage {
                 Node::Apply(P::Or, _) => [of(0)[0] && of(1)[0], of(0)[1] || of(1)[1]],
                 Node::Apply(P::IsNan | P::IsInf, _) => [true, false],
                 Node::Apply(P::IsFinite, _) => [false, true],
+                Node::Apply(_, operands) if tests_for_non_finite(graph, operands) => taken,
                 Node::Apply(P::Eq, _) if has_continuous => [true, false],
                 Node::Apply(P::Ne, _) if has_continuous => [false, true],
                 Node::Apply(_, operands)
@@ -95,6 +96,15 @@ impl Coverage {
         }
         possible
     }
+}
+
+/// As `x != x` and `x > -INFINITY` do.
+fn tests_for_non_finite(graph: &Graph, operands: &[Id]) -> bool {
+    let is_infinite = |&id: &Id| {
+        let unsigned = if let Node::Apply(P::Neg, negated) = &graph[id] { negated[0] } else { id };
+        graph.as_number(unsigned).is_some_and(f64::is_infinite)
+    };
+    matches!(operands, [a, b] if a == b) || operands.iter().any(is_infinite)
 }
 
 fn tests_for_empty(graph: &Graph, operands: &[Id]) -> bool {

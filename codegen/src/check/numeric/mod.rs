@@ -46,6 +46,8 @@ struct Claim {
     span: Span,
     /// Whether backward differentiates it for a second derivative.
     is_differentiated: bool,
+    /// A bool, if it is judged only where that holds.
+    only_where: Option<Id>,
 }
 
 /// All that the search looks at, in one graph.
@@ -79,12 +81,14 @@ impl<'a> Problem<'a> {
         for (place, arg) in op.signature.differentiable_args().enumerate() {
             if let Some(Fused::Formula { gradients, .. }) = &gradient.fused {
                 let is_differentiated = matches!(gradient.composite, Composite::Default);
-                claims.push(Claim { arg, value: gradients[place], span: places.formula[place], is_differentiated });
+                let (value, span) = (gradients[place], places.formula[place]);
+                claims.push(Claim { arg, value, span, is_differentiated, only_where: None });
             }
             if let Composite::Rules { gradients, .. } = &gradient.composite
                 && let Some(value) = inliner.gradient(&gradients[place], arg)
             {
-                claims.push(Claim { arg, value, span: places.composite[place], is_differentiated: true });
+                let only_where = (!op.requirements.is_empty()).then(|| inliner.surely_admissible());
+                claims.push(Claim { arg, value, span: places.composite[place], is_differentiated: true, only_where });
             }
         }
         let (admissible, graph, has_rows) = (inliner.admissible(), inliner.graph, formula.reduce.is_some());

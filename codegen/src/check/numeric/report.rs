@@ -17,6 +17,8 @@ pub(super) fn all(op: &Declared, problem: &Problem, findings: &Findings, branche
     for (claim, verdict) in problem.claims.iter().zip(&findings.verdicts) {
         match verdict {
             Verdict::Agrees => {}
+            // Its requirements are beyond the search, which leaves it to the generated tests as other rules are.
+            Verdict::Untested if claim.only_where.is_some() => {}
             Verdict::Untested => messages.untested(claim),
             Verdict::Wrong(mistake @ Mistake { second: None, .. }) => messages.wrong(claim, mistake),
             Verdict::Wrong(mistake @ Mistake { second: Some(by), .. }) => messages.wrong_second(claim, mistake, *by),
@@ -57,7 +59,7 @@ impl Messages<'_> {
         (self.op.entry.report)
             .add(Code::UnreachedBranch, span, message)
             .label("no point that was tried comes here")
-            .help("list a call that does under `examples`, for the generated tests; if none can, remove the branch");
+            .help("give the op `examples` for the generated tests, with a call that comes here if any can");
     }
 
     fn wrong(&self, claim: &Claim, mistake: &Mistake) {

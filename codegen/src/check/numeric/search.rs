@@ -1,11 +1,11 @@
 //! Chooses the points at which gradients are compared.
 
-use super::Problem;
 use super::compare::{Comparison, Verdict};
 use super::coverage::{Coverage, is_branch, is_kink};
 use super::dual::{Interpreter, Values};
 use super::point::{Point, Random};
 use super::steer::{Steering, margin};
+use super::{Claim, Problem};
 use crate::formula::{Id, Level, Node, Primitive};
 
 const RANDOM_POINTS: usize = 32;
@@ -31,7 +31,8 @@ pub struct Search<'a> {
 
 impl<'a> Search<'a> {
     pub(super) fn new(problem: &'a Problem) -> Self {
-        let roots: Vec<Id> = problem.claims.iter().map(|claim| claim.value).chain([problem.admissible]).collect();
+        let claimed = problem.claims.iter().flat_map(|claim| [claim.value].into_iter().chain(claim.only_where));
+        let roots: Vec<Id> = claimed.chain([problem.admissible]).collect();
         Self {
             problem,
             interpreter: Interpreter::new(&problem.graph, problem.outputs, &roots),
@@ -123,15 +124,18 @@ impl<'a> Search<'a> {
     /// Moves the point into the op's domain, compares the gradients there, and says whether it could.
     fn test(&mut self, point: &mut Point, repairs: usize) -> bool {
         let Some(values) = self.repair(point, repairs) else { return false };
-        let (problem, is_present) = (self.problem, |arg: usize| !point.args[arg].is_empty());
-        let gradients = problem.claims.iter().filter(|claim| is_present(claim.arg)).map(|claim| claim.value);
+        let problem = self.problem;
+        let applies = |claim: &Claim| {
+            !point.args[claim.arg].is_empty() && claim.only_where.is_none_or(|holds| values.at(holds, 0).value != 0.0)
+        };
+        let gradients = problem.claims.iter().filter(|claim| applies(claim)).map(|claim| claim.value);
         let live = self.interpreter.live(&values, problem.outputs.iter().copied().chain(gradients));
         // Past f64's range, two right formulas need not agree.
         if live.iter().any(|&(id, lane)| is_out_of_range(&problem.graph[id], &values, id, lane)) {
             return false;
         }
         let new_ways = self.coverage.note_tested(&problem.graph, &values, &live);
-        for (claim, verdict) in problem.claims.iter().zip(&mut self.verdicts).filter(|pair| is_present(pair.0.arg)) {
+        for (claim, verdict) in problem.claims.iter().zip(&mut self.verdicts).filter(|pair| applies(pair.0)) {
             // Steering moves the first place of the row, and a mistake may show only there or only elsewhere.
             let mut lanes = vec![0];
             if point.args[claim.arg].len() > 1 {

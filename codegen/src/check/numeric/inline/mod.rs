@@ -88,6 +88,16 @@ impl<'a> Inliner<'a> {
         self.graph.apply(P::Select, &[is_short, by_attributes, by_sizes])
     }
 
+    /// A bool that holds only where every requirement is sure to. A rule may lean on one, as a formula cannot: on the
+    /// length of a row, or on a tensor being broadcast along it.
+    pub fn surely_admissible(&mut self) -> Id {
+        self.op.requirements.iter().fold(self.graph.flag(true), |all, requirement| {
+            let [_, may_fail] = self.rule(&requirement.condition, Sight::Sizes).possibilities(&mut self.graph);
+            let holds = self.graph.not(may_fail);
+            self.graph.and(all, holds)
+        })
+    }
+
     fn rule(&mut self, rule: &'a Expr, sight: Sight) -> Value {
         let mut frame = Frame::default();
         for index in 0..self.op.signature.args.len() {
