@@ -23,6 +23,22 @@
   composite:
     x_grad: expand(out_grad, x.shape)
 
+- backward_op: var_grad
+  forward: var
+  formula: |
+    // Centring twice takes out the rounding of the first mean.
+    let near = x - mean(x);
+    let x_grad = out_grad * ((near - mean(near)) * (2 / maximum(count() - correction, 0)));
+
+- backward_op: std_grad
+  forward: std
+  formula: |
+    // It does not depend on the scale of the row, so that is divided out before anything is squared.
+    let near = x - mean(x);
+    let centered = (near - mean(near)) / detach(max(x) - min(x));
+    let slope = centered * rsqrt(sum(square(centered)) * maximum(count() - correction, 0));
+    let x_grad = if max(x) == min(x) { 0 } else { out_grad * slope };
+
 - backward_op: softmax_grad
   forward: softmax
   formula:

@@ -626,9 +626,9 @@
     // Shifting by an element keeps a large mean from cancelling, and makes the variance of equal values exactly 0.
     // Scaling by 2^-20 keeps the sum of squares finite wherever their mean is.
     let unit = if max(x) - min(x) > 1e15 { 9.5367431640625e-7 } else { 1 };
-    let shifted = (x - detach(max(x))) * unit;
+    let shifted = x * unit - max(x) * unit;
     sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0) / square(unit)
-  backward: auto
+  backward: var_grad
 
 - op: std
   doc: The square root of `var`. Its gradient at zero variance is 0.
@@ -636,12 +636,11 @@
   reduce: {over: dim, keepdim: keepdim}
   formula: |
     // As `var`, with powers of two that keep the squares themselves in range.
-    let spread = max(x) - min(x);
-    let unit = if spread > 1e15 { 1.3552527156068805e-20 } else if spread < 1e-15 { 7.378697629483821e19 } else { 1 };
-    let shifted = (x - detach(max(x))) * unit;
-    let variance = sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0);
-    if variance == 0 { 0 } else { sqrt(variance) / unit }
-  backward: auto
+    let down = if max(x) - min(x) > 1e15 { 1.3552527156068805e-20 } else { 1 };
+    let up = if max(x) - min(x) < 1e-15 { 7.378697629483821e19 } else { 1 };
+    let shifted = (x * down - max(x) * down) * up;
+    sqrt(sum(square(shifted - mean(shifted))) / maximum(count() - correction, 0)) / (down * up)
+  backward: std_grad
 
 - op: argmax
   doc: The position of the first largest element or NaN along `dim`, or in the flattened tensor.

@@ -55,6 +55,26 @@ fn std_is_finite_where_its_square_is_not() -> Result<()> {
 }
 
 #[test]
+fn gradients_of_spreads_survive_outliers_and_extreme_seeds() -> Result<()> {
+    let outlier = ops::cat([Tensor::vector(&[1e4_f32])?, normal(20_000)?])?;
+    let [large, small] = [[1e16_f32, -1e16, 3e15], [1e-16, 3e-16, 2.5e-16]].map(|values| Tensor::vector(&values));
+    for (x, seed) in [(outlier, 1.0), (large?, 1e17), (small?, 1e-20)] {
+        for spread in [Tensor::var, Tensor::std] {
+            let [found, right] = [DType::F32, DType::F64].map(|dtype| {
+                let x = x.cast(dtype)?.requiring_grad()?;
+                (spread(&x)? * seed)?.backward()?;
+                numbers(&x.grad()?.unwrap())
+            });
+            let mut errors: Vec<_> =
+                found?.iter().zip(right?).map(|(found, right)| (found / right - 1.0).abs()).collect();
+            errors.sort_by(f64::total_cmp);
+            assert!(errors[errors.len() / 2] < 1e-6, "{} with a seed of {seed}", errors[errors.len() / 2]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn norms_of_long_rows_do_not_depend_on_their_scale() -> Result<()> {
     let x = (normal(5000)? * 1000.0)?;
     for size in [2.0_f64.powi(55), 2.0_f64.powi(100)] {
