@@ -104,7 +104,12 @@ fn replace(path: &Path, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()
     }
     let path = &through_links(path)?;
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut draft = tempfile::Builder::new().suffix(".partial").make_in(folder, |path| File::create_new(path))?;
+    let mut options = File::options();
+    // Whoever opened the draft before it got its mode could go on reading it.
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if earlier.is_some() { 0o600 } else { 0o666 });
+    options.write(true).create_new(true);
+    let mut draft = tempfile::Builder::new().suffix(".partial").make_in(folder, |path| options.open(path))?;
     earlier.iter().try_for_each(|earlier| inherit(draft.as_file(), earlier))?;
     fill(draft.as_file_mut())?;
     draft.as_file().sync_all()?;
