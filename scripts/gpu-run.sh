@@ -4,15 +4,14 @@ set -uo pipefail
 
 # Each step, its limit in seconds on a GPU, and whether the stand-in can run it. The limits add up to under ten minutes.
 steps="
-machine      15 no  the card, the driver and PyTorch
-tests       130 yes ops, gradients, errors, memory, optimizers and pipelines, against the CPU
-fixtures     80 yes results and two derivatives, against those of PyTorch
+tests       110 yes ops, gradients, errors, memory, optimizers and pipelines, against the CPU
+fixtures     70 yes results and two derivatives, against those of PyTorch
 large        30 yes a tensor of over 2^31 elements, which needs 9 GiB
 vocabulary   35 yes rows of 50,257
 gpt2         75 yes whole training steps in f32 and bf16, against the CPU
 sanitizer    60 no  a sample of the tests under compute-sanitizer
 timings      80 no  opforge beside PyTorch and a plain copy
-compiled     70 no  opforge beside torch.compile"
+compiled    115 no  opforge beside torch.compile"
 
 usage() {
     echo "usage: run [--stand-in] LOGS [STEP...]"
@@ -24,20 +23,16 @@ usage() {
 
 SKIPPED=77
 
-# A filter that matches nothing must not pass.
+# A filter that matches nothing must not pass. Uncaptured, a failure's message survives a time limit.
 passes() {
-    "$@" 2>&1 | tee "$scratch/output" && grep -q '^test result: ok. [1-9]' "$scratch/output"
-}
-
-step_machine() {
-    nvidia-smi && "$PYTHON" -c 'import torch; print("PyTorch", torch.__version__, "for CUDA", torch.version.cuda)'
+    "$@" --nocapture 2>&1 | tee "$scratch/output" && grep -q '^test result: ok. [1-9]' "$scratch/output"
 }
 
 step_tests() { passes "$scratch/bin/cuda" --skip large::; }
 step_fixtures() { passes "$scratch/bin/eval" cuda_; }
 step_large() { passes "$scratch/bin/cuda" large::over_; }
 step_vocabulary() { passes "$scratch/bin/cuda" large::rows_; }
-step_gpt2() { passes "$scratch/bin/command" --show-output cuda::; }
+step_gpt2() { passes "$scratch/bin/command" cuda::; }
 
 step_sanitizer() {
     command -v compute-sanitizer || return "$SKIPPED"
@@ -48,12 +43,13 @@ step_sanitizer() {
 }
 
 step_timings() {
-    "$PYTHON" "$bundle/gpu.py" --binary "$scratch/bin/gpu" --peer eager || return
+    local status=0
     for dtype in f32 bf16; do
         echo "GPT-2 of 12 blocks in $dtype, on bytes, at batch 4 x 512:"
         "$scratch/bin/gpt2" --device cuda --dtype $dtype --layers 12 --width 768 --heads 12 --batch 4 --seq 512 \
-            --steps 5 --json || return
+            --steps 5 --json || status=1
     done
+    "$PYTHON" "$bundle/gpu.py" --binary "$scratch/bin/gpu" --peer eager && return $status
 }
 
 step_compiled() {
@@ -89,6 +85,7 @@ else
     # shellcheck source=scripts/cuda-libraries.sh
     source "$bundle/cuda-libraries.sh"
     export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/lib64
+    timeout 10 nvidia-smi --query-gpu=name,compute_cap,driver_version,memory.total --format=csv
 fi
 
 passed=0 skipped=0 failed=()
@@ -107,6 +104,7 @@ while read -r name limit is_small _; do
         124) result="FAILED, past its limit of $limit s" && failed+=("$name") ;;
         *) result=FAILED && failed+=("$name") ;;
     esac
+    left_out=$(grep -c 'skipped: ' "$logs/$name.log") && result+=", without $left_out tests that cannot run here"
     printf '%-10s %4d s  %s\n' "$name" $((SECONDS - start)) "$result"
     [[ $result != FAILED* ]] || tail -n 15 "$logs/$name.log" | awk '{ print "    " $0 }'
 done <<<"$steps"

@@ -119,6 +119,11 @@ fn a_chunks_product_may_be_out_of_range() {
             let right = f64::from(start) * 1e60;
             assert!((products[69] - right).abs() <= 1e-6 * right, "{products:?}");
         }
+        for at in [31, 32, 64] {
+            let mut values = [1.0_f32; 96];
+            values[at] = f32::INFINITY;
+            compare([&Tensor::vector(&values)?], |[x]| x.cumprod(0)?.sum());
+        }
         Ok(())
     });
 }

@@ -207,7 +207,7 @@ fn a_launch_that_does_not_fit_its_kernel_is_refused() {
         );
         refused(launch("miscount", |it| it.ints([1, 2])), "but 3 were given");
         refused(launch("narrow", |it| it.float(1.0)), "parameter 2 has 4 bytes");
-        refused(launch("narrow", |it| it.int(1_i64 << 40)), "parameter 2 has 4 bytes");
+        refused(launch("narrow", |it| it.int(1_i64 << 31)), "parameter 2 has 4 bytes");
         refused(launch("packed", |it| it.ints([1, 2])), "parameter 3 has 4 bytes");
         assert_eq!(launch("narrow", |it| it.int(-5))?, -5);
         Ok(())

@@ -35,7 +35,7 @@ use crate::{DType, Device, Error, Result};
 /// The threads in a block, unless a launch says otherwise.
 pub const BLOCK: u32 = 256;
 
-/// One GPU. Only [`Gpu::download`], [`Gpu::synchronize`] and a large [`Gpu::upload`] wait for it.
+/// One GPU. [`Gpu::download`] and [`Gpu::synchronize`] wait for it, and [`Gpu::upload`] may.
 pub trait Gpu: Send + Sync {
     /// The address of `len` new bytes, of which there must be some.
     fn allocate(&self, len: usize) -> Result<u64>;

@@ -40,13 +40,16 @@ struct Scan {
         return normalized(convert<T>(factors[reverse ? at + inner : at]), term, 0);
     }
 
-    // Adds the steps of one chunk to `total`, and shows each place and the total so far to `visit`.
-    template <class Visit> DEVICE Step over(const Step* steps, i64 number, Step total, Visit visit) const {
+    // Composes the steps of one chunk, after any `before`, and shows each place and the total so far to `visit`.
+    template <class Visit> DEVICE Step over(const Step* steps, i64 number, const Step* before, Visit visit) const {
+        Step total = before ? *before : Step{1, 0, 0};
         i64 line = number / inner / chunks(), first = number / inner % chunks() * chunk;
         i64 start = line * size * inner + number % inner;
         for (i64 along = first; along < minimum(first + chunk, size); along++) {
             i64 at = start + (reverse && !steps ? size - 1 - along : along) * inner;
-            total = then(total, steps ? steps[at] : element(at, along));
+            Step step = steps ? steps[at] : element(at, along);
+            // An infinite factor must not meet the zero of a total that has nothing in it.
+            total = before || along > first ? then(total, step) : step;
             visit(at, total);
         }
         return total;
@@ -58,13 +61,13 @@ struct Scan {
 // Both kernels go over `steps` if there are any, which are the totals of a longer scan, and else over the elements.
 
 extern "C" __global__ void summarize(Step* totals, const Step* steps, Scan scan) {
-    FOR_EACH(i, scan.outer * scan.chunks() * scan.inner) totals[i] = scan.over(steps, i, {1, 0, 0}, [](i64, Step) {});
+    FOR_EACH(i, scan.outer * scan.chunks() * scan.inner) totals[i] = scan.over(steps, i, nullptr, [](i64, Step) {});
 }
 
 // `totals` are those of all chunks up to each. With no `out`, the steps are replaced.
 extern "C" __global__ void finish(S* out, Step* steps, const Step* totals, Scan scan) {
     FOR_EACH(i, scan.outer * scan.chunks() * scan.inner) {
-        Step before = i / scan.inner % scan.chunks() == 0 ? Step{1, 0, 0} : totals[i - scan.inner];
+        const Step* before = i / scan.inner % scan.chunks() == 0 ? nullptr : &totals[i - scan.inner];
         scan.over(steps, i, before, [&](i64 at, Step total) {
             if (out) out[at] = scan.result(total); else steps[at] = total;
         });

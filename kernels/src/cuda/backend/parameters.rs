@@ -16,7 +16,7 @@ impl Parameters {
         for (bytes, number) in self.0.iter().zip(1..) {
             let (word, used_bits) = (words.get(bytes.end / WORD).copied().unwrap_or(0), bytes.end % WORD * 8);
             // An `int` reads the low half of its word, which is right only for a small integer.
-            let is_cut = used_bits != 0 && !matches!(word.cast_signed() >> used_bits, 0 | -1);
+            let is_cut = used_bits != 0 && !matches!(word.cast_signed() >> (used_bits - 1), 0 | -1);
             if is_cut || bytes.start % WORD != 0 {
                 return refused(format!(
                     "parameter {number} has {} bytes, where an argument is a pointer, an `i64` or a `double`",
