@@ -115,8 +115,11 @@ pub fn blames(error: &str, culprit: usize) -> bool {
 
 #[test]
 fn a_stall_is_blamed_on_its_rank_and_not_on_those_that_wait_for_it() {
-    let error = stall(&mut World::threads(), 12, 6).unwrap_err().to_string();
-    assert!(blames(&error, 6), "{error}");
+    // Which rank that is differs from run to run.
+    let runs = [(); 8].map(|()| std::thread::spawn(|| stall(&mut World::threads(), 12, 6).unwrap_err().to_string()));
+    for error in runs.map(|run| run.join().unwrap()) {
+        assert!(blames(&error, 6), "{error}");
+    }
 }
 
 #[test]
