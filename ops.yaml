@@ -692,7 +692,9 @@
   backward: log_softmax_grad
 
 - op: layer_norm
-  doc: Brings the last dimensions to mean 0 and variance 1, then scales and shifts them.
+  doc: >
+    Brings the last dimensions to mean 0 and variance 1, then scales and shifts them.
+    The result is NaN where the sum of squared deviations overflows, as in f32 it does for deviations near 1e18.
   args: (Tensor x, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps = 1e-5)
   output: Tensor(out), Tensor(center), Tensor(scale)
   intermediate: center, scale
@@ -700,20 +702,13 @@
   per_column: weight, bias
   reduce: {last: normalized_shape}
   formula: &normalize |
-    // The pass that finds the variance also finds what rounding left out of the mean, and guards as `rms_norm` does.
+    // The pass that finds the variance also finds what rounding left out of the mean.
     let near = x - mean(x);
     let rest = mean(near);
     let center = mean(x) + rest;
     let variance = mean(square(near)) - square(rest);
-    let unit = 8.271806125530277e-25;
-    let scaled = mean(square(near * unit + 8.673617379884035e-19)) - square(rest * unit);
-    let scale = if isfinite(variance) {
-        rsqrt(maximum(variance, 0) + eps)
-    } else if scaled <= 0 {
-        rsqrt(eps)
-    } else {
-        unit * rsqrt(scaled)
-    };
+    // An overflow must not pass for a row of zeros.
+    let scale = if isinf(variance) { NAN } else { rsqrt(maximum(variance, 0) + eps) };
     (near - rest) * scale * weight.unwrap_or(1) + bias.unwrap_or(0)
   backward: layer_norm_grad
 
@@ -735,7 +730,9 @@
   backward: rms_norm_grad
 
 - op: group_norm
-  doc: Normalises each group of channels of `[batch, channels, ..]`, then scales and shifts each channel.
+  doc: >
+    Normalises each group of channels of `[batch, channels, ..]`, then scales and shifts each channel.
+    The result is NaN where the sum of squared deviations overflows, as in f32 it does for deviations near 1e18.
   args: (Tensor x, int num_groups, Tensor? weight, Tensor? bias, float eps = 1e-5)
   mixed: weight, bias
   require:

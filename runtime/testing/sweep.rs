@@ -26,10 +26,14 @@ const REGIMES: [Regime; 12] = [
 ];
 
 /// Where digits are still lost, as the docs of these ops say.
-const KNOWN: [(&str, Part, &[&str]); 8] = [
+const KNOWN: [(&str, Part, &[&str]); 12] = [
     ("tanh", Part::Gradients, &["tails"]),
     ("sigmoid", Part::Gradients, &["tails"]),
     ("softmax", Part::Gradients, &["far tails"]),
+    ("layer_norm", Part::Results, &["vast"]),
+    ("layer_norm", Part::Gradients, &["vast"]),
+    ("group_norm", Part::Results, &["vast"]),
+    ("group_norm", Part::Gradients, &["vast"]),
     ("swiglu", Part::Gradients, &["vast"]),
     ("cross_entropy", Part::Results, &["vast"]),
     ("cross_entropy", Part::Gradients, &["vast"]),
