@@ -423,7 +423,7 @@
   doc: '`x` limited to the range from 0 to 6. Its gradient at both bounds is 0.'
   args: (Tensor x)
   dtypes: float, int
-  formula: if x <= 0 { 0 } else if x >= 6 { 6 } else { x }
+  formula: hardtanh(x, 0, 6)
   backward: auto
 
 - op: leaky_relu
@@ -450,7 +450,7 @@
 - op: selu
   doc: The self-normalising exponential linear unit. At 0 it takes the negative branch.
   args: (Tensor x)
-  formula: 1.0507009873554805 * if x > 0 { x } else { 1.6732632423543772 * expm1(x) }
+  formula: 1.0507009873554805 * elu(x, 1.6732632423543772)
   backward: auto
 
 - op: gelu
@@ -524,13 +524,13 @@
 - op: hardswish
   doc: '`x * hardsigmoid(x)`. Its gradient is 0 at -3, and 1 at 3.'
   args: (Tensor x)
-  formula: x * if x <= -3 { 0 } else if x >= 3 { 1 } else { (x + 3) / 6 }
+  formula: x * hardsigmoid(x)
   backward: auto
 
 - op: swiglu
   doc: '`silu(gate) * up`. Its gradient can be NaN where `gate * up` overflows.'
   args: (Tensor gate, Tensor up)
-  formula: gate * sigmoid(gate) * up
+  formula: silu(gate) * up
   backward: auto
 
 - op: glu
@@ -961,8 +961,7 @@
   non_differentiable: weight
   reduce: dim
   formula: |
-    let shifted = x - detach(max(x));
-    let terms = weight.unwrap_or(1) * (log(sum(exp(shifted))) - shifted);
+    let terms = weight.unwrap_or(1) * -log_softmax(x);
     let smoothing = if label_smoothing == 0 { 0 } else { label_smoothing * mean(terms) };
     if target == ignore_index { 0 } else { (1 - label_smoothing) * pick(terms, target) + smoothing }
   backward: auto

@@ -143,7 +143,7 @@ impl From<opforge_kernels::Error> for Error {
             Cause::TooLarge(_) | Cause::OutOfMemory(_) | Cause::OutOfDeviceMemory { .. } => ErrorKind::Memory,
             Cause::OverBudget { .. } => ErrorKind::Budget,
             Cause::TooManyDims(_) => ErrorKind::Shape,
-            Cause::IndexOutOfRange { .. } => ErrorKind::Index,
+            Cause::IndexOutOfRange { .. } | Cause::PositionOutOfRange { .. } => ErrorKind::Index,
             Cause::DivisionByZero => ErrorKind::Argument,
             Cause::Device(_) | Cause::Deferred { .. } => ErrorKind::Device,
         };

@@ -37,6 +37,7 @@
 extern crate self as opforge;
 
 pub mod autograd;
+mod call;
 mod error;
 mod ints;
 pub mod memory;
@@ -89,7 +90,8 @@ pub use tensor::{Element, Meta, Tensor, gpu_count, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {
-    pub use crate::op::{Op, OpTable, Value};
+    pub use crate::call::{Op, OpTable};
+    pub use crate::op::Value;
 }
 
 /// What hand-written kernels work with. See the [`macro@kernel`] attribute.
@@ -139,15 +141,20 @@ include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
 #[doc(hidden)]
 pub mod __private {
     pub use opforge_kernels::formula::{
-        Code, Fault, IntegerLoop, Lanes, Level, Loop, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
-        runs_of_chunks, sum_of_lanes,
+        Code, Fault, Forced, IntegerLoop, Lanes, Level, Loop, Read, Reduction, Route, RowRead, Sink, Stage, Tile,
+        Wholes, Write, runs_of_chunks, sum_of_lanes,
     };
-    pub use opforge_kernels::math::{Number, Real};
+    pub use opforge_kernels::math::{F64, Number, Real, Whole};
+    pub use opforge_kernels::regions::{
+        Check, Destination, IntegerRegionLoop, Lines, Load, Origin, Position, Region, RegionCode, RegionLoop, Store,
+        Subscript, Temporary,
+    };
     pub use opforge_macros::{bind_kernel, define_ops_with};
     pub use types::*;
 
+    pub use crate::call::glue;
     pub use crate::op::def::*;
-    pub use crate::op::{Frame, Outputs, Value, builtin, glue};
+    pub use crate::op::{Frame, Outputs, Value, builtin};
 
     /// Not under its own name, which a glob import of the ops would set against that of the user's module.
     pub mod standard {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::emit::{self, Target};
+use crate::compile::compile;
+use crate::emit::Target;
 use crate::{Definitions, Source, Standard};
 
 /// Unoptimised, laying out the code of the deepest expression takes more stack than a main thread has.
@@ -80,15 +81,15 @@ impl Builder {
         let out_dir =
             PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
         let definitions = self.read()?;
-        let (library, diagnostics) = crate::check(&definitions, &self.read_standard()?);
+        let target = if self.standard { Target::Standard } else { Target::User };
+        let (compiled, diagnostics) = compile(&definitions, &self.read_standard()?, target);
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
         }
-        let library = library.ok_or_else(|| diagnostics.errors().collect::<Vec<_>>().join("\n\n"))?;
+        let (library, code) = compiled.ok_or_else(|| diagnostics.errors().collect::<Vec<_>>().join("\n\n"))?;
         // Only now: cargo runs a failed script again anyway, and would print these lines above the errors.
         self.watch(&out_dir);
 
-        let code = emit::rust(&library, if self.standard { Target::Standard } else { Target::User });
         write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");

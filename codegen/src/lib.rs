@@ -1,24 +1,17 @@
 //! Checks opforge's YAML definitions and generates code from them. A build script calls [`build`].
 //!
-//! Build scripts, the macros and the command line all share one compiler:
-//!
-//! | Phase | From | To |
-//! | --- | --- | --- |
-//! | `load` | bytes | YAML trees with positions |
-//! | `parse` | trees | entries, signatures and expressions |
-//! | `check` | entries | the typed `model`, or diagnostics |
-//! | `derive` | formulas | their gradients, composite rules and passes |
-//! | `retention` | gradients | the tensors that each one reads |
-//! | `emit` | all of that | Rust |
+//! `compile.rs` shows the phases.
 
 mod binding;
 mod builder;
 mod check;
+mod compile;
 mod derive;
 mod diagnostic;
 mod emit;
-mod formula;
+mod evaluate;
 mod inspect;
+mod ir;
 mod limits;
 mod load;
 #[doc(hidden)]
@@ -27,7 +20,7 @@ mod model;
 mod parse;
 mod print;
 mod reference;
-mod retention;
+mod schedule;
 mod source;
 mod standard;
 mod tokens;
@@ -36,6 +29,7 @@ pub use builder::{Builder, build};
 #[doc(hidden)]
 pub use {
     diagnostic::Diagnostics,
+    evaluate::oracle::Evaluation,
     inspect::{Checked, UnknownOp},
     source::{Definitions, Source},
     standard::Standard,
@@ -43,19 +37,7 @@ pub use {
 
 /// There is a library exactly when there are no errors.
 pub(crate) fn check(definitions: &Definitions, standard: &Standard) -> (Option<model::Library>, Diagnostics) {
-    front_end(definitions, standard, check::Gradients::Checked)
-}
-
-fn front_end(
-    definitions: &Definitions,
-    standard: &Standard,
-    trust: check::Gradients,
-) -> (Option<model::Library>, Diagnostics) {
-    let mut report = diagnostic::Report::default();
-    let files: Vec<_> = definitions.files().map(|(source, holds)| (load::load(source, &mut report), holds)).collect();
-    let entries = parse::entries(&files, &report);
-    let library = check::library(&entries, standard, trust, &report);
-    ((!report.has_errors()).then_some(library), report.finish())
+    compile::front_end(definitions, standard, check::Gradients::Checked)
 }
 
 /// Lays generated code out for people to read.

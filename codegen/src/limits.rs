@@ -12,6 +12,10 @@ pub const NESTING: usize = 64;
 pub const EXPRESSION_DEPTH: usize = 256;
 /// Row functions in one formula. Each may need a pass that computes the elements before it again.
 pub const REDUCTIONS: usize = 64;
+/// Named axes of an op, `..` included.
+pub const AXES: usize = crate::ir::AxisSet::CAPACITY;
+/// Values that calls of other ops may add to one formula.
+pub const INLINED_VALUES: usize = 10_000;
 /// Arguments of an op, its outputs, and the choices of a `str`.
 pub const LIST_ITEMS: usize = 64;
 /// Messages shown in one run.

@@ -1,8 +1,10 @@
 //! A graph as the text of a formula, which parses back to the same values.
+//!
+//! Only a scatter has no spelling in the language. `terms(e, u).put(t = s)` adds each term along `u` in at `t = s`.
 
 use std::collections::HashMap;
 
-use crate::formula::{Graph, Id, Node, Primitive, Reduction, Ty};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Reduction, Ty};
 use crate::model::{Signature, Slot};
 
 /// A value used once is written in place, unless that would make its user longer than this.
@@ -21,14 +23,16 @@ pub fn print(graph: &Graph, signature: &Signature, roots: &[(String, Id)]) -> St
         *uses.entry(id).or_default() += 1;
     }
     let is_taken = |name: &str| {
-        signature.args.iter().any(|arg| arg.name == name) || signature.outputs.iter().any(|output| output.name == name)
+        let values = signature.args.iter().map(|arg| &arg.name).chain(signature.outputs.iter().map(|it| &it.name));
+        values.chain(signature.axes.iter().flatten()).any(|taken| taken == name)
     };
     let mut names = (1..).map(|number| format!("t{number}")).filter(|name| !is_taken(name));
     let mut printer = Printer { graph, signature, texts: HashMap::new() };
     let mut lines = Vec::new();
     for id in nodes {
         let (mut text, mut strength) = printer.node(id);
-        let is_shared = uses[&id] > 1 && (!graph[id].operands().is_empty() || matches!(graph[id], Node::Uniform(_)));
+        let is_shared = uses[&id] > 1
+            && (!graph[graph.before_conversion(id)].operands().is_empty() || matches!(graph[id], Node::Uniform(..)));
         if (is_shared || text.len() > INLINE_WIDTH && roots.iter().all(|root| root.1 != id))
             && let Some(name) = names.next()
         {
@@ -68,37 +72,73 @@ impl Printer<'_> {
         let atom = match self.graph[id] {
             Node::Number(bits) => return number(f64::from_bits(bits)),
             Node::Bool(value) => value.to_string(),
-            Node::Read { slot: Slot::Arg(arg), ty, .. } if args[arg].optional => {
+            Node::Whole(value) => return (value.to_string(), if value < 0 { PREFIX } else { ATOM }),
+            Node::Read { slot: Slot::Arg(arg), ty, .. } | Node::Attribute { arg, ty } if args[arg].optional => {
                 format!("{}.unwrap_or({})", args[arg].name, if ty == Ty::Bool { "false" } else { "0" })
             }
             Node::Read { slot, .. } => slot_name(self.signature, slot),
+            Node::Attribute { arg, .. } => args[arg].name.clone(),
             Node::Present(arg) => format!("{}.is_some()", args[arg].name),
             Node::GradPresent(output) => format!("{}.is_some()", slot_name(self.signature, Slot::OutputGrad(output))),
             Node::Chosen { arg, choice } => {
                 return (format!("{} == \"{}\"", args[arg].name, args[arg].choices[choice]), 3);
             }
-            Node::Count => "count()".to_owned(),
-            Node::Index => "index()".to_owned(),
-            Node::Uniform(_) => "uniform()".to_owned(),
-            Node::InRow(position) => return self.texts[&position].clone(),
-            Node::Reduce(reduction, operand) => {
+            Node::Count(axes)
+                if let [first, rest @ ..] = &self.signature.axis_names(axes)[..]
+                    && !rest.is_empty() =>
+            {
+                return (rest.iter().fold(format!("count({first})"), |all, name| format!("{all} * count({name})")), 5);
+            }
+            Node::Count(axes) => self.call("count", None, axes),
+            Node::Position(axes) if let [only] = self.signature.axis_names(axes)[..] => only.to_owned(),
+            Node::Position(axes) => self.call("index", None, axes),
+            Node::Uniform(_, axes) => self.call("uniform", None, axes),
+            Node::InRange(..) | Node::Inlined(..) | Node::Apply(Primitive::Float | Primitive::ToWhole, _) => {
+                return self.texts[&self.graph[id].operands()[0]].clone();
+            }
+            Node::Apply(Primitive::FloorDiv, ref operands) => {
+                format!("floor({})", self.apply(Primitive::Div, operands).0)
+            }
+            Node::At(_, ref operands) => format!("{}.at({})", self.operand(operands[0], ATOM), self.subscripts(id)),
+            Node::Scatter { over, ref operands, .. } => {
+                format!("{}.put({})", self.call("terms", Some(operands[0]), over), self.subscripts(id))
+            }
+            Node::Reduce(reduction, axes, operand) => {
                 let name = match reduction {
                     Reduction::Sum => "sum",
                     Reduction::Max => "max",
                     Reduction::Min => "min",
                 };
-                format!("{name}({})", self.operand(operand, CONDITIONAL))
+                self.call(name, Some(operand), axes)
             }
             Node::Apply(primitive, ref operands) => return self.apply(primitive, operands),
         };
         (atom, ATOM)
     }
 
+    /// A function of at most one value, and of named axes.
+    fn call(&self, function: &str, value: Option<Id>, axes: AxisSet) -> String {
+        let value = value.map(|id| self.operand(id, CONDITIONAL));
+        let args: Vec<&str> = value.as_deref().into_iter().chain(self.signature.axis_names(axes)).collect();
+        format!("{function}({})", args.join(", "))
+    }
+
+    fn subscripts(&self, id: Id) -> String {
+        let subscript = |(axis, position)| {
+            format!(
+                "{} = {}",
+                self.signature.axis_names(AxisSet::of(axis)).concat(),
+                self.operand(position, CONDITIONAL)
+            )
+        };
+        self.graph.subscripts(id).into_iter().map(subscript).collect::<Vec<_>>().join(", ")
+    }
+
     fn apply(&self, primitive: Primitive, operands: &[Id]) -> (String, u8) {
         let whole = |id: Id| self.operand(id, CONDITIONAL);
         match (primitive.info().operator, operands) {
             (_, &[test, then, otherwise]) => match (&self.graph[test], &self.graph[then]) {
-                (Node::Present(arg), Node::Read { slot, .. }) if *slot == Slot::Arg(*arg) => {
+                (Node::Present(arg), read) if read.slot() == Some(Slot::Arg(*arg)) => {
                     (format!("{}.unwrap_or({})", self.signature.args[*arg].name, whole(otherwise)), ATOM)
                 }
                 _ if self.texts[&otherwise].1 == CONDITIONAL => (

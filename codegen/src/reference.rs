@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::derive::Analysis;
 use crate::model::rule::{Callee, Expr};
 use crate::model::{Backward, Body, Composite, Fused, Library, Op, Slot};
 use crate::print::slot_name;
-use crate::retention::Analysis;
 
 /// A section for each public op, by name, then one for each private helper.
 pub(crate) fn page(library: &Library) -> String {
@@ -49,8 +49,12 @@ fn section(op: &Op) -> String {
         Body::Kernel { .. } => "Forward: a kernel".to_owned(),
         Body::InvokeFunction(_) => "Forward and gradient: through other ops".to_owned(),
         Body::Invoke(rule) => {
-            let mut callees = BTreeSet::new();
-            collect_callees(rule, &mut callees);
+            let callees = rule.walk().filter_map(|expr| match expr {
+                Expr::Call { callee: Callee::Local(name), .. } => Some(link(name)),
+                Expr::Call { callee: Callee::Standard(name), .. } => Some(format!("`{name}`")),
+                _ => None,
+            });
+            let callees: BTreeSet<String> = callees.collect();
             format!("Forward and gradient: through {}", Vec::from_iter(callees).join(", "))
         }
     });
@@ -70,7 +74,7 @@ fn gradient(op: &Op) -> Vec<String> {
     let (fused, has_rule) = match &op.backward {
         Backward::Through => return Vec::new(),
         Backward::None => return vec!["Gradient: none".to_owned()],
-        Backward::Auto => ("a fused formula, derived", true),
+        Backward::Auto => ("a fused formula, derived", analysis.composite.is_some()),
         Backward::Written(gradient) => {
             let fused = match gradient.fused {
                 Some(Fused::Formula { .. }) => "a fused formula, written",
@@ -98,21 +102,4 @@ fn retained(analysis: &Analysis) -> String {
         format!("for {}, {}", name(Slot::Arg(arg)), if kept.is_empty() { "nothing".to_owned() } else { kept.join(" ") })
     });
     format!("Retains: {}", parts.collect::<Vec<_>>().join("; "))
-}
-
-fn collect_callees(expr: &Expr, callees: &mut BTreeSet<String>) {
-    let parts: Vec<&Expr> = match expr {
-        Expr::Call { callee, args } => {
-            callees.insert(match callee {
-                Callee::Local(name) => link(name),
-                Callee::Standard(name) => format!("`{name}`"),
-            });
-            args.iter().flatten().collect()
-        }
-        Expr::List(items) | Expr::Builtin { args: items, .. } => items.iter().collect(),
-        Expr::Block { lets, value } => lets.iter().map(|(_, bound)| bound).chain([&**value]).collect(),
-        Expr::If { condition, then, otherwise } => vec![condition, then, otherwise],
-        Expr::Literal(_) | Expr::None | Expr::Slot(_) | Expr::Local(_) => Vec::new(),
-    };
-    parts.into_iter().for_each(|part| collect_callees(part, callees));
 }

@@ -19,7 +19,7 @@ pub struct Standard {
     signatures: BTreeMap<String, Signature>,
     methods: BTreeSet<String>,
     private: BTreeSet<String>,
-    /// Their YAML, which is read only if a gradient check has to follow a call.
+    /// Their YAML, which is read only if a formula or a gradient check has to follow a call.
     definitions: String,
     library: OnceLock<Library>,
 }
@@ -70,6 +70,7 @@ impl Standard {
         let mut signature = Signature {
             args: header.args?.into_iter().map(Param::into_arg).collect(),
             outputs: header.outputs?.into_iter().map(Param::into_output).collect(),
+            axes: None,
         };
         for part in parts {
             if let Some(name) = part.strip_prefix("bool ") {
@@ -98,7 +99,7 @@ impl Standard {
     pub(crate) fn definition(&self, name: &str) -> Option<&Op> {
         let library = self.library.get_or_init(|| {
             let definitions = Definitions::new().inline(Source::new("ops.yaml", self.definitions.as_str()));
-            crate::front_end(&definitions, &Self::none(), Gradients::Trusted).0.unwrap_or_default()
+            crate::compile::front_end(&definitions, &Self::none(), Gradients::Trusted).0.unwrap_or_default()
         });
         library.ops.iter().find(|op| op.name == name)
     }

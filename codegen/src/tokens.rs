@@ -3,6 +3,7 @@
 use proc_macro2::{Ident, Literal as Token, Span, TokenStream};
 use quote::quote;
 
+use crate::ir::AxisSet;
 use crate::model::{DType, Literal, Slot};
 
 /// A name from YAML, which may be a Rust keyword.
@@ -30,6 +31,10 @@ pub fn variant(value: impl std::fmt::Debug) -> Ident {
 
 pub fn index(value: usize) -> Token {
     Token::usize_unsuffixed(value)
+}
+
+pub fn axes(axes: AxisSet) -> Token {
+    index(axes.bits().into())
 }
 
 pub fn int(value: i64) -> TokenStream {

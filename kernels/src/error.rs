@@ -14,6 +14,8 @@ pub enum Error {
     OverBudget { limit: usize, needed: usize },
     #[error("index {index} is out of range for a dimension of size {size}")]
     IndexOutOfRange { index: i64, size: usize },
+    #[error("{} is out of range for {axis}, whose size is {size}", describe_position(*position))]
+    PositionOutOfRange { axis: &'static str, position: i64, size: usize },
     #[error("integer division by zero")]
     DivisionByZero,
     #[error("out of memory on {device}: cannot allocate {bytes} bytes")]
@@ -22,6 +24,11 @@ pub enum Error {
     Device(String),
     #[error("an earlier call of {op} on {device} failed: {cause}")]
     Deferred { op: &'static str, device: crate::Device, cause: Box<Self> },
+}
+
+/// A subscript that is NaN arrives as the least i64.
+fn describe_position(position: i64) -> String {
+    if position == i64::MIN { "a position that is NaN".to_owned() } else { format!("position {position}") }
 }
 
 /// The result of a kernel.

@@ -78,10 +78,10 @@ impl Float for f64 {
 
 /// An instruction set that this processor has. No other can be constructed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(Level);
+pub struct Isa(Vectors);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
+pub(crate) enum Vectors {
     Portable,
     Neon,
     Avx2,
@@ -94,17 +94,17 @@ static CURRENT: AtomicU8 = AtomicU8::new(UNCHOSEN);
 impl Isa {
     /// Every instruction set of this processor, from the portable fallback to the widest.
     pub fn available() -> Vec<Self> {
-        let mut levels = vec![Level::Portable];
+        let mut levels = vec![Vectors::Portable];
         if cfg!(all(target_arch = "aarch64", target_feature = "neon")) {
-            levels.push(Level::Neon);
+            levels.push(Vectors::Neon);
         }
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
             if has!("avx2") && has!("fma") {
-                levels.push(Level::Avx2);
+                levels.push(Vectors::Avx2);
                 if has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl") {
-                    levels.push(Level::Avx512);
+                    levels.push(Vectors::Avx512);
                 }
             }
         }
@@ -115,10 +115,10 @@ impl Isa {
     #[inline]
     pub fn current() -> Self {
         match CURRENT.load(Ordering::Relaxed) {
-            0 => Self(Level::Portable),
-            1 => Self(Level::Neon),
-            2 => Self(Level::Avx2),
-            3 => Self(Level::Avx512),
+            0 => Self(Vectors::Portable),
+            1 => Self(Vectors::Neon),
+            2 => Self(Vectors::Avx2),
+            3 => Self(Vectors::Avx512),
             _ => Self::choose(),
         }
     }
@@ -127,22 +127,22 @@ impl Isa {
     fn choose() -> Self {
         let (available, asked) = (Self::available(), std::env::var("OPFORGE_ISA").unwrap_or_default());
         let named = available.iter().find(|isa| isa.name().eq_ignore_ascii_case(asked.trim()));
-        let chosen = named.or(available.last()).copied().unwrap_or(Self(Level::Portable));
+        let chosen = named.or(available.last()).copied().unwrap_or(Self(Vectors::Portable));
         CURRENT.store(chosen.0 as u8, Ordering::Relaxed);
         chosen
     }
 
     pub(crate) fn has_avx(self) -> bool {
-        matches!(self.0, Level::Avx2 | Level::Avx512)
+        matches!(self.0, Vectors::Avx2 | Vectors::Avx512)
     }
 
     /// `portable`, `neon`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
         match self.0 {
-            Level::Portable => "portable",
-            Level::Neon => "neon",
-            Level::Avx2 => "avx2",
-            Level::Avx512 => "avx512",
+            Vectors::Portable => "portable",
+            Vectors::Neon => "neon",
+            Vectors::Avx2 => "avx2",
+            Vectors::Avx512 => "avx512",
         }
     }
 
@@ -153,12 +153,12 @@ impl Isa {
         match self.0 {
             // SAFETY: an `Isa` comes only from `available`, which found these features.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { run_avx512(task) },
+            Vectors::Avx512 => unsafe { run_avx512(task) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { run_avx2(task) },
+            Vectors::Avx2 => unsafe { run_avx2(task) },
             #[cfg(target_arch = "aarch64")]
-            Level::Neon => run_baseline::<true, K>(task),
+            Vectors::Neon => run_baseline::<true, K>(task),
             _ => run_baseline::<false, K>(task),
         }
     }

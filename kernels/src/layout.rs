@@ -217,6 +217,15 @@ pub(crate) fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
     dense || shape.contains(&0)
 }
 
+/// Whether each stride steps past all that the smaller ones reach.
+pub(crate) fn is_one_to_one(extents: &mut [(usize, usize)]) -> bool {
+    extents.sort_unstable_by_key(|&(_, stride)| stride);
+    let nested = |reach: usize, &(size, stride): &(usize, usize)| {
+        (size - 1).checked_mul(stride)?.checked_add(reach).filter(|_| stride > reach)
+    };
+    extents.iter().any(|&(size, _)| size == 0) || extents.iter().try_fold(0, nested).is_some()
+}
+
 /// Drops the dimensions of size one from (size, stride) pairs, and merges neighbours that step evenly.
 pub(crate) fn coalesce(dims: impl Iterator<Item = (usize, usize)>) -> SmallVec<[(usize, usize); 3]> {
     let mut merged = SmallVec::<[(usize, usize); 3]>::new();

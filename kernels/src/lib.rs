@@ -15,9 +15,13 @@ pub mod math;
 pub mod memory;
 pub mod parallel;
 pub mod random;
+pub mod regions;
 mod transpose;
 
 pub use device::Device;
 pub use dtype::{DType, Scalar, Stored};
 pub use error::{Error, ParseNameError, Result};
 pub use half::{bf16, f16};
+
+/// A list that is nearly always short enough to need no allocation.
+pub type Few<T> = smallvec::SmallVec<[T; 4]>;

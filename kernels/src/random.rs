@@ -32,6 +32,12 @@ impl Key {
         self.absorb(n.into())
     }
 
+    /// The stream of a formula's `n`-th `uniform()`, of which the first has the call's own.
+    #[must_use]
+    pub fn of_draw(self, n: u32) -> Self {
+        if n == 0 { self } else { self.fork(n) }
+    }
+
     /// The key as a number.
     pub fn bits(self) -> u64 {
         self.0
@@ -45,7 +51,14 @@ impl Key {
     /// All 64 bits of element `index`.
     #[inline(always)]
     pub fn element(self, index: u64) -> u64 {
-        mix(self.0.wrapping_add(index.wrapping_mul(GAMMA)))
+        mix(self.skipping(index).0)
+    }
+
+    /// The same stream without its first elements.
+    #[inline(always)]
+    #[must_use]
+    pub fn skipping(self, count: u64) -> Self {
+        Self(self.0.wrapping_add(count.wrapping_mul(GAMMA)))
     }
 
     fn absorb(self, word: u64) -> Self {

@@ -22,7 +22,7 @@ pub(crate) enum Edge {
 }
 
 /// An input that wants a gradient.
-pub(crate) struct Input {
+pub(crate) struct Dependency {
     arg: u8,
     item: u32,
     /// Whether its gradient has been computed and may not be again. It changes only while `saved` is locked.
@@ -30,7 +30,7 @@ pub(crate) struct Input {
     pub(crate) edge: Edge,
 }
 
-impl Input {
+impl Dependency {
     fn arg(&self) -> usize {
         self.arg.into()
     }
@@ -44,7 +44,7 @@ pub(crate) struct Node {
     /// Greater than that of every node which it leads to.
     pub(crate) order: u64,
     pub(crate) record: Arc<Record>,
-    pub(crate) inputs: SmallVec<[Input; 2]>,
+    pub(crate) inputs: SmallVec<[Dependency; 2]>,
     outputs: SmallVec<[Meta; 1]>,
     saved: Mutex<SmallVec<[Saved; 1]>>,
 }
@@ -80,7 +80,7 @@ impl Draft {
         for arg in gradient.inputs.iter().map(|input| input.arg) {
             for (item, value) in args[arg].items().iter().enumerate() {
                 if let Some(edge) = value.tensor().and_then(Tensor::edge) {
-                    node.inputs.push(Input {
+                    node.inputs.push(Dependency {
                         arg: arg as u8,
                         item: item as u32,
                         spent: false.into(),
@@ -205,7 +205,7 @@ impl Node {
                 values.push(list);
             }
         }
-        let mut frame = Frame { args: &mut args, outputs: &mut outputs, output_grads: &mut output_grads };
+        let mut frame = Frame::new(&mut args, &mut outputs, &mut output_grads);
         self.restore(&mut frame, context.wanted, selected, keep)?;
         let mut results = rule::run(context, gradient, kind, &mut frame)?;
 

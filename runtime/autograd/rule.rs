@@ -5,8 +5,9 @@ use opforge_kernels::memory::Account;
 
 use super::mode::{composite_setting, note_rule};
 use super::{RuleKind, is_grad_enabled, opaque};
+use crate::call::run_steps;
 use crate::op::def::{Composite, Fused, Gradient};
-use crate::op::{Context, Frame, Value, Values, run_formula_backward, run_steps};
+use crate::op::{Context, Frame, Value, Values, formula, regions};
 use crate::{Device, Result, Tensor, bail, ensure, ops};
 
 pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
@@ -41,7 +42,8 @@ pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind>
 pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Values> {
     note_rule(context.op.name, kind);
     match (kind, &gradient.fused, &gradient.composite) {
-        (RuleKind::Fused, Some(Fused::Formula(pass)), _) => run_formula_backward(context, gradient, pass, frame),
+        (RuleKind::Fused, Some(Fused::Formula(subsets)), _) => formula::run_backward(context, gradient, subsets, frame),
+        (RuleKind::Fused, Some(Fused::Regions(pass)), _) => regions::run_backward(context, gradient, pass, frame),
         (RuleKind::Fused, Some(Fused::Kernel { run, cuda }), _) if let Some(kernel) = context.kernel(*run, *cuda) => {
             opaque(context, || kernel(context, frame)).map(Values::from_vec)
         }

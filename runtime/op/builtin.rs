@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "for generated code only")]
 
 use super::Value;
-use super::glue::get;
+use super::typed::get;
 use crate::tensor::position;
 use crate::{DType, Error, ErrorKind, Meta, Result, bail};
 

@@ -24,7 +24,7 @@ fn whole_as_float(op: &OpDef, args: &[Value], dtype: DType, index: usize, whole:
     let on_integers = dtype == DType::I64 || args.iter().any(|arg| matches!(arg, Value::DType(DType::I64)));
     match op.body {
         _ if whole as f64 as i64 == whole || !on_integers => Ok(Value::Float(whole as f64)),
-        Body::Formula { .. } if dtype == DType::I64 => Ok(Value::Int(whole)),
+        Body::Formula { .. } | Body::Regions { .. } if dtype == DType::I64 => Ok(Value::Int(whole)),
         _ => bail!(
             Argument,
             "{} is a float, which cannot hold {whole} exactly; put the number into an i64 tensor",
@@ -152,14 +152,14 @@ fn shared_tensors<'a>(op: &'a OpDef, args: &'a mut [Value]) -> impl Iterator<Ite
     op.args.iter().zip(args).filter(move |(arg, _)| is_shared(arg)).flat_map(|(_, value)| value.items_mut())
 }
 
-pub(super) fn requirements(context: &Context, frame: &Frame) -> Result<()> {
+pub(crate) fn requirements(context: &Context, frame: &Frame) -> Result<()> {
     for requirement in context.op.requirements {
         ensure!(matches!((requirement.holds)(context, frame)?, Value::Bool(true)), Argument, "{}", requirement.message);
     }
     Ok(())
 }
 
-pub(super) fn output_dtype(context: &Context, args: &[Value], output: usize) -> DType {
+pub(crate) fn output_dtype(context: &Context, args: &[Value], output: usize) -> DType {
     match context.op.outputs[output].dtype {
         OutputDType::Shared => context.dtype,
         OutputDType::Compute if context.dtype == DType::F64 => DType::F64,

@@ -1,5 +1,7 @@
 //! What a body is told about the call that it serves.
 
+use std::cell::RefCell;
+
 use opforge_kernels::isa::Float;
 use opforge_kernels::memory::Account;
 use opforge_kernels::random::{self, Key};
@@ -131,11 +133,17 @@ pub struct Frame<'a> {
     pub(crate) args: &'a mut [Value],
     pub(crate) outputs: &'a mut [Value],
     pub(crate) output_grads: &'a mut [Value],
+    /// The sizes of named axes, as far as they have been worked out.
+    pub(crate) counts: RefCell<Vec<Option<usize>>>,
 }
 
 impl<'a> Frame<'a> {
+    pub(crate) fn new(args: &'a mut [Value], outputs: &'a mut [Value], output_grads: &'a mut [Value]) -> Self {
+        Self { args, outputs, output_grads, counts: RefCell::default() }
+    }
+
     pub(crate) fn forward(args: &'a mut [Value]) -> Self {
-        Self { args, outputs: &mut [], output_grads: &mut [] }
+        Self::new(args, &mut [], &mut [])
     }
 }
 

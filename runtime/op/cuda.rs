@@ -33,7 +33,7 @@ const MAX_BLOCKS: usize = 1 << 20;
 /// }
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct CudaSource(pub(super) &'static str);
+pub struct CudaSource(pub(crate) &'static str);
 
 impl CudaSource {
     /// Source that holds one or more `extern "C" __global__` functions.
@@ -108,7 +108,7 @@ impl CudaLaunch {
 
     /// A `Faults`, whose `in_range(index, size)` says whether an index may be used and otherwise has it reported.
     pub fn faults(self) -> Self {
-        self.push(cuda::gpu(Device::current()).map(|gpu| gpu.faults()).map_err(Error::from))
+        self.push(cuda::gpu(Device::current()).map(|gpu| gpu.faults(None)).map_err(Error::from))
     }
 
     /// A `u64`, with which `uniform(key, i)` is what [`Context::fill_uniform`] gives element `i`.

@@ -3,6 +3,7 @@
 
 use opforge_kernels::DType;
 pub use opforge_kernels::formula::Program;
+pub use opforge_kernels::regions::{AxisBits, Schedule};
 
 use super::{Context, Frame, Outputs, Value};
 use crate::{Meta, Result};
@@ -116,8 +117,28 @@ pub type InferMetaFn = fn(&Context, &Frame) -> Result<Vec<Meta>>;
 
 pub enum Body {
     Formula { reduce: Option<Reduce>, pass: Pass },
+    Regions { axes: NamedAxes, pass: Pass<Schedule> },
     Kernel { run: KernelFn, cuda: Option<KernelFn>, infer_meta: Option<InferMetaFn> },
     Invoke(Rule),
+}
+
+/// The axes of a formula that names them.
+pub struct NamedAxes {
+    pub axes: &'static [NamedAxis],
+    pub args: &'static [Pattern],
+    pub outputs: &'static [Pattern],
+}
+
+/// For each dimension of a tensor, the axes into which it is split, outermost first.
+pub type Pattern = &'static [&'static [usize]];
+
+pub struct NamedAxis {
+    /// `..` for the one that stands for any number of dimensions.
+    pub name: &'static str,
+    /// The argument and the item of its pattern that have its size, once the other factors there are divided out.
+    pub source: Option<(usize, usize)>,
+    /// Gives the size if there is no source, and otherwise must agree.
+    pub rule: Option<Rule>,
 }
 
 pub struct Reduce {
@@ -144,8 +165,8 @@ pub enum Keepdim {
 }
 
 /// A fused program, and where its operands come from. Forward, it writes the outputs; backward, the gradients.
-pub struct Pass {
-    pub program: Program,
+pub struct Pass<P = Program> {
+    pub program: P,
     pub inputs: &'static [Slot],
     pub scalars: &'static [ScalarSource],
 }
@@ -163,7 +184,8 @@ pub enum ScalarSource {
     Arg(usize),
     Present(Slot),
     Chosen(usize, &'static str),
-    Count,
+    /// Without named axes, there is one: the row.
+    Count(AxisBits),
 }
 
 pub struct Gradient {
@@ -185,8 +207,20 @@ pub struct Retention {
 pub type GradientFn = fn(&Context, &Frame) -> Result<Vec<Value>>;
 
 pub enum Fused {
-    Formula(Pass),
-    Kernel { run: GradientFn, cuda: Option<GradientFn> },
+    /// Largest first. Any wanted gradients are those of some of them.
+    Formula(&'static [Subset]),
+    Regions(Pass<Schedule>),
+    Kernel {
+        run: GradientFn,
+        cuda: Option<GradientFn>,
+    },
+}
+
+/// A pass for some of the gradients. It also passes on those that no subset computes.
+pub struct Subset {
+    /// A bit for each, by its place among the gradient's inputs.
+    pub computes: u64,
+    pub pass: Pass,
 }
 
 pub enum Composite {
@@ -199,24 +233,48 @@ pub enum Composite {
     Function(GradientFn),
 }
 
+/// Operands are the numbers of earlier steps.
 pub enum Step {
     Number(f64),
+    Whole(i64),
     Bool(bool),
-    /// The flag says to read it as a bool.
-    Tensor(Slot, bool),
-    Scalar(ScalarSource, bool),
-    Index,
-    Uniform(u32),
+    Tensor(Slot, Ty),
+    Scalar(ScalarSource, Ty),
+    Position(AxisBits),
+    Uniform(u32, AxisBits),
     Detach(usize),
+    Convert(usize, Ty),
+    FloorDiv([usize; 2]),
     Apply(&'static OpDef, &'static [usize]),
-    /// The op takes a tensor, its dims and keepdim. The number is the result for an empty row.
-    Reduce(&'static OpDef, usize, f64),
+    /// The op takes a tensor, its dims and keepdim.
+    Reduce {
+        op: &'static OpDef,
+        over: AxisBits,
+        terms: usize,
+        empty: f64,
+    },
+    /// The first operand, read at a position for each of these axes.
+    At(AxisBits, &'static [usize]),
+    /// The sum of the first operand along `over`, with each term put at a position for each axis of `into`.
+    Scatter {
+        into: AxisBits,
+        over: AxisBits,
+        operands: &'static [usize],
+    },
+}
+
+/// The type of a value in a formula.
+#[derive(Clone, Copy)]
+pub enum Ty {
+    Number,
+    Whole,
+    Bool,
 }
 
 pub struct StepResult {
     pub step: usize,
-    /// Whether it stands for a value at each element, and not at each row.
-    pub per_element: bool,
+    /// It stands for a term at each place along these.
+    pub axes: AxisBits,
 }
 
 impl OpDef {

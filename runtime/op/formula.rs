@@ -1,17 +1,13 @@
 //! Hands a formula's tensors to the kernel driver, forward and backward.
 
 use opforge_kernels::formula::{self, Input, Launch, Level, Output, Read, Sink, Write};
-use opforge_kernels::memory::{Account, Buffer};
-use opforge_kernels::{DType, Scalar};
-use smallvec::SmallVec;
+use opforge_kernels::memory::Account;
+use opforge_kernels::{DType, Few, Scalar};
 
-use super::def::{Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot};
-use super::small::Small;
+use super::def::{AxisBits, Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot, Subset};
 use super::space::Space;
 use super::{Context, Frame, Outputs, Value, Values, check};
 use crate::{Meta, Result, Tensor, ensure};
-
-type Few<T> = SmallVec<[T; 3]>;
 
 /// A tensor that a pass is to write.
 struct Wanted {
@@ -25,10 +21,6 @@ pub(super) fn run_forward(
     pass: &Pass,
     args: &mut [Value],
 ) -> Result<Outputs> {
-    if let Some(small) = Small::new(context, pass, &Frame::forward(args)) {
-        let mut outputs = Outputs::new();
-        return small.run(&mut Frame::forward(args), false, |_| true, |_, out| outputs.push(out)).map(|()| outputs);
-    }
     let space = Space::new(context.op, reduce, args)?;
     let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
         (!output.intermediate || context.wanted != 0).then(|| Wanted {
@@ -37,35 +29,46 @@ pub(super) fn run_forward(
         })
     });
     let wanted: Few<_> = wanted.collect();
-    Ok(launch(context, pass, &space, &mut Frame::forward(args), &wanted)?.into_iter().flatten().collect())
+    Ok(launch(context, pass, &space, &mut Frame::forward(args), &wanted, true)?.into_iter().flatten().collect())
 }
 
 /// The gradients, each summed to its input's shape.
-pub(crate) fn run_backward(context: &Context, gradient: &Gradient, pass: &Pass, frame: &mut Frame) -> Result<Values> {
-    if let Some(small) = Small::new(context, pass, frame) {
-        let (mut gradients, is_wanted) = (Values::new(), |index: usize| context.wants_arg(gradient.inputs[index].arg));
-        gradient.inputs.iter().for_each(|_| gradients.push(Value::None));
-        return small.run(frame, true, is_wanted, |index, tensor| gradients[index] = tensor.into()).map(|()| gradients);
-    }
-    let space = space_of(context, frame)?;
-    let mut passed = Few::new();
-    let mut wanted = Few::new();
+pub(crate) fn run_backward(
+    context: &Context,
+    gradient: &Gradient,
+    subsets: &[Subset],
+    frame: &mut Frame,
+) -> Result<Values> {
+    let (space, mut gradients, mut wanted) = (space_of(context, frame)?, Values::new(), Few::new());
+    let mut pending = 0_u64;
     for (index, input) in gradient.inputs.iter().enumerate() {
         let own = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg));
         let placement = context.op.placement(Slot::Arg(input.arg));
         let own = own.map(|(shape, dtype)| Wanted { meta: Meta::new(shape, dtype), placement });
-        let view = own.as_ref().and_then(|own| as_view(context, pass, &space, frame, index, own));
-        wanted.push(own.filter(|_| view.is_none()));
-        passed.push(view);
+        let view = own.as_ref().and_then(|own| as_view(context, &subsets[0].pass, &space, frame, index, own));
+        pending |= u64::from(own.is_some() && view.is_none()) << index;
+        wanted.push(own);
+        gradients.push(view.into());
     }
-    if wanted.iter().all(Option::is_none) {
-        return Ok(passed.into_iter().map(Value::from).collect());
+    let only_passed = !subsets[0].computes;
+    for Subset { computes, pass } in subsets {
+        let now = pending & (computes | only_passed);
+        if now == 0 || computes & !pending != 0 {
+            continue;
+        }
+        pending &= !now;
+        let wanted: Few<_> =
+            wanted.iter_mut().enumerate().map(|(index, own)| own.take_if(|_| now >> index & 1 == 1)).collect();
+        for (gradient, computed) in
+            gradients.iter_mut().zip(launch(context, pass, &space, frame, &wanted, pending == 0)?)
+        {
+            computed.into_iter().for_each(|computed| *gradient = computed.into());
+        }
     }
-    let computed = launch(context, pass, &space, frame, &wanted)?;
-    Ok(passed.into_iter().zip(computed).map(|(passed, computed)| passed.or(computed).into()).collect())
+    Ok(gradients)
 }
 
-pub(super) fn space_of(context: &Context, frame: &Frame) -> Result<Space> {
+pub(crate) fn space_of(context: &Context, frame: &Frame) -> Result<Space> {
     let Body::Formula { reduce, .. } = &context.op.body else { unreachable!("only a formula has a formula gradient") };
     Space::new(context.op, reduce.as_ref(), frame.args)
 }
@@ -99,7 +102,22 @@ fn as_view(
     source.restrided(&space.shape, &strides, 0).ok()
 }
 
-pub(super) fn scalar(source: ScalarSource, count: impl FnOnce() -> usize, frame: &Frame) -> Scalar {
+/// `count` gives the number of places along some axes.
+pub(super) fn scalars(
+    sources: &[ScalarSource],
+    compute: DType,
+    count: impl Fn(AxisBits) -> usize,
+    frame: &Frame,
+) -> Result<Few<Scalar>> {
+    let scalars: Few<Scalar> = sources.iter().map(|&source| scalar(source, &count, frame)).collect();
+    if compute == DType::I64 {
+        let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
+        ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
+    }
+    Ok(scalars)
+}
+
+pub(crate) fn scalar(source: ScalarSource, count: impl FnOnce(AxisBits) -> usize, frame: &Frame) -> Scalar {
     match source {
         ScalarSource::Arg(arg) => match frame.args[arg] {
             Value::Float(value) => Scalar::Float(value),
@@ -111,12 +129,12 @@ pub(super) fn scalar(source: ScalarSource, count: impl FnOnce() -> usize, frame:
         ScalarSource::Chosen(arg, choice) => {
             Scalar::Int(matches!(&frame.args[arg], Value::Str(text) if text == choice).into())
         }
-        ScalarSource::Count => Scalar::Int(count() as i64),
+        ScalarSource::Count(axes) => Scalar::Int(count(axes) as i64),
     }
 }
 
 /// f64 if any tensor is, and otherwise what the shared dtype computes in.
-pub(super) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
+pub(crate) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
     let is_f64 = |value: &Value| match value {
         Value::Tensor(tensor) => tensor.dtype() == DType::F64 && !tensor.view().is_number,
         Value::Meta(meta) => meta.dtype() == DType::F64,
@@ -125,40 +143,31 @@ pub(super) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
     if context.dtype != DType::I64 && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
 }
 
+/// After the last pass of a call, nothing reads its inputs.
 fn launch(
     context: &Context,
     pass: &Pass,
     space: &Space,
     frame: &mut Frame,
     wanted: &[Option<Wanted>],
+    is_last: bool,
 ) -> Result<Few<Option<Tensor>>> {
-    let mut compute = compute_dtype(context, frame);
-    // An f32 counts exactly only this far.
-    if compute == DType::F32
-        && space.count() > 1 << 24
-        && pass.program.stages.iter().any(|stage| stage.reads.contains(&Read::Index))
-    {
-        compute = DType::F64;
-    }
-    let scalars: SmallVec<[Scalar; 4]> =
-        pass.scalars.iter().map(|&source| scalar(source, || space.count(), frame)).collect();
-    if compute == DType::I64 {
-        let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
-        ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
-    }
-
+    let compute = compute_dtype(context, frame);
+    let scalars = scalars(pass.scalars, compute, |_| space.count(), frame)?;
     let mut reused = Few::<(Slot, usize)>::new();
     let mut tensors = Few::new();
     for (index, wanted) in wanted.iter().enumerate() {
         tensors.push(match wanted {
             None => None,
-            Some(wanted) => Some(match take_dying_input(context, pass, space, frame, wanted) {
-                Some((slot, tensor)) => {
-                    reused.push((slot, index));
-                    tensor
-                }
-                None => Tensor::allocate(wanted.meta.shape(), wanted.meta.dtype(), Account::Activations)?,
-            }),
+            Some(wanted) => {
+                Some(match is_last.then(|| take_dying_input(context, pass, space, frame, wanted)).flatten() {
+                    Some((slot, tensor)) => {
+                        reused.push((slot, index));
+                        tensor
+                    }
+                    None => Tensor::allocate(wanted.meta.shape(), wanted.meta.dtype(), Account::Activations)?,
+                })
+            }
         });
     }
 
@@ -203,16 +212,15 @@ fn take_dying_input(
     pass.inputs.iter().find_map(|&slot| {
         let own = frame[slot].shape_and_dtype().filter(|_| context.op.placement(slot) == Placement::Element);
         own.filter(|&own| own == (wanted.meta.shape(), wanted.meta.dtype()))?;
-        Some((slot, take_if_dying(&mut frame[slot], |_| ())?))
+        Some((slot, take_if_dying(&mut frame[slot])?))
     })
 }
 
 /// Takes a tensor that nothing else can see and that can stand in for a new one, leaving its shape.
 #[inline]
-pub(super) fn take_if_dying(value: &mut Value, fill: impl FnOnce(&mut Buffer)) -> Option<Tensor> {
+fn take_if_dying(value: &mut Value) -> Option<Tensor> {
     let Value::Tensor(tensor) = value else { return None };
-    let buffer = tensor.unshared_buffer()?;
-    buffer.is_current_activation().then(|| fill(buffer))?;
+    tensor.unshared_buffer()?.is_current_activation().then_some(())?;
     let meta = tensor.meta();
     match std::mem::replace(value, Value::Meta(meta)) {
         Value::Tensor(tensor) => Some(tensor.with_edge(None)),

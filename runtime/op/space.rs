@@ -1,6 +1,6 @@
 //! The shape over which a formula runs, and how each of its tensors lines up with it.
 
-use opforge_kernels::layout::{Dims, broadcast_shapes, checked_numel};
+use opforge_kernels::layout::{Dims, broadcast_shapes, checked_numel, dims};
 use smallvec::smallvec;
 
 use super::Value;
@@ -11,7 +11,7 @@ use crate::{Result, bail, ensure};
 pub(crate) struct Space {
     pub(crate) shape: Dims,
     /// A bit for each dimension that makes up a row.
-    pub(super) reduced: Option<u64>,
+    pub(crate) reduced: Option<u64>,
     keepdim: bool,
 }
 
@@ -26,7 +26,7 @@ impl Space {
         let mut shape = Dims::new();
         for (name, _, own) in tensors().filter(|(_, placement, _)| *placement == Placement::Element) {
             if shape.is_empty() {
-                shape = own.into();
+                shape = dims(own);
             } else if shape[..] != *own {
                 let Some(wider) = broadcast_shapes(&shape, own) else {
                     bail!(Shape, "{name} has shape {own:?}, which does not broadcast with {shape:?}")
@@ -62,7 +62,7 @@ impl Space {
         Ok(space)
     }
 
-    pub(super) fn is_reduced(&self, dim: usize) -> bool {
+    pub(crate) fn is_reduced(&self, dim: usize) -> bool {
         self.reduced.is_some_and(|reduced| reduced >> dim & 1 == 1)
     }
 
@@ -81,18 +81,25 @@ impl Space {
     }
 
     /// The shape of the space, with ones where a tensor so placed cannot vary.
-    pub(super) fn extent(&self, placement: Placement) -> Dims {
+    pub(crate) fn extent(&self, placement: Placement) -> Dims {
         let mut shape: Dims = smallvec![1; self.shape.len()];
         self.dims_of(placement).for_each(|dim| shape[dim] = self.shape[dim]);
         shape
     }
 
-    pub(super) fn output_shape(&self, placement: Placement) -> Dims {
-        if self.keepdim { self.extent(placement) } else { self.dims_of(placement).map(|dim| self.shape[dim]).collect() }
+    pub(crate) fn output_shape(&self, placement: Placement) -> Dims {
+        match placement {
+            Placement::Element => dims(&self.shape),
+            _ if self.keepdim => self.extent(placement),
+            _ => self.dims_of(placement).map(|dim| self.shape[dim]).collect(),
+        }
     }
 
     /// Spreads a value for each dimension of a tensor over those of the space, with `absent` where it is broadcast.
-    pub(super) fn align(&self, placement: Placement, shape: &[usize], values: &[usize], absent: usize) -> Dims {
+    pub(crate) fn align(&self, placement: Placement, shape: &[usize], values: &[usize], absent: usize) -> Dims {
+        if shape.len() == self.shape.len() && shape.iter().eq(&self.shape) {
+            return dims(values);
+        }
         // With keepdim, a per-row output already has every dimension.
         let placement = if shape.len() == self.shape.len() { Placement::Element } else { placement };
         let mut aligned: Dims = smallvec![absent; self.shape.len()];

@@ -1,7 +1,8 @@
 //! Moving a tensor to another device, as an op that the graph records.
 
+use crate::call::glue;
 use crate::kernel::Context;
-use crate::op::{Value, glue};
+use crate::op::Value;
 use crate::{Device, Result, Tensor, kernel};
 
 impl Tensor {

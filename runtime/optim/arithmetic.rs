@@ -7,7 +7,7 @@ use opforge_kernels::memory::Account;
 use opforge_kernels::{DType, Device, parallel};
 
 use super::cuda;
-use super::rule::Step;
+use super::rule::Arithmetic;
 use crate::{Result, Tensor};
 
 /// Evaluates `$body` with `$F` as the type of a gradient or a master weight.
@@ -32,16 +32,16 @@ pub(super) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
     Tensor::filled(shape, dtype, opforge_kernels::Scalar::Int(0), Account::State)
 }
 
-pub(super) fn update(step: &Step, weights: &mut Tensor, gradient: &Tensor, moments: &mut [Tensor]) -> Result<()> {
+pub(super) fn update(step: &Arithmetic, weights: &mut Tensor, gradient: &Tensor, moments: &mut [Tensor]) -> Result<()> {
     if weights.device() != Device::Cpu {
         return cuda::update(step, weights, gradient, moments);
     }
     with_float!(weights, F => {
         let (weights, gradient) = (weights.make_mut::<F>()?, gradient.values::<F>()?);
         match (step, moments) {
-            (Step::AdamW(adam), [first, second]) => adam.apply(weights, &gradient, first.make_mut()?, second.make_mut()?),
-            (Step::Sgd(sgd), moments) => sgd.apply(weights, &gradient, moments.first_mut().map(Tensor::make_mut).transpose()?),
-            (Step::AdamW(_), _) => unreachable!("AdamW has two moments"),
+            (Arithmetic::AdamW(adam), [first, second]) => adam.apply(weights, &gradient, first.make_mut()?, second.make_mut()?),
+            (Arithmetic::Sgd(sgd), moments) => sgd.apply(weights, &gradient, moments.first_mut().map(Tensor::make_mut).transpose()?),
+            (Arithmetic::AdamW(_), _) => unreachable!("AdamW has two moments"),
         }
     });
     Ok(())

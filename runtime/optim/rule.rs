@@ -60,23 +60,23 @@ impl AdamW {
 
 /// How a group of parameters is updated: an [`Sgd`] or an [`AdamW`], converted with `into`.
 #[derive(Clone, Debug)]
-pub struct Rule(Step);
+pub struct Rule(Arithmetic);
 
 impl From<Sgd> for Rule {
     fn from(rule: Sgd) -> Self {
-        Self(Step::Sgd(rule.0))
+        Self(Arithmetic::Sgd(rule.0))
     }
 }
 
 impl From<AdamW> for Rule {
     fn from(rule: AdamW) -> Self {
-        Self(Step::AdamW(rule.0))
+        Self(Arithmetic::AdamW(rule.0))
     }
 }
 
 /// One step of a rule, as the kernels take it.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Step {
+pub(super) enum Arithmetic {
     Sgd(kernel::Sgd),
     AdamW(kernel::AdamW),
 }
@@ -85,40 +85,40 @@ impl Rule {
     /// The names of the tensors that it keeps for each parameter.
     pub(super) fn moments(&self) -> &'static [&'static str] {
         match self.0 {
-            Step::Sgd(sgd) if sgd.momentum == 0.0 => &[],
-            Step::Sgd(_) => &["velocity"],
-            Step::AdamW(_) => &["mean", "mean_square"],
+            Arithmetic::Sgd(sgd) if sgd.momentum == 0.0 => &[],
+            Arithmetic::Sgd(_) => &["velocity"],
+            Arithmetic::AdamW(_) => &["mean", "mean_square"],
         }
     }
 
     /// `step` counts from 1.
-    pub(super) fn at(&self, step: u64) -> Step {
+    pub(super) fn at(&self, step: u64) -> Arithmetic {
         match self.0 {
-            Step::Sgd(_) => self.0,
-            Step::AdamW(adam) => Step::AdamW(kernel::AdamW { step, ..adam }),
+            Arithmetic::Sgd(_) => self.0,
+            Arithmetic::AdamW(adam) => Arithmetic::AdamW(kernel::AdamW { step, ..adam }),
         }
     }
 
     pub(super) fn lr(&self) -> f64 {
-        let (Step::Sgd(kernel::Sgd { lr, .. }) | Step::AdamW(kernel::AdamW { lr, .. })) = self.0;
+        let (Arithmetic::Sgd(kernel::Sgd { lr, .. }) | Arithmetic::AdamW(kernel::AdamW { lr, .. })) = self.0;
         lr
     }
 
     pub(super) fn with_lr(&self, lr: f64) -> Result<Self> {
         let step = match self.0 {
-            Step::Sgd(sgd) => Step::Sgd(kernel::Sgd { lr, ..sgd }),
-            Step::AdamW(adam) => Step::AdamW(kernel::AdamW { lr, ..adam }),
+            Arithmetic::Sgd(sgd) => Arithmetic::Sgd(kernel::Sgd { lr, ..sgd }),
+            Arithmetic::AdamW(adam) => Arithmetic::AdamW(kernel::AdamW { lr, ..adam }),
         };
         Self(step).checked()
     }
 
     pub(super) fn checked(self) -> Result<Self> {
         let amounts = match self.0 {
-            Step::Sgd(kernel::Sgd { lr, momentum, nesterov, weight_decay, .. }) => {
+            Arithmetic::Sgd(kernel::Sgd { lr, momentum, nesterov, weight_decay, .. }) => {
                 ensure!(!nesterov || momentum != 0.0, Argument, "nesterov needs momentum");
                 [("lr", lr), ("momentum", momentum), ("weight_decay", weight_decay)]
             }
-            Step::AdamW(kernel::AdamW { lr, betas, eps, weight_decay, .. }) => {
+            Arithmetic::AdamW(kernel::AdamW { lr, betas, eps, weight_decay, .. }) => {
                 let valid = [betas.0, betas.1].iter().all(|beta| (0.0..1.0).contains(beta));
                 ensure!(valid, Argument, "each beta must be at least 0 and below 1, not {betas:?}");
                 [("lr", lr), ("eps", eps), ("weight_decay", weight_decay)]

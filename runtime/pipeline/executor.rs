@@ -34,7 +34,7 @@ pub(super) struct Run<'a> {
     forward: Forward<'a>,
     is_training: bool,
     /// By stage and microbatch.
-    passes: HashMap<(usize, usize), Pass>,
+    passes: HashMap<(usize, usize), InFlight>,
     halves: HashMap<(usize, usize), WeightHalf>,
     /// What the last stage has given.
     report: Report,
@@ -44,7 +44,7 @@ pub(super) struct Run<'a> {
 }
 
 /// A forward pass that awaits its backward pass. Absent are the tensors that want no gradient.
-struct Pass {
+struct InFlight {
     inputs: Leaves,
     outputs: Vec<Option<Root>>,
     /// The gradient of a loss.
@@ -128,7 +128,7 @@ impl<'a> Run<'a> {
         );
         let is_last = stage + 1 == self.schedule.stages();
         let root = |tensor: &Tensor| tensor.requires_grad().then(|| Root::of(tensor));
-        let mut pass = Pass { inputs: leaves, outputs: tensors.iter().map(root).collect(), seed: None };
+        let mut pass = InFlight { inputs: leaves, outputs: tensors.iter().map(root).collect(), seed: None };
         match loss {
             Some(_) if !is_last => bail!(Argument, "only the last stage may return a loss"),
             Some((loss, weight)) => {

@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use opforge_kernels::memory::Reclaim;
 use smallvec::{SmallVec, smallvec};
 
+use super::holder::{Call, Logged};
 use super::log;
-use super::slot::{Call, Logged};
 use crate::op::Value;
 use crate::trace;
 
@@ -70,9 +70,9 @@ impl Evictor {
         self.candidates.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes that a slot now holds its buffer.
+    /// Notes that a holder now holds its buffer.
     pub(super) fn offer(&self, logged: &Logged) {
-        if logged.slot().bytes == 0 || std::mem::replace(&mut logged.slot().state().queued, true) {
+        if logged.holder().bytes == 0 || std::mem::replace(&mut logged.holder().state().queued, true) {
             return;
         }
         let candidates = &mut *self.candidates();
@@ -92,9 +92,9 @@ impl Evictor {
             let Some(Reverse(mut candidate)) = heap.pop() else { break false };
             let Some(call) = candidate.call.upgrade() else { continue };
             let logged = Logged { call, output: candidate.output };
-            let owners = logged.slot().state().held.as_ref().map(Arc::strong_count);
+            let owners = logged.holder().state().held.as_ref().map(Arc::strong_count);
             match owners {
-                None => logged.slot().state().queued = false,
+                None => logged.holder().state().queued = false,
                 Some(1) => {
                     let eviction = Eviction::new(&logged);
                     candidate.score = eviction.score(self.limit);
@@ -138,15 +138,15 @@ impl<'a> Eviction<'a> {
     fn new(victim: &'a Logged) -> Self {
         let mut eviction =
             Self { victim, remade: SmallVec::new(), starts: SmallVec::new(), neighbours: SmallVec::new() };
-        victim.slot().state().dependents.iter().for_each(|segment| eviction.meet(segment));
+        victim.holder().state().dependents.iter().for_each(|segment| eviction.meet(segment));
         let mut pending: SmallVec<[&Logged; 4]> = smallvec![victim];
         while let Some(logged) = pending.pop().filter(|_| eviction.remade.len() < MAX_CALLS_SEARCHED) {
-            if let Some(segment) = logged.call.slots.iter().find_map(|slot| slot.state().segment.clone()) {
+            if let Some(segment) = logged.call.holders.iter().find_map(|holder| holder.state().segment.clone()) {
                 eviction.meet(&segment);
             } else if !eviction.remade.iter().any(|seen| seen.call.order == logged.call.order) {
                 eviction.remade.push(logged);
                 for from in logged.call.logged_inputs() {
-                    if from.slot().state().held.is_some() { eviction.starts.push(from) } else { pending.push(from) }
+                    if from.holder().state().held.is_some() { eviction.starts.push(from) } else { pending.push(from) }
                 }
             }
         }
@@ -162,32 +162,32 @@ impl<'a> Eviction<'a> {
 
     /// Lower is better.
     fn score(&self, limit: usize) -> f64 {
-        let slot = self.victim.slot();
+        let holder = self.victim.holder();
         let cost = CALL_OVERHEAD + self.remade.iter().map(|logged| cost(&logged.call)).sum::<f64>();
-        let segment_bytes = slot.bytes + self.neighbours.iter().map(|segment| segment.lock().bytes).sum::<usize>();
+        let segment_bytes = holder.bytes + self.neighbours.iter().map(|segment| segment.lock().bytes).sum::<usize>();
         let crowding = (2.0 * segment_bytes as f64 / limit.max(1) as f64).powi(4);
         // What has been replayed is about to be used, and evicting it again is how thrashing starts.
-        let reluctance = (1.0 + f64::from(slot.state().replays)).powi(2);
-        cost / slot.bytes as f64 * (1.0 + crowding) * reluctance
+        let reluctance = (1.0 + f64::from(holder.state().replays)).powi(2);
+        cost / holder.bytes as f64 * (1.0 + crowding) * reluctance
     }
 
     fn carry_out(self) {
-        let slot = self.victim.slot();
+        let holder = self.victim.holder();
         let segment = self.neighbours.into_iter().reduce(Segment::merge).unwrap_or_default();
-        segment.lock().bytes += slot.bytes;
+        segment.lock().bytes += holder.bytes;
         for logged in self.remade.iter().chain([&self.victim]) {
-            logged.slot().state().segment = Some(segment.clone());
+            logged.holder().state().segment = Some(segment.clone());
         }
         for start in self.starts {
-            let dependents = &mut start.slot().state().dependents;
+            let dependents = &mut start.holder().state().dependents;
             if dependents.len() < MAX_CALLS_SEARCHED {
                 dependents.push(segment.clone());
             }
         }
-        let mut state = slot.state();
+        let mut state = holder.state();
         (state.held, state.queued) = (None, false);
         drop(state);
-        slot.forget_if_gone();
+        holder.forget_if_gone();
         trace::instant(trace::Kind::Evict, self.victim.call.record.op.name);
     }
 }
@@ -196,7 +196,7 @@ fn cost(call: &Call) -> f64 {
     let tensors = call.record.args.iter().flat_map(Value::items);
     let bytes = |value: &Value| if let Value::Meta(meta) = value { meta.numel() * meta.dtype().size() } else { 0 };
     let read = tensors.map(bytes).fold(0, usize::saturating_add);
-    let written: usize = call.slots.iter().map(|slot| slot.bytes).sum();
+    let written: usize = call.holders.iter().map(|holder| holder.bytes).sum();
     read as f64 + written as f64 + call.flops / FLOPS_PER_BYTE + CALL_OVERHEAD
 }
 

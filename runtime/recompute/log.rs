@@ -10,10 +10,9 @@ use smallvec::SmallVec;
 
 use super::Selective;
 use super::evictor::Evictor;
-use super::slot::{Call, Hold, Input, Logged, Slot, Source};
+use super::holder::{Call, Hold, Holder, Logged, Operand, Source};
 use crate::autograd::is_grad_enabled;
-use crate::op::def::Cost;
-use crate::op::{Arrangement, Frame, Record, Value, glue};
+use crate::op::{Arrangement, Record, Value, flops};
 use crate::{Result, Tensor};
 
 #[derive(Clone)]
@@ -125,7 +124,7 @@ fn claim_or_pin(buffer: &Arc<Buffer>, logged: Logged, depth: usize) -> Hold {
         return Hold::Pinned(buffer.clone());
     }
     if let Policy::Budget(_) = policy {
-        logged.slot().state().budgeted = true;
+        logged.holder().state().budgeted = true;
         logged.keep(buffer);
     }
     Hold::Claimed(logged.claim())
@@ -163,7 +162,7 @@ impl Log {
         let before = self.buffers.len();
         for (_, (_, known)) in self.buffers.extract_if(|_, (buffer, _)| buffer.strong_count() == 0) {
             if let Known::Made(logged) = known {
-                logged.slot().forget_if_gone();
+                logged.holder().forget_if_gone();
             }
         }
         self.size_after_pruning = self.buffers.len();
@@ -198,16 +197,21 @@ impl Entry {
                     None => Source::Held(Hold::Pinned(buffer.clone())),
                     Some((logged, depth)) if depth == innermost => Source::Logged(logged),
                     Some((logged, depth)) => {
-                        logged.slot().state().boundary = true;
+                        logged.holder().state().boundary = true;
                         Source::Held(claim_or_pin(buffer, logged, depth))
                     }
                 };
-                inputs.push(Input { arg: arg as u8, item: item as u32, arrangement: Arrangement::of(tensor), source });
+                inputs.push(Operand {
+                    arg: arg as u8,
+                    item: item as u32,
+                    arrangement: Arrangement::of(tensor),
+                    source,
+                });
             }
         }
         inputs.shrink_to_fit();
         let (order, record) = (next_order(), record());
-        Some(Self(Call { order, region, record, inputs, slots: SmallVec::new(), flops: 0.0, evictor }))
+        Some(Self(Call { order, region, record, inputs, holders: SmallVec::new(), flops: 0.0, evictor }))
     }
 
     /// Logs the results that are new buffers. A view is only another way to read a buffer that is known already.
@@ -218,15 +222,8 @@ impl Entry {
         if !outputs.iter().any(is_new) {
             return Ok(());
         }
-        if let Cost::Flops(flops) = call.record.op.cost {
-            let mut outputs: Vec<Value> = outputs.iter().map(|output| Value::Meta(output.meta())).collect();
-            if call.record.op.returns_list() {
-                outputs = vec![Value::List(outputs)];
-            }
-            let frame = Frame { args: &mut call.record.args.clone(), outputs: &mut outputs, output_grads: &mut [] };
-            call.flops = glue::get(&flops(&call.record.context(), &frame)?)?;
-        }
-        call.slots = outputs.iter().map(|output| Slot::new(output.buffer())).collect();
+        call.flops = flops(&call.record, outputs)?;
+        call.holders = outputs.iter().map(|output| Holder::new(output.buffer())).collect();
         let call = Arc::new(call);
         with_log(|log| {
             for (output, tensor) in outputs.iter().enumerate().filter(|(_, tensor)| is_new(tensor)) {

@@ -11,17 +11,17 @@
 
 mod budget;
 mod evictor;
+mod holder;
 mod log;
 mod plan;
 mod replay;
 mod selective;
-mod slot;
 
 pub use budget::Budget;
+pub(crate) use holder::{Call, Hold, Source};
 pub(crate) use log::{Entry, hold, suspended};
 pub(crate) use replay::backward_pass;
 pub use selective::{CallCost, Selective};
-pub(crate) use slot::{Call, Hold, Source};
 
 /// Runs `body` once, keeping for backward only the tensors that enter it, however they get in.
 ///

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use opforge_kernels::memory::Buffer;
 use smallvec::SmallVec;
 
-use super::slot::{Call, Logged, ResultId};
+use super::holder::{Call, Logged, ResultId};
 
 pub(super) struct Plan {
     /// Each comes after those whose results it reads.
@@ -75,14 +75,14 @@ impl Plan {
         let mut readers: HashMap<_, _> = self.needs.0.iter().map(|(&id, need)| (id, need.readers)).collect();
         let (mut held, mut peak) = (0, 0);
         for call in calls {
-            held += call.slots.iter().map(|slot| slot.bytes.cast_signed()).sum::<isize>();
+            held += call.holders.iter().map(|holder| holder.bytes.cast_signed()).sum::<isize>();
             peak = held.max(peak);
             let unread =
-                call.slots.iter().enumerate().filter(|&(output, _)| !readers.contains_key(&(call.order, output)));
-            held -= unread.map(|(_, slot)| slot.bytes.cast_signed()).sum::<isize>();
+                call.holders.iter().enumerate().filter(|&(output, _)| !readers.contains_key(&(call.order, output)));
+            held -= unread.map(|(_, holder)| holder.bytes.cast_signed()).sum::<isize>();
             for from in call.logged_inputs() {
                 if *readers.entry(from.id()).and_modify(|left| *left -= 1).or_default() == 0 {
-                    held -= from.slot().bytes.cast_signed();
+                    held -= from.holder().bytes.cast_signed();
                 }
             }
         }

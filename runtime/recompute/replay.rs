@@ -6,29 +6,29 @@ use std::sync::{Arc, Weak};
 
 use opforge_kernels::memory::Buffer;
 
+use super::holder::{Call, Hold, Logged};
 use super::log::{suspended, with_log};
 use super::plan::{Needs, Plan};
-use super::slot::{Call, Hold, Logged};
 use crate::op::{Outputs, execute};
 use crate::{ErrorKind, Result, Tensor, ensure, scoped, trace};
 
 /// The backward pass that is running on this thread.
-struct Pass {
+struct Replay {
     id: u32,
     /// If the graph is kept, the calls that were replayed, whose results must not stay in it.
     replayed: Option<Vec<Weak<Call>>>,
 }
 
 thread_local! {
-    static PASS: RefCell<Pass> = const { RefCell::new(Pass { id: 0, replayed: None }) };
+    static PASS: RefCell<Replay> = const { RefCell::new(Replay { id: 0, replayed: None }) };
 }
 
-impl Drop for Pass {
+impl Drop for Replay {
     fn drop(&mut self) {
         for call in self.replayed.iter().flatten().filter_map(Weak::upgrade) {
-            call.slots
+            call.holders
                 .iter()
-                .map(|slot| slot.state())
+                .map(|holder| holder.state())
                 .filter(|state| !state.budgeted)
                 .for_each(|mut state| state.held = None);
         }
@@ -38,7 +38,7 @@ impl Drop for Pass {
 /// Runs a backward pass. Its own calls are logged only if it makes a graph.
 pub(crate) fn backward_pass<R>(keep_graph: bool, create_graph: bool, body: impl FnOnce() -> R) -> R {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
-    let pass = Pass { id: NEXT_ID.fetch_add(1, Relaxed), replayed: keep_graph.then(Vec::new) };
+    let pass = Replay { id: NEXT_ID.fetch_add(1, Relaxed), replayed: keep_graph.then(Vec::new) };
     scoped::with(&PASS, pass, || {
         if create_graph {
             return body();
@@ -57,7 +57,7 @@ impl Hold {
         };
         let buffer = suspended(|| find_or_replay(&claim.logged))?;
         if claim.is_oldest && PASS.with_borrow(|pass| pass.replayed.is_some()) {
-            let mut state = claim.logged.slot().state();
+            let mut state = claim.logged.holder().state();
             let budgeted = state.budgeted;
             state.held.take_if(|_| !budgeted);
         }
@@ -102,7 +102,7 @@ fn note_results(call: &Arc<Call>, outputs: &[Tensor], target: &Logged, needs: &m
     for (output, tensor) in outputs.iter().enumerate() {
         let logged = Logged { call: call.clone(), output };
         let buffer = logged.find().unwrap_or_else(|| tensor.buffer().clone());
-        let mut state = logged.slot().state();
+        let mut state = logged.holder().state();
         let keeps = match state.claims {
             // Needed twice, so it is kept for a third time: otherwise replays could grow with the square of the log.
             0 => state.replayed_in == pass,
@@ -128,7 +128,8 @@ fn run_call(call: &Call, buffers: Vec<Arc<Buffer>>) -> Result<Outputs> {
     }
     let replay = || {
         let outputs = execute(&mut context, &mut args)?;
-        let same = outputs.iter().map(|output| output.buffer().len()).eq(call.slots.iter().map(|slot| slot.bytes));
+        let same =
+            outputs.iter().map(|output| output.buffer().len()).eq(call.holders.iter().map(|holder| holder.bytes));
         ensure!(same, Other, "the kernel gave results of other sizes when it was replayed");
         Ok(outputs)
     };

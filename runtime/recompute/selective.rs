@@ -5,8 +5,8 @@ use std::sync::Arc;
 use opforge_kernels::memory::{Account, Buffer};
 use smallvec::{SmallVec, smallvec};
 
+use super::holder::{Call, Logged};
 use super::log::{self, Policy, with_log};
-use super::slot::{Call, Logged};
 
 /// A longer history than this is not searched, which keeps the cost of logging linear.
 const MAX_CALLS_SEARCHED: usize = 32;
@@ -71,7 +71,7 @@ impl Selective {
     }
 
     fn judges_costly(&self, call: &Call) -> bool {
-        let output_bytes = call.slots.iter().map(|slot| slot.bytes).sum();
+        let output_bytes = call.holders.iter().map(|holder| holder.bytes).sum();
         (self.is_costly)(&CallCost { op: call.record.op.name, flops: call.flops, output_bytes })
     }
 }
@@ -91,7 +91,7 @@ impl std::fmt::Debug for Selective {
 /// Whether keeping a buffer for good beats keeping the means to make it again. Without a policy, as under a budget,
 /// only a saving of bytes counts, since a pinned buffer can never be evicted.
 pub(super) fn is_worth_pinning(logged: &Logged, policy: Option<&Selective>) -> bool {
-    if logged.slot().state().claims > 0 {
+    if logged.holder().state().claims > 0 {
         return false;
     }
     let mut calls: SmallVec<[&Call; 8]> = smallvec![&*logged.call];
@@ -105,7 +105,7 @@ pub(super) fn is_worth_pinning(logged: &Logged, policy: Option<&Selective>) -> b
         for input in &call.inputs {
             match input.source.origin() {
                 Ok(from)
-                    if from.slot().state().claims > 0 || calls.iter().any(|seen| seen.order == from.call.order) => {}
+                    if from.holder().state().claims > 0 || calls.iter().any(|seen| seen.order == from.call.order) => {}
                 Ok(from) => calls.push(&from.call),
                 Err(buffer) if new_pins.iter().any(|seen| Arc::ptr_eq(seen, buffer)) => {}
                 Err(buffer) if with_log(|log| log.is_pinned(buffer)) == Some(true) => {}
@@ -113,7 +113,7 @@ pub(super) fn is_worth_pinning(logged: &Logged, policy: Option<&Selective>) -> b
             }
         }
     }
-    let (pinned_bytes, own_bytes) = (new_pins.iter().map(|buffer| buffer.len()).sum::<usize>(), logged.slot().bytes);
+    let (pinned_bytes, own_bytes) = (new_pins.iter().map(|buffer| buffer.len()).sum::<usize>(), logged.holder().bytes);
     if pinned_bytes > own_bytes || policy.is_some() && pinned_bytes == own_bytes {
         return true;
     }

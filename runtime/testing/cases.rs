@@ -3,8 +3,9 @@
 use std::panic::Location;
 
 use super::run::{is_finite, map_floats, outputs};
-use crate::op::def::{Arg, Body, DimSource, OpDef, Placement, Reduce, ReduceDims, Role, Type};
-use crate::op::{Context, Frame, Space, Value, glue, prepare};
+use crate::call::glue;
+use crate::op::def::{Arg, Body, DimSource, NamedAxes, OpDef, Pattern, Placement, Reduce, ReduceDims, Role, Type};
+use crate::op::{Context, Frame, Space, Value, prepare};
 use crate::{DType, Error, ErrorKind, Result, Tensor, ops};
 
 /// For the first tensor, and for the others. The last is long enough for vector code.
@@ -19,6 +20,16 @@ const SHAPES: [[&[usize]; 2]; 8] = [
     [&[2, 70], &[2, 70]],
 ];
 
+/// For a formula with named axes: the dimensions of `..`, and sizes for the other axes to take in turn from the last.
+const SIZES: [(&[usize], &[usize]); 6] = [
+    (&[2], &[3, 4, 2, 5]),
+    (&[], &[4, 2, 3]),
+    (&[3, 2], &[2, 3, 1]),
+    (&[0], &[2, 3]),
+    (&[2], &[0, 3, 2, 4]),
+    (&[], &[35, 2, 3, 2, 2, 2, 2, 2]),
+];
+
 /// Tried in turn, until the results are finite.
 const DOMAINS: [(f64, f64); 4] = [(-3.0, 3.0), (0.2, 0.8), (1.2, 3.0), (-0.8, -0.2)];
 
@@ -30,9 +41,14 @@ pub(super) fn of(op: &'static OpDef) -> Result<Vec<Vec<Value>>> {
         return op.examples.iter().map(example).collect();
     }
     let (mut cases, mut refusal) = (Vec::new(), None);
-    for (shapes, variant) in SHAPES.iter().flat_map(|shapes| (0..variants(op)).map(move |variant| (shapes, variant))) {
+    let trials = if let Body::Regions { .. } = op.body { SIZES.len() } else { SHAPES.len() };
+    for (trial, variant) in (0..trials).flat_map(|trial| (0..variants(op)).map(move |variant| (trial, variant))) {
         for domain in DOMAINS {
-            let attempt = guess(op, shapes, variant, domain).and_then(|args| ready(op, &args));
+            let guessed = match &op.body {
+                Body::Regions { axes, .. } => guess_by_axes(op, axes, SIZES[trial], variant, domain),
+                _ => guess(op, &SHAPES[trial], variant, domain),
+            };
+            let attempt = guessed.and_then(|args| ready(op, &args));
             match attempt.and_then(|args| Ok((is_finite(&outputs(op, &args)?)?, args))) {
                 Ok((true, args)) => cases.push(args),
                 Ok((false, _)) => continue,
@@ -116,6 +132,48 @@ fn guess(op: &OpDef, shapes: &[&[usize]; 2], variant: usize, domain: (f64, f64))
         }
     }
     Ok(args)
+}
+
+fn guess_by_axes(
+    op: &'static OpDef,
+    named: &NamedAxes,
+    (rest, sizes): (&[usize], &[usize]),
+    variant: usize,
+    domain: (f64, f64),
+) -> Result<Vec<Value>> {
+    let mut counts: Vec<usize> = sizes.iter().copied().cycle().take(named.axes.len()).collect();
+    counts.reverse();
+    if let Some(axis) = named.rest() {
+        counts[axis] = rest.iter().product();
+    }
+    let arguments = |counts: &[usize]| {
+        let dims = |factors: &&[usize]| match Some(factors[0]) == named.rest() {
+            true => rest.to_vec(),
+            false => vec![factors.iter().map(|&axis| counts[axis]).product()],
+        };
+        let argument = |(arg, pattern): (&Arg, &Pattern)| match arg.ty {
+            _ if arg.optional && !variant.is_multiple_of(2) => Ok(Value::None),
+            Type::Tensor(role, _) => {
+                tensor(role, &pattern.iter().flat_map(dims).collect::<Vec<_>>(), domain, 2).map(Value::from)
+            }
+            // It is likely to be a size or a stride.
+            Type::Int if arg.default.is_none() => Ok(Value::Int(2 - variant as i64 % 2)),
+            _ => Ok(attribute(arg, variant, None, &[])),
+        };
+        op.args.iter().zip(named.args).map(argument).collect::<Result<Vec<_>>>()
+    };
+    // A rule may read the size that another gives, so they settle in rounds.
+    let context = Context::new(op, Location::caller(), DType::F64, crate::Device::current());
+    let rules = || named.axes.iter().enumerate().filter_map(|(axis, own)| Some((axis, own.rule?)));
+    for (axis, rule) in rules().flat_map(|_| rules()) {
+        let mut args = arguments(&counts)?;
+        let frame = Frame::forward(&mut args);
+        frame.counts.replace(counts.iter().copied().map(Some).collect());
+        if let Ok(Value::Int(size @ 0..)) = rule(&context, &frame) {
+            counts[axis] = size as usize;
+        }
+    }
+    arguments(&counts)
 }
 
 fn tensor(role: Role, shape: &[usize], (low, high): (f64, f64), positions: usize) -> Result<Tensor> {

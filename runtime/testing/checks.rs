@@ -1,7 +1,9 @@
 //! The checks that are made on one call.
 
+use opforge_kernels::formula::Forced;
+
 use super::run::{
-    Input, Method, Outcome, PLAIN, differentiate, inputs, is_finite, map_floats, map_tensors, numbers, outputs,
+    Method, Outcome, PLAIN, Trainable, differentiate, inputs, is_finite, map_floats, map_tensors, numbers, outputs,
 };
 use crate::autograd::CompositeMode;
 use crate::op::Value;
@@ -25,6 +27,8 @@ pub(super) fn all(op: &'static OpDef, args: &[Value]) -> Result<()> {
         &plain,
         ROUNDING,
     )?;
+    let tiny = Forced { route: None, tiny_blocks: true };
+    case.compare("in tiny blocks", &tiny.scope(|| differentiate(op, args, PLAIN))?, &plain, ROUNDING)?;
     case.check_dtypes(&plain)?;
     if case.inputs.is_empty() {
         return Ok(());
@@ -52,7 +56,7 @@ fn strided(tensor: &Tensor) -> Result<Tensor> {
 struct Case<'a> {
     op: &'static OpDef,
     args: &'a [Value],
-    inputs: Vec<Input>,
+    inputs: Vec<Trainable>,
 }
 
 impl Case<'_> {

@@ -1,8 +1,9 @@
 //! Runs an op and its gradients in the several ways that the checks compare.
 
 use crate::autograd::{Backward, Edge, reachable};
+use crate::call::call;
+use crate::op::Value;
 use crate::op::def::OpDef;
-use crate::op::{Value, call};
 use crate::random::Stream;
 use crate::{DType, Result, Tensor, ops, recompute};
 
@@ -43,19 +44,19 @@ pub(super) fn is_finite(tensors: &[Tensor]) -> Result<bool> {
 }
 
 /// One float tensor among the arguments that takes a gradient.
-pub(super) struct Input {
+pub(super) struct Trainable {
     pub(super) name: String,
     pub(super) arg: usize,
     pub(super) item: usize,
 }
 
-pub(super) fn inputs(op: &OpDef, args: &[Value]) -> Vec<Input> {
+pub(super) fn inputs(op: &OpDef, args: &[Value]) -> Vec<Trainable> {
     let mut inputs = Vec::new();
     for (arg, value) in args.iter().enumerate().filter(|(arg, _)| op.args[*arg].differentiable) {
         for (item, tensor) in value.items().iter().enumerate() {
             if tensor.tensor().is_some_and(|tensor| tensor.dtype().is_float() && !tensor.view().is_number) {
                 let name = op.args[arg].name;
-                inputs.push(Input {
+                inputs.push(Trainable {
                     name: if let Value::List(_) = value { format!("{name}[{item}]") } else { name.to_owned() },
                     arg,
                     item,
@@ -66,7 +67,7 @@ pub(super) fn inputs(op: &OpDef, args: &[Value]) -> Vec<Input> {
     inputs
 }
 
-impl Input {
+impl Trainable {
     pub(super) fn of<'a>(&self, args: &'a [Value]) -> &'a Tensor {
         args[self.arg].items()[self.item].tensor().expect("it was found among such arguments")
     }

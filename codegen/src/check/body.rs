@@ -1,14 +1,14 @@
 //! An op's body: a formula, a kernel, or a rule made of other ops.
 
 use super::declare::Declared;
-use super::formula::{Lowering, Rows};
+use super::formula::{Context, Lowering};
 use super::rule::{Catalog, Checker, Ty as RuleTy};
-use super::{Notes, names};
+use super::{Notes, names, sizes};
 use crate::diagnostic::{Code, all, list};
-use crate::formula::{Id, Ty};
+use crate::ir::{AxisSet, Id, Ty};
 use crate::model::{
-    Body, DType, DimSource, Formula, Keepdim, OutputDType, Placement, Reduce, ReduceDims, Signature, Slot, TensorRole,
-    Type,
+    Body, DType, DimSource, Formula, Keepdim, Output, OutputDType, Placement, Reduce, ReduceDims, Signature, Slot,
+    TensorRole, Type, axes_of,
 };
 use crate::parse::{Field, ast, keys};
 use crate::source::Name;
@@ -22,6 +22,7 @@ const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("reduce", &["formula"], "only a formula has rows"),
     ("per_row", &["formula"], "only a formula has rows"),
     ("per_column", &["formula"], "only a formula has rows"),
+    ("axes", &["formula"], "only a formula has axes"),
     ("intermediate", &["formula", "kernel"], "the ops that it calls keep what they need"),
     ("backward", &["formula", "kernel"], "it is differentiated through the ops that it calls"),
     ("view", &["kernel", "invoke"], "a formula always writes a new buffer"),
@@ -76,9 +77,15 @@ pub fn optional_function(op: &Declared, field: Option<&Field>) -> Option<Option<
 }
 
 /// Starts to lower one of the op's formulas.
-pub fn lowering<'a>(op: &'a Declared, rows: Rows, catalog: &'a Catalog) -> Lowering<'a> {
+pub fn lowering<'a>(op: &'a Declared, has_rows: bool, catalog: &'a Catalog) -> Lowering<'a> {
     let dtypes_key = op.entry.fields.get("dtypes").map_or(op.entry.name.span, |field| field.node.span);
-    Lowering::new(&op.signature.args, op.dtypes, dtypes_key, rows, Some(catalog), op.entry.report)
+    let context = Context {
+        name: &op.entry.name.text,
+        signature: &op.signature,
+        axis_spans: &op.axis_spans,
+        catalog: Some(catalog),
+    };
+    Lowering::new(context, (op.dtypes, dtypes_key), has_rows, op.entry.report)
 }
 
 fn formula(
@@ -95,10 +102,17 @@ fn formula(
         let message = format!("`{}` needs rows, and the op has no `reduce`", placed.key);
         placed.error(Code::NoReduce, message).help("say which dimensions make up a row, as in `reduce: -1`");
     }
-    let (body, ()) = (field.body()?, suits_a_formula(op, field)?);
-    let has_rows = reduce.is_some() || !placed.is_empty() || fields.incomplete;
-    let mut lowering = lowering(op, if has_rows { Rows::Declared } else { Rows::Undeclared }, catalog);
+    let (body, sizes) = (field.body(), suits_a_formula(op, field).and_then(|()| sizes::sizes(op)));
+    let (body, sizes) = (body?, sizes?);
+    let mut lowering = lowering(op, reduce.is_some() || !placed.is_empty() || fields.incomplete, catalog);
+    lowering.graph.fixed_sizes = sizes::fixed(&sizes);
     let outputs = report.unless_errors(|| outputs(op, field, &body, &mut lowering))?;
+    let axes_of_output = |(output, &id): (&Output, &Id)| match &output.pattern {
+        Some(pattern) => axes_of(pattern),
+        None if reduce.is_some() => lowering.graph.axes(id),
+        None => AxisSet::ROW,
+    };
+    let output_axes = op.signature.outputs.iter().zip(&outputs).map(axes_of_output).collect();
 
     for (index, &id) in outputs.iter().enumerate() {
         let (output, is_bool) = (&mut signature.outputs[index], lowering.graph.ty(id) == Ty::Bool);
@@ -133,6 +147,9 @@ fn formula(
     Some(Formula {
         graph: lowering.graph,
         outputs,
+        output_axes,
+        sizes,
+        conditions: lowering.conditions,
         reduce: reduce.map_or(Some(None), |reduce| reduce.map(Some))?,
         text: body.text,
     })
@@ -145,7 +162,9 @@ fn suits_a_formula(op: &Declared, field: &Field) -> Option<()> {
         let draft = op.entry.report.add(Code::Unsupported, span, "a formula cannot take or give a `Tensor[]`");
         return draft.also(field.key.span, "the op's body").help("use a `kernel` or an `invoke`").fail();
     }
-    if !args.iter().any(|arg| arg.ty == Type::Tensor && !arg.optional && arg.placement == Placement::Element) {
+    let gives_shape =
+        |arg: &crate::model::Arg| arg.ty == Type::Tensor && !arg.optional && arg.placement == Placement::Element;
+    if op.signature.axes.is_none() && !args.iter().any(gives_shape) {
         let draft = field.error(Code::Unsupported, "a formula needs a tensor to take its shape from");
         return draft.help("add a `Tensor` argument that is not optional, `per_row` or `per_column`").fail();
     }
@@ -164,8 +183,12 @@ fn outputs(op: &Declared, field: &Field, body: &ast::Body, lowering: &mut Loweri
         return draft.suggest(&name.text, outputs.iter().map(|output| &output.name)).fail();
     }
     all(outputs.iter().enumerate().map(|(index, output)| {
-        let named = || body.lets.iter().rposition(|binding| binding.name.text == output.name).map(|at| bound[at]);
-        tail.filter(|_| index == 0).or_else(named).unwrap_or_else(|| {
+        let named = || {
+            let at = body.lets.iter().rposition(|binding| binding.name.text == output.name)?;
+            Some(bound[at].map(|id| (id, body.lets[at].value.span)))
+        };
+        let last = tail.zip(body.tail.as_ref()).map(|(id, written)| id.map(|id| (id, written.span)));
+        let (id, span) = last.filter(|_| index == 0).or_else(named).unwrap_or_else(|| {
             let mut draft =
                 field.error(Code::MissingOutput, format_args!("the formula gives `{}` no value", output.name));
             if op.output_spans[index] != op.entry.name.span {
@@ -173,7 +196,18 @@ fn outputs(op: &Declared, field: &Field, body: &ast::Body, lowering: &mut Loweri
             }
             let ending = if index == 0 { "end with an expression, or " } else { "" };
             draft.help(format_args!("{ending}bind it with `let {} = ...;`", output.name)).fail()
-        })
+        })?;
+        let leftover =
+            output.pattern.as_ref().map_or(AxisSet::EMPTY, |pattern| lowering.graph.axes(id) - axes_of(pattern));
+        if let names @ [first, ..] = &op.signature.axis_names(leftover)[..] {
+            let message = format!("this value has {}, which `{}` lacks", list(names, "and"), output.name);
+            let draft =
+                report.add(Code::LeftoverAxis, span, message).note("nothing is summed unless the formula says so");
+            return draft
+                .help(format_args!("reduce it, as in `sum(e, {first})`, or add it to the pattern of `{}`", output.name))
+                .fail();
+        }
+        Some(if op.signature.is_always_whole(index) { id } else { lowering.graph.as_float(id) })
     }))
 }
 

@@ -17,6 +17,8 @@ pub struct Declared<'a> {
     pub dtypes: DTypeClasses,
     pub arg_spans: Vec<Span>,
     pub output_spans: Vec<Span>,
+    /// Where each axis is first named.
+    pub axis_spans: Vec<Span>,
 }
 
 const ROLES: [(&str, TensorRole); 4] = [
@@ -49,7 +51,9 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
         dtypes: DTypeClasses::FLOAT,
         arg_spans: args.iter().map(|arg| arg.name.span).collect(),
         output_spans: outputs.iter().map(|output| output.name.span).collect(),
+        axis_spans: Vec::new(),
         signature: Signature {
+            axes: None,
             args: args.into_iter().map(Param::into_arg).collect(),
             outputs: outputs.into_iter().map(Param::into_output).collect(),
         },
@@ -59,6 +63,7 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
         op.read_optional();
         op.read_exclusive(&ROLES, |arg, role| arg.role = role);
         op.read_exclusive(&PLACEMENTS, |arg, placement| arg.placement = placement);
+        op.read_axes();
         op.read_differentiable();
         op.read_choices();
         op.read_intermediates();

@@ -1,13 +1,12 @@
 //! A `backward_op` entry: its fused body, its composite rule, and what they say about retention.
 
 use super::declare::Declared;
-use super::formula::Rows;
 use super::numeric;
 use super::rule::{Catalog, Checker, Ty as RuleTy};
 use super::scope::gradient_slots;
 use super::{body, restated};
 use crate::diagnostic::{Code, all};
-use crate::formula::{Id, Node, Ty};
+use crate::ir::{Id, Node, Ty};
 use crate::model::{Body, Composite, Formula, Fused, Gradient, GradientFunction, GradientParam, Signature, Slot};
 use crate::parse::ast::{self, Let};
 use crate::parse::signature::Header;
@@ -234,9 +233,8 @@ impl Written<'_> {
         places: &mut numeric::Places,
     ) -> Option<Fused> {
         let (body, op) = (field.body()?, self.op);
-        let mut lowering =
-            body::lowering(op, if forward.reduce.is_some() { Rows::Declared } else { Rows::Undeclared }, catalog);
-        lowering.enter_gradient(std::mem::take(&mut forward.graph), &forward.outputs, self.signature);
+        let mut lowering = body::lowering(op, forward.reduce.is_some(), catalog);
+        lowering.enter_gradient(forward, self.signature);
         let gradients = self.entry.report.unless_errors(|| {
             let gradients = self.split(field, &body).and_then(|parts| {
                 all(parts.into_iter().map(|(arg, lets, value)| {
@@ -252,6 +250,7 @@ impl Written<'_> {
             gradients
         });
         forward.graph = lowering.graph;
+        forward.conditions.append(&mut lowering.conditions);
         places.branches.append(&mut lowering.branches);
         let gradients = gradients?;
         places.formula = self.spans(field, &body)?;

@@ -149,8 +149,15 @@ pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], excuses: &Excuse
     ops.iter().zip(&keys).map(link).collect()
 }
 
-/// Reports each cycle among the `invoke` ops once. `calls` has each op's name and the local ops that it calls.
-pub fn cycles(calls: &[(&Name, Vec<Name>)], report: &Report) {
+/// How one op calls another, for messages.
+pub struct Calling {
+    pub verb: &'static str,
+    pub help: &'static str,
+}
+
+/// Reports each cycle once, and orders the ops so that each follows those that it calls. `calls` has each op's name,
+/// and the local ops that it calls.
+pub fn callees_first(calls: &[(&Name, Vec<Name>)], how: &Calling, report: &Report) -> Vec<usize> {
     #[derive(Clone, Copy)]
     enum Visit {
         New,
@@ -160,7 +167,7 @@ pub fn cycles(calls: &[(&Name, Vec<Name>)], report: &Report) {
     }
     let index: HashMap<&str, usize> =
         calls.iter().enumerate().map(|(at, (name, _))| (name.text.as_str(), at)).collect();
-    let mut visits = vec![Visit::New; calls.len()];
+    let (mut visits, mut order) = (vec![Visit::New; calls.len()], Vec::new());
     for root in 0..calls.len() {
         // Each op on the way, and how many of its calls have been followed.
         let mut path = if let Visit::New = visits[root] { vec![(root, 0)] } else { vec![] };
@@ -168,6 +175,7 @@ pub fn cycles(calls: &[(&Name, Vec<Name>)], report: &Report) {
             let depth = path.len() - 1;
             let Some(call) = calls[op].1.get(followed) else {
                 visits[op] = Visit::Done;
+                order.push(op);
                 path.pop();
                 continue;
             };
@@ -175,12 +183,12 @@ pub fn cycles(calls: &[(&Name, Vec<Name>)], report: &Report) {
             match index.get(call.text.as_str()).map(|&callee| (callee, visits[callee])) {
                 Some((callee, Visit::New)) => path.push((callee, 0)),
                 Some((callee, Visit::Open(start))) => {
-                    let mut draft = report.add(Code::Cycle, call.span, format_args!("`{call}` invokes itself"));
+                    let mut draft = report.add(Code::Cycle, call.span, format_args!("`{call}` {} itself", how.verb));
                     for &(op, followed) in path[start..depth].iter().take(8) {
                         let step = &calls[op].1[followed - 1];
                         draft = draft.also(step.span, format_args!("`{}` calls `{step}`", calls[op].0));
                     }
-                    draft.help("give one of these ops a `formula` or a `kernel`; an op of this crate hides a standard op of the same name");
+                    draft.help(how.help);
                     visits[callee] = Visit::Done;
                     path[depth].1 = calls[op].1.len();
                 }
@@ -188,4 +196,5 @@ pub fn cycles(calls: &[(&Name, Vec<Name>)], report: &Report) {
             }
         }
     }
+    order
 }

@@ -1,6 +1,6 @@
 //! Phase 3: entries to the checked model.
 //!
-//! Signatures come first, since a rule may call any op. A part that depends on one with a mistake is skipped.
+//! Signatures come first, since a rule may call any op, and a formula is lowered after those that it calls. A part that depends on one with a mistake is skipped.
 
 mod body;
 mod declare;
@@ -10,20 +10,32 @@ mod links;
 mod names;
 pub mod numeric;
 mod op;
+mod patterns;
 mod restated;
 mod rule;
 mod scope;
+mod sizes;
 mod unused;
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 
 pub use formula::gradient_template;
 
 use crate::diagnostic::{Code, Report};
-use crate::model::Library;
-use crate::parse::{Entries, Entry};
+use crate::model::{Library, Op};
+use crate::parse::{Entries, Entry, Field};
 use crate::source::Name;
 use crate::standard::Standard;
+
+const INVOKING: links::Calling = links::Calling {
+    verb: "invokes",
+    help: "give one of these ops a `formula` or a `kernel`; an op of this crate hides a standard op of the same name",
+};
+const INLINING: links::Calling = links::Calling {
+    verb: "calls",
+    help: "a call in a formula or its gradient is inlined, so write one of these out; an op of this crate hides a standard op of the same name",
+};
 
 /// What is noted of one op for the checks that need all of them.
 #[derive(Default)]
@@ -54,14 +66,28 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
         .iter()
         .zip(&declared)
         .map(|(entry, op)| (entry.name.text.as_str(), (op.as_ref().map(|op| &op.signature), entry.name.span)));
-    let catalog = rule::Catalog { local: local.collect(), standard, incomplete: entries.incomplete };
+    let names = || ops.iter().map(|entry| entry.name.text.as_str());
+    let formulas: HashSet<&str> =
+        names().zip(&ops).filter(|(_, op)| op.fields.get("formula").is_some()).map(|it| it.0).collect();
+    let inlined: Vec<_> =
+        ops.iter().zip(&links).map(|(op, link)| (&op.name, inlined_ops(op, link, &formulas))).collect();
+    let defined: Vec<OnceCell<Op>> = ops.iter().map(|_| OnceCell::new()).collect();
+    let (local, incomplete) = (local.collect(), entries.incomplete);
+    let catalog = rule::Catalog { local, defined: names().zip(&defined).collect(), formulas, standard, incomplete };
+    let mut notes: Vec<Notes> = ops.iter().map(|_| Notes::default()).collect();
+    for at in links::callees_first(&inlined, &INLINING, report) {
+        let mut define = |op| report.unless_errors(|| op::define(op, &links[at], &catalog, &mut notes[at]));
+        if let Some(op) = declared[at].as_ref().and_then(&mut define) {
+            defined[at].get_or_init(|| op);
+        }
+    }
+    drop(catalog);
 
     let mut library = Library::default();
     let (mut calls, mut places, mut functions) = (Vec::new(), Vec::new(), names::Functions::default());
-    for (declared, link) in declared.iter().zip(&links) {
+    for ((declared, op), notes) in declared.iter().zip(defined).zip(notes) {
         let Some(declared) = declared else { continue };
-        let mut notes = Notes::default();
-        if let Some(op) = report.unless_errors(|| op::define(declared, link, &catalog, &mut notes)) {
+        if let Some(op) = op.into_inner() {
             if !declared.entry.fields.incomplete {
                 unused::arguments(declared, &op);
             }
@@ -71,7 +97,7 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
         }
         calls.push((&declared.entry.name, notes.calls));
     }
-    links::cycles(&calls, report);
+    links::callees_first(&calls, &INVOKING, report);
 
     if trust == Gradients::Checked {
         let callees =
@@ -81,6 +107,16 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
         }
     }
     library
+}
+
+/// The local formula ops that an op's formula and its written gradient call.
+fn inlined_ops(op: &Entry, link: &links::Link, formulas: &HashSet<&str>) -> Vec<Name> {
+    let gradient = if let links::Link::Written(entry, _) = link { entry.fields.get("formula") } else { None };
+    let mut calls: Vec<Name> = op.fields.get("formula").into_iter().chain(gradient).flat_map(Field::calls).collect();
+    calls.retain(|call| {
+        call.text != op.name.text && formulas.contains(call.text.as_str()) && !formula::call::hides_ops(&call.text)
+    });
+    calls
 }
 
 /// The first entry of each name, and the others.

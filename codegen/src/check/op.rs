@@ -6,7 +6,7 @@ use super::numeric::Places;
 use super::rule::{Catalog, Checker, Ty};
 use super::{Notes, body, gradient};
 use crate::diagnostic::{Code, all};
-use crate::formula::Node;
+use crate::ir::Node;
 use crate::model::rule::Expr;
 use crate::model::{Backward, Body, Cost, Op, Requirement, Signature, Slot, Type};
 use crate::parse::ast::ExprKind;
@@ -32,7 +32,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         signature.args.iter_mut().for_each(|arg| arg.differentiable = false);
     }
     let draws = matches!(&body, Body::Formula(formula)
-        if formula.graph.reachable(formula.outputs.iter().copied()).iter().any(|&id| matches!(formula.graph[id], Node::Uniform(_))));
+        if formula.graph.reachable(formula.outputs.iter().copied()).iter().any(|&id| matches!(formula.graph[id], Node::Uniform(..))));
     Some(Op {
         name: entry.name.text.clone(),
         doc: doc?,

@@ -10,7 +10,7 @@ use crate::source::{Name, Span};
 
 /// Checks a `forward` that spells out the signature.
 pub fn forward(op: &Declared, header: &Header) {
-    let Signature { args, outputs } = &op.signature;
+    let Signature { args, outputs, .. } = &op.signature;
     if let Some(restated) = &header.args {
         let declared = args.iter().zip(&op.arg_spans).map(|(arg, &span)| (arg.to_string(), span));
         let agrees =

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::diagnostic::{Code, Report, all, list};
+use crate::ir::Axis;
 use crate::model::{DType, Signature, Slot};
 use crate::parse::ast::{Expr, ExprKind, Match};
 use crate::source::Span;
@@ -84,6 +85,16 @@ pub fn choice(value: &str, span: Span, choices: &[String], report: &Report) -> O
     choices.iter().position(|choice| choice == value).or_else(|| {
         let message = format!("\"{}\" is not one of the choices", value.escape_debug());
         report.add(Code::UnknownChoice, span, message).suggest(value, choices).fail()
+    })
+}
+
+/// The axis that an expression names.
+pub fn find_axis(axes: &[String], expr: &Expr, report: &Report) -> Option<Axis> {
+    let Some(name) = expr.as_name() else {
+        return report.add(Code::UnknownAxis, expr.span, "expected the name of an axis").suggest("", axes).fail();
+    };
+    axes.iter().position(|axis| axis == name).or_else(|| {
+        report.add(Code::UnknownAxis, expr.span, format_args!("there is no axis `{name}`")).suggest(name, axes).fail()
     })
 }
 

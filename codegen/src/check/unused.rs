@@ -2,7 +2,7 @@
 
 use super::declare::Declared;
 use crate::diagnostic::Code;
-use crate::formula::Node;
+use crate::ir::Node;
 use crate::model::rule::Expr;
 use crate::model::{
     Backward, Body, Composite, DimSource, Fused, Gradient, Keepdim, Op, OutputDType, Reduce, ReduceDims, Slot,
@@ -45,11 +45,12 @@ fn used_slots(op: &Op) -> Option<Vec<Slot>> {
         Body::Kernel { .. } | Body::InvokeFunction(_) => return None,
         Body::Invoke(rule) => rules.push(rule),
         Body::Formula(formula) => {
-            roots.extend(&formula.outputs);
+            roots.extend(formula.outputs.iter().chain(formula.conditions.iter().map(|condition| &condition.holds)));
+            rules.extend(formula.sizes.iter().filter_map(|size| size.rule.as_ref()));
+            slots.extend(formula.sizes.iter().filter_map(|size| Some(Slot::Arg(size.source?.0))));
             slots.extend(formula.graph.reachable(roots).into_iter().filter_map(|id| match formula.graph[id] {
-                Node::Read { slot, .. } => Some(slot),
                 Node::Present(arg) | Node::Chosen { arg, .. } => Some(Slot::Arg(arg)),
-                _ => None,
+                ref other => other.slot(),
             }));
             if let Some(Reduce {
                 dims: ReduceDims::Over(dims) | ReduceDims::Except(dims) | ReduceDims::Last(dims),
@@ -71,15 +72,11 @@ fn used_slots(op: &Op) -> Option<Vec<Slot>> {
             slots.push(Slot::Arg(arg));
         }
     }
-    while let Some(rule) = rules.pop() {
-        match rule {
-            Expr::Slot(slot) => slots.push(*slot),
-            Expr::Literal(_) | Expr::None | Expr::Local(_) => {}
-            Expr::List(items) | Expr::Builtin { args: items, .. } => rules.extend(items),
-            Expr::Block { lets, value } => rules.extend(lets.iter().map(|(_, value)| value).chain([&**value])),
-            Expr::If { condition, then, otherwise } => rules.extend([&**condition, then, otherwise]),
-            Expr::Call { args, .. } => rules.extend(args.iter().flatten()),
-        }
-    }
+    slots.extend(
+        rules
+            .iter()
+            .flat_map(|rule| rule.walk())
+            .filter_map(|it| if let Expr::Slot(slot) = it { Some(*slot) } else { None }),
+    );
     Some(slots)
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use super::Derived;
 use super::differentiate::active_nodes;
-use super::simplify::Rewrite;
-use super::{Derived, guard};
-use crate::formula::{Graph, Id, Node, Primitive as P, Ty};
+use super::guard::{self, Emptiness};
+use super::wholes;
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive as P, Ty};
 use crate::model::{Op, Slot};
 
 /// The gradients with intermediates computed from the inputs, and every branch masked.
@@ -19,6 +20,17 @@ pub fn composite_rule(op: &Op, derived: &Derived, gradients: &[Id]) -> (Graph, V
         _ => None,
     });
     let roots = mask_branches(&mut graph, op, &roots);
+    let roots = wholes::settle(&mut graph, &roots, wholes::Overflow::of(op));
+    let roots = graph.rebuild(&roots, |graph, _, node| match node {
+        // The standard ops refuse a zero divisor even where the result is not used.
+        Node::Apply(primitive @ (P::Remainder | P::FloorDiv), operands) if graph.ty(operands[1]) == Ty::Whole => {
+            let [zero, one] = [0, 1].map(|whole| graph.whole(whole));
+            let is_zero = graph.build(P::Eq, &[operands[1], zero]);
+            let divisor = graph.build(P::Select, &[is_zero, one, operands[1]]);
+            graph.build(primitive, &[operands[0], divisor])
+        }
+        other => graph.intern(other),
+    });
     (graph, roots)
 }
 
@@ -31,13 +43,21 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
         Node::Read { ty, .. } => ty == Ty::Number,
         _ => false,
     });
-    let guards = guard::of_nodes(graph, roots, |id| active.contains(&id));
+    let used: Vec<_> = roots.iter().map(|&root| (root, AxisSet::EMPTY)).collect();
+    let guards = guard::of_nodes(graph, &used, Emptiness::Ignored, |id| active.contains(&id));
     let mut masked = HashMap::<Id, Id>::new();
     for id in nodes {
         let Some(&guard) = guards.get(&id).filter(|_| active.contains(&id)) else { continue };
         let node = graph[id].clone();
         let rebuilt = node.map_operands(|operand| {
             let Some(&value) = masked.get(&operand) else { return operand };
+            let is_tensor = matches!(graph[operand], Node::Read { .. });
+            let guard = match node {
+                // Nothing lies between a tensor and its subscripts that could make a NaN.
+                Node::At(..) if is_tensor => return value,
+                Node::At(..) | Node::Scatter { .. } => guard::of_edge(graph, id, 0, guard),
+                _ => guard,
+            };
             let stays_inside = guards[&operand] == guard && !graph[operand].operands().is_empty();
             if stays_inside || graph[guard] == Node::Bool(true) {
                 return value;

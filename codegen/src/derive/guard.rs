@@ -5,8 +5,14 @@
 
 use std::collections::HashMap;
 
-use super::simplify::Rewrite;
-use crate::formula::{Graph, Id, Level, Node, Primitive as P, Reduction};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive as P, Reduction};
+
+/// Whether a value counts as used by something that has no elements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Emptiness {
+    Heeded,
+    Ignored,
+}
 
 pub(super) fn always(graph: &mut Graph) -> Id {
     graph.intern(Node::Bool(true))
@@ -23,15 +29,44 @@ pub(super) fn of_operand(graph: &mut Graph, user: Id, position: usize, guard: Id
     graph.build(P::And, &[guard, condition])
 }
 
-/// A guard for a whole row: whether it holds at any element.
-pub(super) fn for_row(graph: &mut Graph, guard: Id) -> Id {
-    if graph.level(guard) < Level::Element {
+/// A guard that has only these axes: whether it holds anywhere along the others.
+pub(super) fn within(graph: &mut Graph, guard: Id, axes: AxisSet) -> Id {
+    let others = graph.axes(guard) - axes;
+    if others.is_empty() {
         return guard;
     }
     let (one, zero) = (graph.number(1.0), graph.number(0.0));
     let marks = graph.build(P::Select, &[guard, one, zero]);
-    let most = graph.intern(Node::Reduce(Reduction::Max, marks));
+    let most = graph.intern(Node::Reduce(Reduction::Max, others, marks));
     graph.build(P::Gt, &[most, zero])
+}
+
+/// Moves terms for each place of an `At` to the places that it read.
+pub(super) fn scatter_back(graph: &mut Graph, at: Id, terms: Id) -> Id {
+    let (subscripts, source) = (graph.subscripts(at), graph[at].operands()[0]);
+    let kept = graph.axes(source) - subscripts.iter().map(|it| it.0).collect();
+    graph.scatter(terms, graph.axes(at) - kept, &subscripts)
+}
+
+/// The guard of what an `At` reads: whether any place where its own holds reads there.
+pub(super) fn of_source(graph: &mut Graph, at: Id, guard: Id) -> Id {
+    let (one, zero) = (graph.number(1.0), graph.number(0.0));
+    let marks = or_zero(graph, guard, one);
+    let readers = scatter_back(graph, at, marks);
+    graph.build(P::Gt, &[readers, zero])
+}
+
+/// The guard of one operand, in the operand's own axes or in those of its user's domain.
+pub(super) fn of_edge(graph: &mut Graph, user: Id, position: usize, guard: Id) -> Id {
+    match (&graph[user], position) {
+        (Node::At(..), 0) => of_source(graph, user, guard),
+        (Node::Scatter { .. }, _) => {
+            let subscripts = graph.subscripts(user);
+            let sides = [graph.inside(&subscripts), graph.read_at(guard, &subscripts)];
+            graph.build(P::And, &sides)
+        }
+        _ => of_operand(graph, user, position, guard),
+    }
 }
 
 /// `value` where the guard holds, and zero elsewhere.
@@ -40,21 +75,42 @@ pub(super) fn or_zero(graph: &mut Graph, guard: Id, value: Id) -> Id {
     graph.build(P::Select, &[guard, value, zero])
 }
 
-/// The guard of each node that the roots depend on, among those that are `relevant`.
-pub(super) fn of_nodes(graph: &mut Graph, roots: &[Id], relevant: impl Fn(Id) -> bool) -> HashMap<Id, Id> {
-    let always = always(graph);
-    let mut guards: HashMap<Id, Id> = roots.iter().map(|&root| (root, always)).collect();
-    for user in graph.reachable(roots.iter().copied()).into_iter().rev() {
+/// The guard of each node that the roots depend on, among those that are `relevant`. A root is used at each place
+/// along the axes that come with it.
+pub(super) fn of_nodes(
+    graph: &mut Graph,
+    roots: &[(Id, AxisSet)],
+    emptiness: Emptiness,
+    relevant: impl Fn(Id) -> bool,
+) -> HashMap<Id, Id> {
+    let mut guards = HashMap::<Id, Id>::new();
+    let note_use = |graph: &mut Graph, guards: &mut HashMap<Id, Id>, value: Id, domain: AxisSet, mut guard: Id| {
+        let repeated = domain - graph.axes(value) - graph.axes(guard);
+        if emptiness == Emptiness::Heeded && !repeated.is_empty() {
+            let sides = [graph.count(repeated), graph.whole(0)];
+            let has_places = graph.build(P::Ne, &sides);
+            guard = graph.build(P::And, &[guard, has_places]);
+        }
+        // Without named axes, a guard for each element costs less than a reduction, and serves a scalar as well.
+        if emptiness == Emptiness::Heeded || !graph.is_scalar(value) {
+            guard = within(graph, guard, graph.axes(value));
+        }
+        let merged = guards.get(&value).map_or(guard, |&other| graph.build(P::Or, &[other, guard]));
+        guards.insert(value, merged);
+    };
+    for &(root, axes) in roots {
+        let always = always(graph);
+        note_use(graph, &mut guards, root, axes, always);
+    }
+    for user in graph.reachable(roots.iter().map(|root| root.0)).into_iter().rev() {
         let Some(&guard) = guards.get(&user) else { continue };
         for (position, operand) in
             graph[user].operands().to_vec().into_iter().enumerate().filter(|&(_, id)| relevant(id))
         {
-            let mut guard = of_operand(graph, user, position, guard);
-            if graph.level(operand) == Level::Row {
-                guard = for_row(graph, guard);
-            }
-            let merged = guards.get(&operand).map_or(guard, |&other| graph.build(P::Or, &[other, guard]));
-            guards.insert(operand, merged);
+            let is_source = position == 0 && matches!(graph[user], Node::At(..));
+            let domain = if is_source { AxisSet::EMPTY } else { graph.domain(user) };
+            let guard = of_edge(graph, user, position, guard);
+            note_use(graph, &mut guards, operand, domain, guard);
         }
     }
     guards

@@ -66,6 +66,12 @@ codes! {
     Inexact "E312";
     MissingOutput "E313";
     Unsupported "E314";
+    BadPattern "E315";
+    UnsizedAxis "E316";
+    UnknownAxis "E317";
+    LeftoverAxis "E318";
+    AbsentAxis "E319";
+    NotWhole "E320";
 
     WrongGradient "E401";
     MissingGradient "E402";

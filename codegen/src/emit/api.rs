@@ -4,8 +4,8 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
 use super::{Target, docs};
+use crate::derive::Analysis;
 use crate::model::{Arg, Library, Op, Type};
-use crate::retention::Analysis;
 use crate::tokens::{camel_case, ident, index, tuple};
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {

@@ -1,59 +1,79 @@
-//! The stages of a pass as CUDA C, each a function of one element. The runtime's template puts a kernel around them.
+//! Each loop's work on one element, as a CUDA C function. The runtime's template puts a kernel around them.
 
 use std::fmt::Write;
 
-use super::loops::name;
-use crate::derive::plan::{Plan, Stage};
-use crate::formula::{Id, Node, Ty};
+use super::values::Values;
+use crate::compile::Scheduled;
+use crate::ir::{Id, Node, Ty};
 use crate::model::{Body, Signature};
-use crate::retention::Analysis;
+use crate::schedule::Passes;
+use crate::schedule::loops::Loop;
+use crate::schedule::regions::Schedule;
+use crate::schedule::stages::Plan;
 
-/// All of an op's CUDA, for people to read.
-pub(crate) fn listing(analysis: &Analysis) -> String {
-    let op = analysis.op;
-    let (Body::Formula(formula), Some(derived)) = (&op.body, &analysis.formula) else {
-        return match &op.body {
-            Body::Kernel { cuda: Some(function), .. } => format!("// `{}` runs the function `{function}`.\n", op.name),
-            _ => format!("// `{}` is not a formula, so no CUDA is generated for it.\n", op.name),
-        };
+/// An op's CUDA, for people to read: its formula, and all its gradients.
+pub(crate) fn listing(Scheduled { analysis, passes, .. }: &Scheduled) -> String {
+    let (op, signature) = (analysis.op, &analysis.op.signature);
+    let (forward, backward) = match (passes, &op.body) {
+        (Some(Passes::Rows { forward, backward }), _) => {
+            (stages(signature, forward), backward.first().map(|all| stages(signature, &all.plan)))
+        }
+        (Some(Passes::Regions { forward, backward }), _) => {
+            (regions(signature, forward), backward.as_ref().map(|all| regions(signature, all)))
+        }
+        (None, Body::Kernel { cuda: Some(function), .. }) => {
+            return format!("// `{}` runs the function `{function}`.\n", op.name);
+        }
+        (None, _) => return format!("// `{}` is not a formula, so no CUDA is generated for it.\n", op.name),
     };
-    let forward = ("forward", Plan::forward(op, derived, formula.reduce.is_some()));
-    let backward = derived.gradients.as_ref().map(|gradients| ("backward", Plan::backward(op, derived, gradients)));
-    let section = |(pass, plan)| format!("namespace {pass} {{\n{}}}\n", stages(&op.signature, &plan));
-    [forward].into_iter().chain(backward).map(section).collect::<Vec<_>>().join("\n")
+    let backward = backward.map(|functions| format!("\nnamespace backward {{\n{functions}}}\n"));
+    format!("namespace forward {{\n{forward}}}\n{}", backward.unwrap_or_default())
 }
 
 pub(super) fn stages(signature: &Signature, plan: &Plan) -> String {
-    plan.stages.iter().enumerate().map(|(number, stage)| function(signature, plan, stage, number)).collect()
+    let values = Values { signature, graph: &plan.graph, scalars: &plan.scalars };
+    plan.stages
+        .iter()
+        .enumerate()
+        .filter_map(|(number, stage)| Some(function(values, stage.code.as_ref()?, number)))
+        .collect()
 }
 
-fn function(signature: &Signature, plan: &Plan, stage: &Stage, number: usize) -> String {
-    let (graph, results) = (&plan.graph, stage.results());
-    if results.is_empty() {
-        return String::new();
-    }
+pub(super) fn regions(signature: &Signature, schedule: &Schedule) -> String {
+    let values = Values { signature, graph: &schedule.graph, scalars: &schedule.scalars };
+    let regions = schedule.regions.iter().flat_map(|region| std::iter::once(region).chain(&region.parts));
+    regions.map(|region| function(values, &region.code, region.number)).collect()
+}
+
+fn function(values: Values, code: &Loop, number: usize) -> String {
+    let graph = values.graph;
     let value = |id: Id| match graph[id] {
         Node::Number(bits) => literal(f64::from_bits(bits)),
+        Node::Whole(i64::MIN) => format!("i64(-{}LL - 1)", i64::MAX),
+        Node::Whole(value) => format!("i64({value}LL)"),
         Node::Bool(value) => value.to_string(),
         // The suffix keeps an argument's name clear of C's macros and functions, such as `M_PI_2`.
-        Node::Read { .. } => name(signature, graph, id).replace(|letter: char| !letter.is_ascii(), "u") + "_",
-        _ => name(signature, graph, id),
+        _ => values.name(id) + "_",
     };
-    let mut text = format!("DEVICE void stage{number}(const T* scalars, const T* reads, T* results) {{\n");
-    for id in graph.reachable_until(results.iter().copied(), |id| stage.read_of(id).is_some()) {
-        let (ty, test) = if graph.ty(id) == Ty::Bool { ("bool", " != 0") } else { ("T", "") };
-        let expression = match &graph[id] {
-            Node::Number(_) | Node::Bool(_) => continue,
-            _ if let Some(read) = stage.read_of(id) => format!("reads[{read}]{test}"),
-            _ if let Ok(scalar) = plan.scalars.binary_search(&id) => format!("scalars[{scalar}]{test}"),
-            Node::Apply(primitive, operands) => (["{a}", "{b}", "{c}"].iter().zip(operands))
+    let stored = |id: Id| if graph.ty(id) == Ty::Whole { "i64" } else { "T" };
+    let reads = code.operands.iter().enumerate().map(|(at, operand)| format!(", {} read{at}", stored(operand.id)));
+    let results = code.results.iter().enumerate().map(|(at, &id)| format!(", {}& result{at}", stored(id)));
+    let parameters: String = reads.chain(results).collect();
+    let mut text = format!("DEVICE void stage{number}(const T* scalars, const i64* wholes{parameters}) {{\n");
+    for id in graph.reachable_until(code.results.iter().copied(), |id| code.position_of(id).is_some()) {
+        let (ty, test) = if graph.ty(id) == Ty::Bool { ("bool", " != 0") } else { (stored(id), "") };
+        let expression = match (&graph[id], values.scalars.binary_search(&id)) {
+            _ if let Some(read) = code.position_of(id) => format!("read{read}{test}"),
+            (_, Ok(scalar)) if graph.ty(id) == Ty::Whole => format!("wholes[{scalar}]"),
+            (_, Ok(scalar)) => format!("scalars[{scalar}]{test}"),
+            (Node::Apply(primitive, operands), _) => (["{a}", "{b}", "{c}"].iter().zip(operands))
                 .fold(primitive.info().cuda.to_owned(), |text, (hole, &operand)| text.replace(hole, &value(operand))),
-            checked => value(checked.operands()[0]),
+            _ => continue,
         };
         let _ = writeln!(text, "    const {ty} {} = {expression};", value(id));
     }
-    for (position, &id) in results.iter().enumerate() {
-        let _ = writeln!(text, "    results[{position}] = {};", value(id));
+    for (position, &id) in code.results.iter().enumerate() {
+        let _ = writeln!(text, "    result{position} = {};", value(id));
     }
     text + "}\n"
 }

@@ -3,25 +3,29 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{pass, rule};
+use super::loops::Loops;
+use super::values::Values;
+use super::{composite, pass, regions, rule};
 use crate::binding::Binding;
-use crate::derive::Derived;
-use crate::derive::plan::Plan;
+use crate::compile::Scheduled;
+use crate::derive::Analysis;
 use crate::model::{
     Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type,
 };
-use crate::retention::Analysis;
+use crate::schedule::{Passes, Requirement};
 use crate::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 
-pub(super) fn module(analysis: &Analysis) -> TokenStream {
-    let op = analysis.op;
-    let mut items = TokenStream::new();
-    let (body, gradient) = (body(analysis, &mut items), option(gradient(analysis, &mut items)));
+pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
+    let (analysis, op, mut loops) = (&scheduled.analysis, scheduled.analysis.op, Loops::default());
+    let (body, gradient) = (body(scheduled, &mut loops), option(gradient(scheduled, &mut loops)));
+    let items = loops.items;
     let (args, outputs) = (op.signature.args.iter().map(arg), outputs(analysis));
     let requirements = op.requirements.iter().map(|requirement| {
         let (holds, message) = (rule::closure(&requirement.condition), &requirement.message);
         quote!(Requirement { holds: #holds, message: #message })
     });
+    let requirements =
+        requirements.chain(scheduled.inherited.iter().map(|requirement| inherited(analysis, requirement)));
     let examples = op.examples.iter().map(|args| rule::arguments_closure(args));
     let cost = match &op.cost {
         Cost::Memory => quote!(Cost::Memory),
@@ -58,6 +62,18 @@ pub(super) fn module(analysis: &Analysis) -> TokenStream {
     }
 }
 
+/// What an op that the formula calls requires.
+fn inherited(analysis: &Analysis, Requirement { graph, holds, scalars, message }: &Requirement) -> TokenStream {
+    let values = Values { signature: &analysis.op.signature, graph, scalars };
+    let (sources, holds) = (values.sources(), values.on_host(&[*holds], &values.value(*holds)));
+    quote! {
+        Requirement {
+            holds: |context, frame| glue::scalars(context, frame, #sources).map(|scalars| Value::Bool(#holds)),
+            message: #message,
+        }
+    }
+}
+
 fn arg(arg: &Arg) -> TokenStream {
     let (kind, role, placement, choices) = (variant(arg.ty), variant(arg.role), variant(arg.placement), &arg.choices);
     let details = match arg.ty {
@@ -73,8 +89,8 @@ fn arg(arg: &Arg) -> TokenStream {
 
 fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
     let describe = |(position, output): (usize, &crate::model::Output)| {
-        let placement =
-            analysis.formula.as_ref().map_or_else(|| ident("Element"), |derived| variant(derived.levels[position]));
+        let is_per_row = matches!(&analysis.op.body, Body::Formula(it) if it.reduce.is_some() && it.output_axes[position].is_empty());
+        let placement = ident(if is_per_row { "Row" } else { "Element" });
         let rule = match output.dtype {
             OutputDType::Fixed(fixed) => {
                 let fixed = dtype(fixed);
@@ -93,17 +109,21 @@ fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
     analysis.op.signature.outputs.iter().enumerate().map(describe).collect()
 }
 
-fn body(analysis: &Analysis, items: &mut TokenStream) -> TokenStream {
+fn body(Scheduled { analysis, passes, .. }: &Scheduled, loops: &mut Loops) -> TokenStream {
     let op = analysis.op;
     let invoke = |rule| quote!(Body::Invoke(#rule));
-    match (&op.body, &analysis.formula) {
-        (Body::Formula(formula), Some(derived)) => {
-            let plan = Plan::forward(op, derived, formula.reduce.is_some());
-            let pass = pass::pass(&op.signature, &plan, "Forward", op.dtypes.int, items);
+    match (&op.body, passes) {
+        (Body::Formula(formula), Some(Passes::Rows { forward, .. })) => {
+            let pass = pass::pass(&op.signature, forward, "Forward", op.dtypes.int, loops);
             let reduce = option(formula.reduce.as_ref().map(reduce));
             quote!(Body::Formula { reduce: #reduce, pass: #pass })
         }
-        (Body::Formula(_), None) => unreachable!("the analysis derives every formula"),
+        (Body::Formula(formula), Some(Passes::Regions { forward, .. })) => {
+            let pass = regions::pass(&op.signature, forward, "Forward", op.dtypes.int, loops);
+            let axes = regions::named_axes(&op.signature, formula);
+            quote!(Body::Regions { axes: #axes, pass: #pass })
+        }
+        (Body::Formula(_), None) => unreachable!("every formula is scheduled"),
         (Body::Kernel { function, cuda, infer_meta }, _) => {
             let run = Binding::kernel(op, function).closure();
             let infer_meta = option(infer_meta.as_ref().map(|function| Binding::infer_meta(op, function).closure()));
@@ -142,7 +162,7 @@ fn reduce(reduce: &Reduce) -> TokenStream {
     quote!(Reduce { dims: ReduceDims::#dims, source: DimSource::#source, keepdim: Keepdim::#keepdim, nonempty: #nonempty })
 }
 
-fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream> {
+fn gradient(Scheduled { analysis, passes, .. }: &Scheduled, loops: &mut Loops) -> Option<TokenStream> {
     let op = analysis.op;
     let written = match &op.backward {
         Backward::None | Backward::Through => return None,
@@ -155,14 +175,23 @@ fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream>
         quote!(Retention { arg: #arg, reads: &[#(#reads),*] })
     });
 
-    let (mut fused, mut composite) = (None, None);
-    if let Some(derived) = &analysis.formula {
-        fused = derived.gradients.as_ref().map(|gradients| {
-            let pass = pass::pass(&op.signature, &Plan::backward(op, derived, gradients), "Backward", false, items);
-            quote!(Fused::Formula(#pass))
-        });
-        composite = analysis.composite.as_ref().map(|(graph, gradients)| pass::steps(op, derived, graph, gradients));
-    }
+    let mut fused = match passes {
+        Some(Passes::Rows { backward, .. }) if !backward.is_empty() => {
+            let subsets = backward.iter().enumerate().map(|(number, subset)| {
+                let name = if number == 0 { "Backward".to_owned() } else { format!("Subset{number}Stage") };
+                let (computes, pass) = (subset.computes, pass::pass(&op.signature, &subset.plan, &name, false, loops));
+                quote!(Subset { computes: #computes, pass: #pass })
+            });
+            Some(quote!(Fused::Formula(&[#(#subsets),*])))
+        }
+        Some(Passes::Regions { backward: Some(schedule), .. }) => {
+            let pass = regions::pass(&op.signature, schedule, "Backward", false, loops);
+            Some(quote!(Fused::Regions(#pass)))
+        }
+        _ => None,
+    };
+    let supplied = analysis.formula.as_ref().zip(analysis.composite.as_ref());
+    let mut composite = supplied.map(|(derived, (graph, gradients))| composite::steps(op, derived, graph, gradients));
     if let Some(gradient) = written {
         if let Some(Fused::Kernel(function)) = &gradient.fused {
             let kernel = Binding::gradient(op, gradient, function).closure();
@@ -183,6 +212,6 @@ fn gradient(analysis: &Analysis, items: &mut TokenStream) -> Option<TokenStream>
     }
     let (fused, composite) = (option(fused), option(composite));
     let exact = written.is_none_or(|gradient| gradient.inexact.is_none())
-        && !analysis.formula.as_ref().is_some_and(Derived::detaches);
+        && analysis.formula.as_ref().is_none_or(|derived| derived.is_exact);
     Some(quote!(Gradient { name: #name, inputs: &[#(#inputs),*], exact: #exact, fused: #fused, composite: #composite }))
 }

@@ -4,9 +4,9 @@ use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
 use super::markdown;
+use crate::derive::Analysis;
 use crate::model::{Arg, Backward, Body, Op, Slot};
 use crate::print::slot_name;
-use crate::retention::Analysis;
 
 pub(super) fn lines(text: &str) -> TokenStream {
     let lines = text.lines().map(|line| format!(" {}", markdown::printable(line)).trim_end().to_owned());

@@ -1,111 +1,132 @@
-//! The loop of one stage: plain scalar code, which the compiler vectorises for each instruction set.
+//! A loop as Rust: plain scalar code, which the compiler vectorises for each instruction set.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use crate::derive::plan::{Plan, RowRead};
-use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
-use crate::model::{Signature, Slot};
-use crate::tokens::{float, ident, index};
+use super::values::Values;
+use crate::ir::{Id, Node, Reduction, Ty};
+use crate::schedule::loops::{Body, Form, Loop, Nest};
+use crate::tokens::{ident, index, variant};
 
-/// Each condition that gets loops of its own doubles the code.
-const MAX_SPLITS: usize = 2;
-const MAX_SPLIT_CANDIDATES: usize = 8;
-
-/// How a loop goes through its tile.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
-    Flat,
-    Rows,
-    /// Row by row, writing only the sum of each.
-    RowSums,
+/// The loops of one op. Passes that have the same loop share it.
+#[derive(Default)]
+pub(super) struct Loops {
+    pub(super) items: TokenStream,
+    names: HashMap<String, Ident>,
 }
 
-pub(super) struct LoopWriter<'a> {
-    pub(super) signature: &'a Signature,
-    pub(super) plan: &'a Plan,
-    pub(super) reads: &'a [(Id, RowRead)],
-    pub(super) shape: Shape,
-    /// The values to write.
-    pub(super) results: Vec<Id>,
-}
-
-/// Conditions on attributes whose outcome is fixed within one loop.
-type Assumed = HashMap<Id, bool>;
-
-impl LoopWriter<'_> {
-    pub(super) fn body(&self) -> TokenStream {
-        let (graph, nodes) = (&self.plan.graph, self.needed(&Assumed::new()));
-        let scalars =
-            nodes.iter().filter(|&&id| graph.level(id) == Level::Scalar).map(|&id| self.statement(id, &Assumed::new()));
-        let reads =
-            self.reads.iter().enumerate().filter(|(_, read)| nodes.contains(&read.0)).map(|(position, read)| {
-                let (name, position) = (self.slice(read.0), index(position));
-                let method = ident(match read.1 {
-                    RowRead::Value(_) => "row_values",
-                    _ if self.shape == Shape::Flat => "read",
-                    _ => "rows",
-                });
-                quote!(let #name = tile.#method(#position);)
+impl Loops {
+    /// Returns the name of the type that runs it. `combines` has, for a region, how each result joins others.
+    pub(super) fn add(
+        &mut self,
+        name: &str,
+        values: Values,
+        code: &Loop,
+        integer: bool,
+        combines: &[Reduction],
+    ) -> Ident {
+        let body = Writer { values, code, combines }.function();
+        let (kind, given) = match code.form {
+            Form::Chunks => ("RegionLoop", quote!(lines: &Lines)),
+            _ => ("Loop", quote!(mut tile: Tile<T::Raw>)),
+        };
+        let (kind, number) =
+            if integer { (format_ident!("Integer{kind}"), quote!(Number)) } else { (ident(kind), quote!(Real)) };
+        let define = || {
+            let name = ident(name);
+            self.items.extend(quote! {
+                struct #name;
+                impl #kind for #name {
+                    #[inline(always)]
+                    fn run<T: #number>(#given) { #body }
+                }
             });
-        let loops = self.loops(&Assumed::new());
+            name
+        };
+        self.names.entry(format!("{kind} {body}")).or_insert_with(define).clone()
+    }
+}
+
+struct Writer<'a> {
+    values: Values<'a>,
+    code: &'a Loop,
+    combines: &'a [Reduction],
+}
+
+impl Writer<'_> {
+    fn function(&self) -> TokenStream {
+        let source = ident(if self.code.form == Form::Chunks { "lines" } else { "tile" });
+        let given = (!self.code.scalars.is_empty()).then(|| quote!(let scalars = #source.scalars();));
+        let scalars = self.code.scalars.iter().map(|&id| self.fixed(id, self.values.computed(id)));
+        let nest = self.nest(&self.code.nest);
+        quote!(#given #(#scalars)* #nest)
+    }
+
+    fn nest(&self, nest: &Nest) -> TokenStream {
+        match nest {
+            Nest::Split { condition, then, otherwise } => {
+                let (condition, then, otherwise) =
+                    (self.values.value(*condition), self.nest(then), self.nest(otherwise));
+                quote!(if #condition { #then } else { #otherwise })
+            }
+            Nest::Body(body) if self.code.form == Form::Chunks => self.over_chunks(body),
+            Nest::Body(body) => self.over_tile(body),
+        }
+    }
+
+    fn over_chunks(&self, body: &Body) -> TokenStream {
+        let (operands, results) = (&self.code.operands, self.per_result("result"));
+        let types = operands.iter().map(|operand| operand.id).chain(self.code.results.iter().copied());
+        let types: Vec<_> = types.map(|id| self.values.stored_type(id)).collect();
+        let reads = self.reads(body, |_| ident("read"), &quote!(chunk));
+        let (result_types, loops) = (&types[operands.len()..], self.storing_loops(body, &quote!(16)));
+        let (positions, combines) = ((operands.len()..types.len()).map(index), self.combines.iter().map(variant));
         quote! {
-            #(#scalars)*
-            #(#reads)*
-            #loops
+            lines.each_chunk([#(size_of::<#types>()),*], #[inline(always)] |chunk| {
+                #reads
+                #(let mut #results = [#result_types::of(0.0); 16];)*
+                #loops
+                #(chunk.write(#positions, Reduction::#combines, #results);)*
+            });
         }
     }
 
-    fn read_of(&self, id: Id) -> Option<usize> {
-        self.reads.iter().position(|read| read.0 == id)
-    }
-
-    /// Whether a value changes within the innermost loop.
-    fn varies(&self, id: Id) -> bool {
-        let is_row_value = self.read_of(id).is_some_and(|read| matches!(self.reads[read].1, RowRead::Value(_)));
-        self.plan.graph.level(id) > Level::Scalar && !is_row_value
-    }
-
-    fn loops(&self, assumed: &Assumed) -> TokenStream {
-        let nodes = self.needed(assumed);
-        if let Some(condition) = self.condition_worth_splitting(&nodes, assumed) {
-            let [then, otherwise] = [true, false].map(|holds| self.loops(&with(assumed, condition, holds)));
-            let condition = self.value(condition);
-            return quote!(if #condition { #then } else { #otherwise });
+    fn over_tile(&self, body: &Body) -> TokenStream {
+        let (results, types) =
+            (self.per_result("result"), self.code.results.iter().map(|&id| self.values.stored_type(id)));
+        let writes = quote!(#(let #results = tile.write::<#types>();)*);
+        if self.code.form == Form::Flat {
+            let (reads, loops) =
+                (self.reads(body, |_| ident("read"), &quote!(tile)), self.storing_loops(body, &quote!(tile.size())));
+            return quote!(#reads #writes #loops);
         }
-        let results = self.per_result("result");
-        let writes = quote!(#(let #results = tile.write();)*);
-        if self.shape == Shape::Flat {
-            let loops = self.storing_loops(&nodes, assumed, &quote!(tile.size()));
-            return quote!(#writes #loops);
-        }
-        let read = nodes.iter().copied().filter(|&id| self.read_of(id).is_some());
-        let (slices, row_values): (Vec<Id>, Vec<Id>) = read.partition(|&id| self.varies(id));
-        let row_values: TokenStream = row_values.into_iter().map(|id| self.statement(id, assumed)).collect();
-        let slices: Vec<_> = slices.into_iter().map(|id| self.slice(id)).collect();
+        let reads = self.reads(body, |is_per_row| ident(if is_per_row { "row_values" } else { "rows" }), &quote!(tile));
+        let (per_row, slices): (Vec<&_>, Vec<&_>) = body.operands.iter().partition(|operand| operand.is_per_row);
+        let per_row: TokenStream = per_row.iter().map(|it| self.fixed(it.id, self.element(it.id, "row"))).collect();
+        let slices: Vec<_> = slices.iter().map(|operand| self.slice(operand.id)).collect();
         let each_row = |along_row: TokenStream| {
             quote! {
                 for row in 0..rows {
-                    #row_values
+                    #per_row
                     #(let #slices = &#slices.0[row * #slices.1..][..cols];)*
                     #along_row
                 }
             }
         };
-        let plain = each_row(if self.shape == Shape::RowSums {
-            self.summing_loops(&nodes, assumed, &slices)
+        let plain = each_row(if self.code.form == Form::RowSums {
+            self.summing_loops(body, &slices)
         } else {
-            let loops = self.storing_loops(&nodes, assumed, &quote!(cols));
+            let loops = self.storing_loops(body, &quote!(cols));
             quote!(#(let #results = &mut #results[row * cols..][..cols];)* #loops)
         });
-        // A far angle makes the row run again, so streaming would have to reduce every angle the slow way.
-        let streamed = (self.shape == Shape::Rows && !self.has_angles(&nodes)).then(|| {
-            let loops = each_row(self.streaming_loop(&nodes, assumed, &slices));
+        let streamed = body.streams.then(|| {
+            let loops = each_row(self.streaming_loop(body, &slices));
             quote!(if let Some(streaming) = tile.streaming() { #(let mut #results = tile.stream();)* #loops return; })
         });
         quote! {
+            #reads
             let [rows, cols] = tile.shape();
             #streamed
             #writes
@@ -113,16 +134,28 @@ impl LoopWriter<'_> {
         }
     }
 
-    fn storing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, size: &TokenStream) -> TokenStream {
-        let (results, values) = (self.per_result("result"), self.numbers());
-        let stores = quote!(#(#results[i] = #values.raw();)*);
-        let statements = self.statements(nodes, assumed, false);
+    fn reads(&self, body: &Body, method: impl Fn(bool) -> Ident, source: &TokenStream) -> TokenStream {
+        let read = |(position, operand): (usize, &crate::schedule::loops::Operand)| {
+            let (slice, ty) = (self.slice(operand.id), self.values.stored_type(operand.id));
+            let (method, position) = (method(operand.is_per_row), index(position));
+            quote!(let #slice = #source.#method::<#ty>(#position);)
+        };
+        let operands = self.code.operands.iter().enumerate();
+        operands.filter(|(_, operand)| body.operands.iter().any(|used| used.id == operand.id)).map(read).collect()
+    }
+
+    fn storing_loops(&self, body: &Body, size: &TokenStream) -> TokenStream {
+        let (results, values) = (self.per_result("result"), self.results());
+        let stores = match self.code.form {
+            Form::Chunks => quote!(#(#results[i] = #values;)*),
+            _ => quote!(#(#results[i] = #values.raw();)*),
+        };
+        let statements = self.statements(body, &[]);
         let exact = quote!(for i in 0..#size { #statements #stores });
-        if !self.has_angles(nodes) {
+        if body.angles.is_empty() {
             return exact;
         }
-        // Reducing any angle takes three times as long as reducing the usual ones.
-        let statements = self.statements(nodes, assumed, true);
+        let statements = self.statements(body, &body.angles);
         quote! {
             let mut far_angles = 0;
             for i in 0..#size { #statements #stores }
@@ -130,10 +163,10 @@ impl LoopWriter<'_> {
         }
     }
 
-    /// The same work in chunks of a cache line, for when the tensors are too large for the cache.
-    fn streaming_loop(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
-        let (results, lanes, values) = (self.per_result("result"), self.per_result("lanes"), self.numbers());
-        let statements = self.statements(nodes, assumed, false);
+    /// The same work in chunks of a cache line.
+    fn streaming_loop(&self, body: &Body, slices: &[Ident]) -> TokenStream {
+        let (results, lanes, values) = (self.per_result("result"), self.per_result("lanes"), self.results());
+        let statements = self.statements(body, &[]);
         quote! {
             for chunk in 0..cols / 16 {
                 streaming.fetch(row * cols + chunk * 16);
@@ -146,9 +179,9 @@ impl LoopWriter<'_> {
     }
 
     /// The optimiser may not reorder a sum, so the lanes are spelt out.
-    fn summing_loops(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, slices: &[Ident]) -> TokenStream {
+    fn summing_loops(&self, body: &Body, slices: &[Ident]) -> TokenStream {
         let [results, sums, lanes] = ["result", "sum", "lanes"].map(|name| self.per_result(name));
-        let (values, statements) = (self.numbers(), self.statements(nodes, assumed, false));
+        let (values, statements) = (self.results(), self.statements(body, &[]));
         quote! {
             #(let mut #sums = T::of(0.0);)*
             for run in runs_of_chunks(cols) {
@@ -165,99 +198,47 @@ impl LoopWriter<'_> {
     }
 
     fn per_result(&self, name: &str) -> Vec<Ident> {
-        (0..self.results.len()).map(|position| format_ident!("{name}{position}")).collect()
+        (0..self.code.results.len()).map(|position| format_ident!("{name}{position}")).collect()
     }
 
-    /// The work for element `i`.
-    fn statements(&self, nodes: &BTreeSet<Id>, assumed: &Assumed, near_angles: bool) -> TokenStream {
-        let statement = |&id: &Id| match self.angle_of(id) {
-            Some((function, angle)) if near_angles => {
-                let (name, angle, method) = (self.value(id), self.value(angle), format_ident!("near_{function}"));
-                quote!(far_angles |= u32::from(#angle.is_far_angle()); let #name = #angle.#method();)
-            }
-            _ => self.statement(id, assumed),
-        };
-        nodes.iter().filter(|&&id| self.varies(id)).map(statement).collect()
+    fn results(&self) -> Vec<TokenStream> {
+        self.code.results.iter().map(|&id| self.values.stored(id)).collect()
     }
 
-    /// The results, with a bool as 1 or 0.
-    fn numbers(&self) -> Vec<TokenStream> {
-        let number = |&id: &Id| match (self.plan.graph.ty(id), self.value(id)) {
-            (Ty::Number, value) => value,
-            (Ty::Bool, value) => quote!(if #value { T::of(1.0) } else { T::of(0.0) }),
-        };
-        self.results.iter().map(number).collect()
-    }
-
-    fn has_angles(&self, nodes: &BTreeSet<Id>) -> bool {
-        nodes.iter().any(|&id| self.angle_of(id).is_some())
-    }
-
-    /// The function and its operand, if the loop computes this value as a sine or a cosine.
-    fn angle_of(&self, id: Id) -> Option<(&'static str, Id)> {
-        let Node::Apply(function @ (Primitive::Sin | Primitive::Cos), operands) = &self.plan.graph[id] else {
-            return None;
-        };
-        (self.varies(id) && self.read_of(id).is_none()).then(|| (function.info().name, operands[0]))
-    }
-
-    /// Vector code runs both sides of an `if`, which is a waste where an attribute decides and a side is costly.
-    fn condition_worth_splitting(&self, nodes: &BTreeSet<Id>, assumed: &Assumed) -> Option<Id> {
-        let graph = &self.plan.graph;
-        let is_costly = |&&id: &&Id| self.plan.is_costly(id) && self.read_of(id).is_none();
-        let cost = |nodes: &BTreeSet<Id>| nodes.iter().filter(is_costly).count();
-        let conditions = nodes.iter().filter_map(|&id| match &graph[id] {
-            Node::Apply(Primitive::Select, operands) if graph.level(operands[0]) == Level::Scalar => Some(operands[0]),
-            _ => None,
-        });
-        let open: BTreeSet<Id> =
-            conditions.filter(|condition| assumed.len() < MAX_SPLITS && !assumed.contains_key(condition)).collect();
-        let saves = |&condition: &Id| {
-            [true, false].iter().any(|&holds| cost(&self.needed(&with(assumed, condition, holds))) < cost(nodes))
-        };
-        open.into_iter().take(MAX_SPLIT_CANDIDATES).find(saves)
-    }
-
-    fn needed(&self, assumed: &Assumed) -> BTreeSet<Id> {
-        let (mut nodes, mut pending) = (BTreeSet::new(), self.results.clone());
-        while let Some(id) = pending.pop() {
-            if nodes.insert(id) && self.read_of(id).is_none() {
-                match self.taken_branch(id, assumed) {
-                    Some(branch) => pending.push(branch),
-                    None => pending.extend(self.plan.graph[id].operands()),
+    /// The work for element `i`, with these sines and cosines taken the quick way.
+    fn statements(&self, body: &Body, near_angles: &[Id]) -> TokenStream {
+        let statement = |&id: &Id| {
+            let value = match &self.values.graph[id] {
+                _ if self.code.position_of(id).is_some() => self.element(id, "i"),
+                _ if let Some(&branch) = body.taken.get(&id) => self.values.value(branch),
+                Node::Apply(function, operands) if near_angles.contains(&id) => {
+                    let (angle, method) =
+                        (self.values.value(operands[0]), format_ident!("near_{}", function.info().name));
+                    quote!({ far_angles |= u32::from(#angle.is_far_angle()); #angle.#method() })
                 }
-            }
-        }
-        nodes
-    }
-
-    fn taken_branch(&self, id: Id, assumed: &Assumed) -> Option<Id> {
-        let Node::Apply(Primitive::Select, operands) = &self.plan.graph[id] else { return None };
-        assumed.get(&operands[0]).map(|&holds| operands[if holds { 1 } else { 2 }])
-    }
-
-    fn statement(&self, id: Id, assumed: &Assumed) -> TokenStream {
-        let graph = &self.plan.graph;
-        let typed = |number: TokenStream| if graph.ty(id) == Ty::Bool { quote!(#number != T::of(0.0)) } else { number };
-        let value = match &graph[id] {
-            Node::Number(_) | Node::Bool(_) => return TokenStream::new(),
-            _ if self.read_of(id).is_some() => {
-                let (slice, position) = (self.slice(id), ident(if self.varies(id) { "i" } else { "row" }));
-                typed(quote!(T::new(#slice[#position])))
-            }
-            _ if let Ok(position) = self.plan.scalars.binary_search(&id).map(index) => {
-                typed(quote!(tile.scalar::<T>(#position)))
-            }
-            _ if let Some(branch) = self.taken_branch(id, assumed) => self.value(branch),
-            Node::Apply(primitive, operands) => {
-                apply(*primitive, &operands.iter().map(|&id| self.value(id)).collect::<Vec<_>>())
-            }
-            checked => self.value(checked.operands()[0]),
+                _ => self.values.computed(id),
+            };
+            let name = self.values.variable(id);
+            quote!(let #name = #value;)
         };
-        let name = self.value(id);
+        body.steps.iter().map(statement).collect()
+    }
+
+    fn element(&self, id: Id, position: &str) -> TokenStream {
+        let (slice, position, ty) = (self.slice(id), ident(position), self.values.stored_type(id));
+        let stored = if self.code.form == Form::Chunks {
+            quote!(#slice[#position])
+        } else {
+            quote!(#ty::new(#slice[#position]))
+        };
+        self.values.unstored(id, stored)
+    }
+
+    /// Binds a value that stays the same within the innermost loop.
+    fn fixed(&self, id: Id, value: TokenStream) -> TokenStream {
+        let name = self.values.variable(id);
         // Or the optimiser moves the comparison into the loop, where floats are slow to branch on.
-        let is_fixed_condition = graph.ty(id) == Ty::Bool && !self.varies(id);
-        if is_fixed_condition {
+        if self.values.graph.ty(id) == Ty::Bool {
             quote!(let #name = ::core::hint::black_box(#value);)
         } else {
             quote!(let #name = #value;)
@@ -265,53 +246,6 @@ impl LoopWriter<'_> {
     }
 
     fn slice(&self, id: Id) -> Ident {
-        format_ident!("{}s", name(self.signature, &self.plan.graph, id))
-    }
-
-    fn value(&self, id: Id) -> TokenStream {
-        match self.plan.graph[id] {
-            Node::Number(bits) => {
-                let number = float(f64::from_bits(bits));
-                quote!(T::of(#number))
-            }
-            Node::Bool(value) => quote!(#value),
-            _ => {
-                let name = format_ident!("{}", name(self.signature, &self.plan.graph, id));
-                quote!(#name)
-            }
-        }
-    }
-}
-
-/// Every name ends in its node's number, so none can collide.
-pub(super) fn name(signature: &Signature, graph: &Graph, id: Id) -> String {
-    let (args, outputs) = (&signature.args, &signature.outputs);
-    match graph[id] {
-        Node::Read { slot: Slot::Arg(arg), .. } => format!("{}_{}", args[arg].name, id.index()),
-        Node::Read { slot: Slot::Output(output), .. } => format!("{}_{}", outputs[output].name, id.index()),
-        Node::Read { slot: Slot::OutputGrad(output), .. } => {
-            format!("{}_grad_{}", outputs[output].name, id.index())
-        }
-        _ => format!("v{}", id.index()),
-    }
-}
-
-fn with(assumed: &Assumed, condition: Id, holds: bool) -> Assumed {
-    assumed.iter().map(|(&id, &holds)| (id, holds)).chain([(condition, holds)]).collect()
-}
-
-fn apply(primitive: Primitive, operands: &[TokenStream]) -> TokenStream {
-    let operator = |text: &str| text.parse::<TokenStream>().unwrap_or_default();
-    match (primitive, primitive.info().operator.map(operator), operands) {
-        (Primitive::Select, _, [condition, then, otherwise]) => quote!(if #condition { #then } else { #otherwise }),
-        // Without the short circuit, which is a branch.
-        (Primitive::And, _, [a, b]) => quote!(#a & #b),
-        (Primitive::Or, _, [a, b]) => quote!(#a | #b),
-        (_, Some(operator), [a]) => quote!(#operator #a),
-        (_, Some(operator), [a, b]) => quote!(#a #operator #b),
-        _ => {
-            let (method, first, rest) = (ident(primitive.info().name), &operands[0], &operands[1..]);
-            quote!(#first.#method(#(#rest),*))
-        }
+        format_ident!("{}s", self.values.name(id))
     }
 }

@@ -1,6 +1,7 @@
 //! Writes Rust from the checked model. Nothing here can fail.
 
 mod api;
+mod composite;
 pub(crate) mod cuda;
 mod descriptor;
 mod docs;
@@ -8,13 +9,15 @@ mod kernels;
 mod loops;
 mod markdown;
 mod pass;
+mod regions;
 mod rule;
+mod values;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{Library, Op};
-use crate::retention::Analysis;
+use crate::compile::Scheduled;
+use crate::model::Library;
 use crate::tokens::ident;
 
 /// Whose ops are being emitted.
@@ -26,11 +29,10 @@ pub enum Target {
 }
 
 /// The public functions, and a hidden module with a module for each op so that rustc can work on them in parallel.
-pub fn rust(library: &Library, target: Target) -> TokenStream {
-    let analyses: Vec<_> = library.ops.iter().map(Analysis::new).collect();
-    let functions = analyses.iter().filter(|analysis| !analysis.op.private).map(api::functions);
+pub fn rust(library: &Library, ops: &[Scheduled], target: Target) -> TokenStream {
+    let functions = ops.iter().map(|op| &op.analysis).filter(|analysis| !analysis.op.private).map(api::functions);
     let methods = api::methods(library, target);
-    let modules = analyses.iter().map(descriptor::module);
+    let modules = ops.iter().map(descriptor::module);
     let kernels = kernels::module(library);
     let names = library.ops.iter().map(|op| ident(&op.name));
     quote! {
@@ -51,8 +53,7 @@ pub fn rust(library: &Library, target: Target) -> TokenStream {
 }
 
 /// One op's share of [`rust`], for reading.
-pub fn one_op(op: &Op) -> TokenStream {
-    let analysis = Analysis::new(op);
-    let (functions, module) = ((!op.private).then(|| api::functions(&analysis)), descriptor::module(&analysis));
+pub fn one_op(op: &Scheduled) -> TokenStream {
+    let (functions, module) = ((!op.analysis.op.private).then(|| api::functions(&op.analysis)), descriptor::module(op));
     quote!(#functions #module)
 }

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use crate::model::rule::{Callee, Expr};
-use crate::tokens::{ident, literal, slot};
+use crate::tokens::{ident, index, literal, slot};
 
 pub(super) fn closure(expr: &Expr) -> TokenStream {
     let value = owned(expr);
@@ -32,6 +32,10 @@ fn owned(expr: &Expr) -> TokenStream {
         Expr::Slot(_) | Expr::Local(_) => {
             let place = place(expr);
             quote!(#place.clone())
+        }
+        Expr::Count(axis) => {
+            let axis = index(*axis);
+            quote!(glue::count(context, frame, #axis)?)
         }
         Expr::List(items) => {
             let items = items.iter().map(owned);

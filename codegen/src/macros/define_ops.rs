@@ -8,7 +8,8 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::{LitStr, Token};
 
-use crate::emit::{self, Target};
+use crate::compile::compile;
+use crate::emit::Target;
 use crate::{Definitions, Source, Standard};
 
 /// The input is the standard signatures, then either inline YAML or the paths of one or two files.
@@ -40,7 +41,7 @@ fn expand(input: TokenStream) -> syn::Result<TokenStream> {
     };
 
     let span = literals[1].span();
-    let (library, diagnostics) = crate::check(&definitions, &Standard::parse(&literals[0].value()));
+    let (compiled, diagnostics) = compile(&definitions, &Standard::parse(&literals[0].value()), Target::User);
     let errors =
         diagnostics.errors().map(|error| error.strip_prefix("error").unwrap_or(error).trim_start_matches(": "));
     // Deprecation is the only warning that a macro can raise.
@@ -49,7 +50,7 @@ fn expand(input: TokenStream) -> syn::Result<TokenStream> {
         quote_spanned!(span=> const _: () = { #[deprecated = #warning] struct Definition; let _ = Definition; };)
     });
     let errors = errors.map(|error| quote_spanned!(span=> ::core::compile_error!(#error);));
-    let code = library.map(|library| emit::rust(&library, Target::User));
+    let code = compiled.map(|(_, code)| code);
     Ok(quote!(#(const _: &[u8] = ::core::include_bytes!(#watched);)* #(#warnings)* #(#errors)* #code))
 }
 

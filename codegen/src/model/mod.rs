@@ -5,10 +5,13 @@
 pub mod rule;
 mod signature;
 
-pub use signature::{Arg, DType, DTypeClasses, Literal, Output, OutputDType, Placement, Signature, TensorRole, Type};
+pub use signature::{
+    Arg, DType, DTypeClasses, Literal, Output, OutputDType, Pattern, Placement, REST, Signature, TensorRole, Type,
+    axes_of,
+};
 
-pub use crate::formula::Slot;
-use crate::formula::{Graph, Id};
+pub use crate::ir::Slot;
+use crate::ir::{AxisSet, Graph, Id, Node};
 use crate::source::Position;
 
 /// The ops of one crate, or of one `define_ops!`.
@@ -77,9 +80,39 @@ pub struct Formula {
     pub graph: Graph,
     /// One value for each output of the signature, intermediates included.
     pub outputs: Vec<Id>,
+    /// Those of each output, of which its value may lack some.
+    pub output_axes: Vec<AxisSet>,
     pub reduce: Option<Reduce>,
+    /// One for each named axis.
+    pub sizes: Vec<Size>,
+    /// What the ops that it calls require.
+    pub conditions: Vec<Condition>,
     /// The text as written, for docs.
     pub text: String,
+}
+
+impl Formula {
+    /// How a gradient reads an output, or the gradient of one.
+    pub fn node(&self, slot: Slot) -> Option<Node> {
+        let (Slot::Output(output) | Slot::OutputGrad(output)) = slot else { return None };
+        Some(Node::Read { slot, axes: self.output_axes[output], ty: self.graph.ty(self.outputs[output]) })
+    }
+}
+
+/// How a call finds the size of an axis. No size depends on itself.
+#[derive(Debug)]
+pub struct Size {
+    /// The argument and the item of its pattern that have it, once the other factors there are divided out.
+    pub source: Option<(usize, usize)>,
+    /// Gives it if there is no source, and otherwise must agree. [`REST`] has neither.
+    pub rule: Option<rule::Expr>,
+}
+
+/// A bool of attributes and sizes that must hold.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub holds: Id,
+    pub message: String,
 }
 
 /// The dimensions that make up a row.

@@ -10,6 +10,8 @@ pub enum Expr {
     /// Ints or tensors. An item that is itself a list of those is spliced in.
     List(Vec<Expr>),
     Slot(Slot),
+    /// The size of a named axis.
+    Count(crate::ir::Axis),
     /// The nearest enclosing `let` of this name.
     Local(String),
     Block {
@@ -32,6 +34,24 @@ pub enum Expr {
         builtin: &'static Builtin,
         args: Vec<Expr>,
     },
+}
+
+impl Expr {
+    /// Itself, and every expression within it.
+    pub fn walk(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let expr = pending.pop()?;
+            match expr {
+                Self::List(items) | Self::Builtin { args: items, .. } => pending.extend(items),
+                Self::Block { lets, value } => pending.extend(lets.iter().map(|(_, bound)| bound).chain([&**value])),
+                Self::If { condition, then, otherwise } => pending.extend([&**condition, then, otherwise]),
+                Self::Call { args, .. } => pending.extend(args.iter().flatten()),
+                Self::Literal(_) | Self::None | Self::Slot(_) | Self::Count(_) | Self::Local(_) => {}
+            }
+            Some(expr)
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

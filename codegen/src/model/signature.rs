@@ -1,10 +1,20 @@
 //! An op's arguments and results.
 
+use crate::ir::{Axis, AxisSet, Node, Slot, Ty};
+
 #[derive(Clone, Debug, Default)]
 pub struct Signature {
     pub args: Vec<Arg>,
     pub outputs: Vec<Output>,
+    /// The names of its axes, if it has `axes`. One may be [`REST`].
+    pub axes: Option<Vec<String>>,
 }
+
+/// The name of the axis that stands for any number of dimensions.
+pub const REST: &str = "..";
+
+/// For each dimension of a tensor, the axes into which it is split, outermost first.
+pub type Pattern = Vec<Vec<Axis>>;
 
 #[derive(Clone, Debug)]
 pub struct Arg {
@@ -17,6 +27,7 @@ pub struct Arg {
     pub choices: Vec<String>,
     pub role: TensorRole,
     pub placement: Placement,
+    pub pattern: Option<Pattern>,
     /// A tensor that may be a float, is not listed under `non_differentiable`, and belongs to an op with a gradient.
     pub differentiable: bool,
 }
@@ -103,6 +114,7 @@ pub struct Output {
     /// Hidden from callers. Intermediates come after the visible outputs.
     pub intermediate: bool,
     pub dtype: OutputDType,
+    pub pattern: Option<Pattern>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,6 +140,30 @@ impl Arg {
     pub fn is_required(&self) -> bool {
         !self.optional && self.default.is_none()
     }
+
+    /// Those of a formula's tensor.
+    pub fn axes(&self) -> AxisSet {
+        match (&self.pattern, self.placement) {
+            (Some(pattern), _) => axes_of(pattern),
+            (None, Placement::Row) => AxisSet::EMPTY,
+            (None, _) if self.ty.is_tensor() => AxisSet::ROW,
+            (None, _) => AxisSet::EMPTY,
+        }
+    }
+
+    /// How a formula reads it, as the argument with this index of an op with these dtypes.
+    pub fn node(&self, index: usize, dtypes: DTypeClasses) -> Node {
+        let ty = match (self.ty, self.role) {
+            (Type::Bool, _) | (Type::Tensor, TensorRole::Mask) => Ty::Bool,
+            (Type::Tensor, TensorRole::Shared) if !dtypes.float && !dtypes.int => Ty::Bool,
+            (Type::Int | Type::Ints, _) | (Type::Tensor, TensorRole::Index) => Ty::Whole,
+            _ => Ty::Number,
+        };
+        match self.ty.is_tensor() {
+            true => Node::Read { slot: Slot::Arg(index), axes: self.axes(), ty },
+            false => Node::Attribute { arg: index, ty },
+        }
+    }
 }
 
 impl Output {
@@ -137,7 +173,28 @@ impl Output {
     }
 }
 
+pub fn axes_of(pattern: &Pattern) -> AxisSet {
+    pattern.iter().flatten().copied().collect()
+}
+
 impl Signature {
+    pub fn axis(&self, name: &str) -> Option<Axis> {
+        self.axes.as_ref()?.iter().position(|own| own == name)
+    }
+
+    /// Nothing, if the op has no named axes.
+    pub fn axis_names(&self, axes: AxisSet) -> Vec<&str> {
+        self.axes.iter().flat_map(|names| axes.iter().map(|axis| names[axis].as_str())).collect()
+    }
+
+    /// Whether an output is i64 in every call.
+    pub fn is_always_whole(&self, output: usize) -> bool {
+        match self.outputs[output].dtype {
+            OutputDType::Arg(arg) => self.args[arg].role == TensorRole::Index,
+            other => other == OutputDType::Fixed(DType::I64),
+        }
+    }
+
     /// The indices of the arguments that take a gradient, in order.
     pub fn differentiable_args(&self) -> impl Iterator<Item = usize> {
         self.args.iter().enumerate().filter(|(_, arg)| arg.differentiable).map(|(index, _)| index)

@@ -103,6 +103,14 @@ impl Expr {
         self.children().into_iter().for_each(|child| child.collect_names(names));
     }
 
+    /// Adds the name of every function that it calls.
+    pub fn collect_calls<'a>(&'a self, calls: &mut Vec<&'a Name>) {
+        if let ExprKind::Call(call) = &self.kind {
+            calls.push(&call.function);
+        }
+        self.children().into_iter().for_each(|child| child.collect_calls(calls));
+    }
+
     /// The optionals that must be present if this condition has the value `outcome`.
     pub fn present_if(&self, outcome: bool) -> Vec<&str> {
         match &self.kind {

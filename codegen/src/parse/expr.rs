@@ -5,6 +5,7 @@ use super::tokens::{Token, Tokens};
 use crate::diagnostic::{Code, Report};
 use crate::limits;
 use crate::load::Text;
+use crate::model::REST;
 use crate::source::{Name, Span};
 
 /// Parses `let`s and an optional last expression.
@@ -250,6 +251,10 @@ impl Parser<'_> {
         match self.tokens.peek() {
             Token::Symbol("{") => return self.block(),
             Token::Symbol("(" | "[") => {}
+            Token::Symbol("..") if matches!(self.tokens.peek_at(1), Token::Symbol("," | ")" | "]")) => {
+                self.tokens.advance();
+                return self.node(ExprKind::Name(REST.to_owned()), start);
+            }
             Token::Symbol(".") if matches!(self.tokens.peek_at(1), Token::Int(_) | Token::Float(_)) => {
                 return self.tokens.expected("an expression").help("write `0.5`, not `.5`").fail();
             }

@@ -222,6 +222,21 @@ impl<'a> Field<'a> {
         expr::expression(self.text("an expression")?, self.report)
     }
 
+    /// The functions that a body calls, as far as it parses. Mistakes are left for [`Field::body`] to report.
+    pub fn calls(&self) -> Vec<Name> {
+        let unheard = Report::default();
+        let Some(body) = (Field { key: self.key.clone(), node: self.node.clone(), report: &unheard }).body() else {
+            return Vec::new();
+        };
+        let mut calls = Vec::new();
+        body.lets
+            .iter()
+            .map(|binding| &binding.value)
+            .chain(&body.tail)
+            .for_each(|expr| expr.collect_calls(&mut calls));
+        calls.into_iter().cloned().collect()
+    }
+
     /// A block, or a map from results to expressions.
     pub fn body(&self) -> Option<Body> {
         if !self.is_map() {

@@ -24,6 +24,8 @@ pub const OP: &[&str] = &[
     "output_dtype",
     "choices",
     "reduce",
+    "axes",
+    "sizes",
     "require",
     "view",
     "cost",

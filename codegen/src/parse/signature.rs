@@ -21,12 +21,19 @@ impl Param {
     pub fn into_arg(self) -> Arg {
         let Self { name, ty, optional, default, .. } = self;
         let (role, placement) = Default::default();
-        Arg { name: name.text, ty, optional, default, choices: Vec::new(), role, placement, differentiable: false }
+        let (choices, pattern) = Default::default();
+        Arg { name: name.text, ty, optional, default, choices, role, placement, pattern, differentiable: false }
     }
 
     /// As such an output.
     pub fn into_output(self) -> Output {
-        Output { name: self.name.text, list: self.ty == Type::Tensors, intermediate: false, dtype: OutputDType::Shared }
+        Output {
+            name: self.name.text,
+            list: self.ty == Type::Tensors,
+            intermediate: false,
+            dtype: OutputDType::Shared,
+            pattern: None,
+        }
     }
 }
 

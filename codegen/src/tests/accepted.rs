@@ -3,7 +3,7 @@
 use super::library;
 use crate::Standard;
 use crate::check::gradient_template;
-use crate::formula::{Level, Primitive};
+use crate::ir::{Level, Primitive};
 use crate::model::{Backward, Body, DType, Fused, OutputDType, Slot};
 
 pub const SAMPLE: &str = include_str!("sample.yaml");

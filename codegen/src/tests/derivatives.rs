@@ -4,11 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::{check, seeded};
-use crate::check::numeric::dual::Interpreter;
-use crate::check::numeric::point::{Point, Random, Space};
-use crate::formula::{Level, Node, Primitive, Ty};
+use crate::check::numeric::point::{Extent, Space};
+use crate::derive::Analysis;
+use crate::evaluate::{Interpreter, Point, Random};
+use crate::ir::{Node, Primitive, Ty};
 use crate::model::{Body, Formula, Op};
-use crate::retention::Analysis;
 
 /// Numeric expressions over every primitive, with `x` and `y` per element, `s` per row, and `a` an attribute.
 fn formulas() -> impl Strategy<Value = String> {
@@ -56,8 +56,8 @@ fn slope(formula: &Formula, point: &Point, arg: usize, lane: usize) -> Option<f6
         let is_tame = interpreter
             .nodes
             .iter()
-            .all(|&id| values.lanes(id).iter().all(|dual| dual.value.is_nan() || dual.value.abs() < 1e4));
-        let terms = point.output_grads[0].iter().zip(values.lanes(formula.outputs[0]));
+            .all(|&id| values.all(id).iter().all(|dual| dual.value.is_nan() || dual.value.abs() < 1e4));
+        let terms = point.output_grads[0].iter().zip(values.all(formula.outputs[0]));
         if is_tame { terms.map(|(grad, dual)| grad * dual.value).sum() } else { f64::NAN }
     };
     let slopes = [(-1e-6, 1e-6), (-1e-5, 1e-5), (0.0, 1e-7), (-1e-7, 0.0)]
@@ -71,14 +71,14 @@ fn compare(op: &Op, seed: u64) -> Result<usize, TestCaseError> {
     let gradients = derived.gradients.as_ref().unwrap();
     let interpreter = Interpreter::new(&derived.graph, &derived.outputs, gradients);
     let space =
-        Space { args: &op.signature.args, dtypes: op.dtypes, output_levels: derived.levels.clone(), has_rows: true };
+        Space { args: &op.signature.args, dtypes: op.dtypes, output_axes: &formula.output_axes, extent: Extent::Row };
     let mut compared = 0;
     for number in 0..6 {
         let point = space.draw(number, &mut Random(seed ^ number as u64));
         let values = interpreter.run(&point, None, None);
         for (arg, &gradient) in op.signature.differentiable_args().zip(gradients) {
-            let lanes = values.lanes(gradient);
-            let is_summed = point.args[arg].len() == 1 && derived.gradient_level(op, arg, gradient) == Level::Element;
+            let lanes: Vec<_> = (0..point.shape.sizes()[0]).map(|lane| values.at(gradient, lane)).collect();
+            let is_summed = point.args[arg].len() == 1 && !derived.gradient_axes(op, arg, gradient).is_empty();
             for lane in 0..point.args[arg].len() {
                 let given = if is_summed { lanes.iter().map(|dual| dual.value).sum() } else { lanes[lane].value };
                 // As in PyTorch, a zero gradient times an infinite derivative, as of `sqrt(x - x)`, is NaN.

@@ -13,7 +13,7 @@ fn help_leads_the_right_way() {
         ("invoke: x * .5", "`0.5`", "narrow"),
         ("invoke: narrow(x, -1, 0, (x.size(-1) * 0.5) as int)", "divide as ints", "convert by themselves"),
         ("backward: auto\n  formula: frobnicate(x)", "unknown function", "invoke"),
-        ("backward: auto\n  formula: gelu(x)", "`gelu` is an op", "did you mean"),
+        ("backward: auto\n  formula: cumsum(x, 0)", "cannot call `cumsum`", "did you mean"),
         ("invoke: sigmoid_gate(x, x)", "`sigmoid_gate` is private", "unknown"),
         ("invoke: x\n  inplace: (x -> out)", "`Param::set`", "unknown"),
     ] {

@@ -17,7 +17,7 @@ fn assert_refused(text: impl Into<Vec<u8>>) {
 
 /// Checks the definitions, and generates their code.
 fn generate(text: String) -> String {
-    let code = crate::emit::rust(&library(text), crate::emit::Target::User).to_string();
+    let code = crate::compile::back_end(&library(text), crate::emit::Target::User).to_string();
     // Only laying it out needs the large stack that a build script gives it.
     let worker = std::thread::Builder::new().stack_size(crate::builder::STACK_BYTES);
     worker.spawn(move || crate::format(code.parse().unwrap())).unwrap().join().unwrap()

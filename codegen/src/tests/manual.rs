@@ -41,7 +41,7 @@ fn the_manual_names_every_key_and_function() {
     let builtins =
         BUILTINS.iter().filter(|builtin| !matches!(builtin.syntax, Syntax::Operator(_))).map(|builtin| builtin.name);
     let is_operator = |name: &str| {
-        crate::formula::Primitive::ALL.iter().any(|each| each.info().name == name && each.info().operator.is_some())
+        crate::ir::Primitive::ALL.iter().any(|each| each.info().name == name && each.info().operator.is_some())
     };
     let names = keys::OP
         .iter()
@@ -71,6 +71,8 @@ fn the_manual_states_the_limits() {
             limits::NESTING,
             limits::EXPRESSION_DEPTH,
             limits::REDUCTIONS,
+            limits::AXES,
+            limits::INLINED_VALUES,
             limits::LIST_ITEMS
         ]
     );

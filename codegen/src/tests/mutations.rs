@@ -110,7 +110,7 @@ fn survive(bytes: Vec<u8>) {
     let (library, diagnostics) = check(bytes);
     assert_eq!(library.is_none(), diagnostics.has_errors());
     if let Some(library) = library {
-        syn::parse2::<syn::File>(crate::emit::rust(&library, crate::emit::Target::User)).unwrap();
+        syn::parse2::<syn::File>(crate::compile::back_end(&library, crate::emit::Target::User)).unwrap();
     }
 }
 

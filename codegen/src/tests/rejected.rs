@@ -47,7 +47,7 @@ macro_rules! files {
     )*};
 }
 
-files!(structure, links, formulas, rules, gradients, retention);
+files!(structure, links, formulas, axes, rules, gradients, retention);
 
 #[test]
 fn the_traps_of_yaml_get_their_fix() {

@@ -6,7 +6,9 @@
 #[cfg(feature = "cuda")]
 mod backend;
 #[cfg(feature = "cuda")]
-pub use backend::{compile, compile_program};
+pub use backend::compile;
+#[cfg(feature = "cuda")]
+pub(crate) use backend::{Memo, PRELUDE, Text, c_type, compile_whole};
 
 #[cfg(not(feature = "cuda"))]
 mod backend {
@@ -29,7 +31,6 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 pub use backend::count;
 
-use crate::formula::{Launch, Output, Program};
 use crate::{DType, Device, Error, Result};
 
 /// The threads in a block, unless a launch says otherwise.
@@ -51,15 +52,21 @@ pub trait Gpu: Send + Sync {
     fn synchronize(&self) -> Result<()>;
     /// Returns freed memory to the driver.
     fn release_cached_memory(&self);
-    /// The `Faults` parameter of a kernel, which blames the op in [`blaming`].
-    fn faults(&self) -> [u64; 2];
+    /// The `Faults` parameter of a kernel, which blames the op in [`blaming`], and may name the axis that it checks.
+    fn faults(&self, axis: Option<&'static str>) -> [u64; 2];
     /// Queues a hand-written kernel, whose parameters take one word each.
     fn launch(&self, kernel: Kernel, grid: [u32; 3], block: [u32; 3], parameters: &[u64]) -> Result<()>;
-    /// Queues a formula.
-    fn run(&self, program: &Program, launch: &Launch, outputs: &[Option<Output>]) -> Result<()>;
+    /// Compiles a whole source, and keeps one of its functions.
+    fn load(&self, source: &str, name: &str) -> Result<Loaded>;
+    /// Queues such a function.
+    fn queue(&self, function: Loaded, grid: [u32; 3], block: [u32; 3], parameters: &[u64]) -> Result<()>;
     /// Queues a batch of matrix products.
     fn multiply(&self, product: &Product) -> Result<()>;
 }
+
+/// A function that one GPU has loaded.
+#[derive(Clone, Copy, Debug)]
+pub struct Loaded(#[cfg_attr(not(feature = "cuda"), allow(dead_code))] usize);
 
 /// A hand-written kernel, for one dtype.
 #[derive(Clone, Copy, Debug)]

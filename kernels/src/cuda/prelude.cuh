@@ -84,6 +84,11 @@ template <class N> DEVICE N floored_remainder(N a, N b) {
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+DEVICE i64 floored_quotient(i64 a, i64 b) {
+    i64 rest = truncated_remainder(a, b);
+    return divide(a, b) - (rest != 0 && (rest < 0) != (b < 0));
+}
+
 template <class N> DEVICE N rounded_down(N a) { return floor(a); }
 template <class N> DEVICE N rounded_up(N a) { return ceil(a); }
 template <class N> DEVICE N rounded_to_even(N a) { return rint(a); }

@@ -1,6 +1,6 @@
 //! The programs that the runtime needs for itself.
 
-use super::{Code, IntegerLoop, Level, Program, Read, Sink, Stage, Tile, Write};
+use super::{Code, IntegerLoop, Level, Program, Read, Sink, Stage, Tile, Wholes, Write};
 use crate::math::Number;
 
 macro_rules! passing {
@@ -13,6 +13,7 @@ macro_rules! passing {
                 code: None,
             }],
             row_values: 0,
+            wholes: Wholes::NONE,
             cuda: "",
         }
     };
@@ -36,7 +37,8 @@ pub static ADD: Program = Program {
         code: Some(Code::integer::<Add>()),
     }],
     row_values: 0,
-    cuda: "DEVICE void stage0(const T*, const T* reads, T* results) { results[0] = added(reads[0], reads[1]); }",
+    wholes: Wholes::NONE,
+    cuda: "DEVICE void stage0(const T*, const i64*, T x, T y, T& sum) { sum = added(x, y); }",
 };
 
 struct Add;
@@ -44,7 +46,7 @@ struct Add;
 impl IntegerLoop for Add {
     #[inline(always)]
     fn run<T: Number>(mut tile: Tile<'_, '_, T::Raw>) {
-        let (x, y, out) = (tile.read(0), tile.read(1), tile.write());
+        let (x, y, out) = (tile.read::<T>(0), tile.read::<T>(1), tile.write::<T>());
         for i in 0..tile.size() {
             out[i] = (T::new(x[i]) + T::new(y[i])).raw();
         }

@@ -15,7 +15,7 @@ const LINES: usize = 32;
 const RUN: usize = 2048;
 
 /// A type in which formulas are computed.
-pub(super) trait Compute: Stored {
+pub(crate) trait Compute: Stored {
     /// The type of running totals, which is wide enough that long sums lose nothing.
     type Total: Compute;
     const LOWEST: Self;
@@ -54,9 +54,30 @@ compute! {
     i64, i64, MIN..MAX, i64::wrapping_add, i64, |code| code.i64, None;
 }
 
+/// Evaluates `$body` with `$T` as the [`Compute`] type of this dtype.
+macro_rules! with_compute {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::DType::F64 => {
+                type $T = f64;
+                $body
+            }
+            $crate::DType::I64 => {
+                type $T = i64;
+                $body
+            }
+            _ => {
+                type $T = f32;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_compute;
+
 impl Reduction {
     #[inline(always)]
-    pub(super) fn identity<T: Compute>(self) -> T {
+    pub(crate) fn identity<T: Compute>(self) -> T {
         match self {
             Self::Sum => T::default(),
             Self::Max => T::LOWEST,
@@ -66,7 +87,7 @@ impl Reduction {
 
     /// A NaN wins, as in `maximum` and `minimum`.
     #[inline(always)]
-    pub(super) fn combine<T: Compute>(self, a: T, b: T) -> T {
+    pub(crate) fn combine<T: Compute>(self, a: T, b: T) -> T {
         match self {
             Self::Sum => a.plus(b),
             Self::Max => a.unless_nan(select(a > b, a, b)),
@@ -146,19 +167,19 @@ impl Reduction {
     }
 
     #[inline(always)]
-    fn combine_four<T: Compute>(self, [a, b, c, d]: [T; 4]) -> T {
+    pub(crate) fn combine_four<T: Compute>(self, [a, b, c, d]: [T; 4]) -> T {
         self.combine(self.combine(a, b), self.combine(c, d))
     }
 
     #[inline(always)]
-    fn combine_pairs<T: Compute>(self, results: &mut [T], values: &[T]) {
+    pub(crate) fn combine_pairs<T: Compute>(self, results: &mut [T], values: &[T]) {
         for (result, &[first, second]) in results.iter_mut().zip(values.as_chunks().0) {
             *result = self.combine(first, second);
         }
     }
 
     #[inline(always)]
-    pub(super) fn combine_each<'a, T: Compute, U: Compute>(
+    pub(crate) fn combine_each<'a, T: Compute, U: Compute>(
         self,
         totals: impl Iterator<Item = &'a mut U>,
         values: &[T],

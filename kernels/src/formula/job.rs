@@ -8,13 +8,14 @@ use smallvec::SmallVec;
 use super::fold::Compute;
 use super::grid::{Grid, Shared, Window};
 use super::operands::{Input, Launch};
-use super::program::{Fault, Program, Read, Reduction, RowRead, Sink, Stage, TileFn};
+use super::program::{Fault, Program, Read, Reduction, RowRead, Sink, Stage, TileFn, Wholes};
 use super::streaming;
 use super::tiling::{Axes, Tiling};
 use crate::layout::contiguous_strides;
 use crate::{DType, Error, Result};
 
-pub(super) type Few<T> = SmallVec<[T; 8]>;
+/// One for each operand of a loop, with no allocation in the common case.
+pub(super) type PerOperand<T> = SmallVec<[T; 8]>;
 
 /// The most elements of one block that a thread keeps from one stage for another.
 const MAX_KEPT: usize = 1 << 17;
@@ -36,17 +37,37 @@ pub(super) enum Target<'a> {
     Summed(Grid),
 }
 
-impl Target<'_> {
-    pub(super) fn grid(&self) -> &Grid {
-        match self {
-            Self::Stored { grid, .. } | Self::Summed(grid) => grid,
-            Self::Unwanted => unreachable!("an input is in place only in a wanted output"),
+/// A row value that a stage makes.
+pub(super) struct RowResult {
+    pub(super) reduction: Reduction,
+    /// Where it lies in a block's storage.
+    pub(super) range: Range<usize>,
+    pub(super) is_whole: bool,
+}
+
+// Every total has eight bytes, so that of a whole number lies there as its bits.
+impl RowResult {
+    pub(super) fn start<U: Compute>(&self, totals: &mut [U]) {
+        let totals = &mut totals[self.range.clone()];
+        match self.is_whole {
+            true => bytemuck::cast_slice_mut::<U, i64>(totals).fill(self.reduction.identity()),
+            false => totals.fill(self.reduction.identity()),
+        }
+    }
+
+    pub(super) fn combine<U: Compute>(&self, totals: &mut [U], others: &[U]) {
+        let (totals, others) = (&mut totals[self.range.clone()], &others[self.range.clone()]);
+        if self.is_whole {
+            let totals = bytemuck::cast_slice_mut::<U, i64>(totals);
+            self.reduction.combine_each(totals.iter_mut(), bytemuck::cast_slice::<U, i64>(others));
+        } else {
+            self.reduction.combine_each(totals.iter_mut(), others);
         }
     }
 }
 
 /// A stage, as this launch runs it.
-pub(super) struct Step<'a, T> {
+pub(super) struct Duty<'a, T> {
     pub(super) stage: &'a Stage,
     pub(super) code: Option<TileFn<T>>,
     /// Whether that code sums each row itself.
@@ -57,27 +78,30 @@ pub(super) struct Step<'a, T> {
     pub(super) feeds: SmallVec<[Feed<'a, T>; 6]>,
 }
 
-/// One operand of a step.
+/// One operand of a duty.
 pub(super) struct Feed<'a, T> {
     pub(super) read: RowRead,
     /// Its place among the loop's reads.
     pub(super) position: usize,
-    /// The tile of scratch that it has in every step, so that what is loaded once stays.
+    /// The tile of scratch that it has in every duty, so that what is loaded once stays.
     pub(super) slot: usize,
     /// The buffer of an input that needs no conversion.
     pub(super) memory: Option<&'a [T]>,
+    pub(super) is_whole: bool,
 }
 
 pub(super) struct Job<'a, T> {
     pub(super) axes: &'a Axes<'a>,
     pub(super) tiling: &'a Tiling,
     pub(super) launch: &'a Launch<'a>,
-    pub(super) scalars: &'a [T],
+    pub(super) wholes: &'a Wholes,
+    /// How many `T`s each element of a tile has room for, which is more than one where it may be a whole number.
+    pub(super) width: usize,
     pub(super) targets: &'a [Target<'a>],
-    pub(super) steps: SmallVec<[Step<'a, T>; 1]>,
+    pub(super) duties: SmallVec<[Duty<'a, T>; 1]>,
     pub(super) by_row: Grid,
     pub(super) slots: usize,
-    /// The row values whose terms a later step reads.
+    /// The row values whose terms a later duty reads.
     pub(super) kept: SmallVec<[usize; 2]>,
     /// The length of a thread's recent sums: that of the partial sums, or zero.
     pub(super) recent_len: usize,
@@ -93,23 +117,26 @@ pub(super) struct Job<'a, T> {
 impl<'a, T: Compute> Job<'a, T> {
     /// `summed` is how many partial sums each task has.
     pub(super) fn new(
-        (program, stages): (&Program, &[&'a Stage]),
-        (launch, scalars): (&'a Launch, &'a [T]),
+        (program, stages): (&'a Program, &[usize]),
+        launch: &'a Launch,
         (axes, tiling): (&'a Axes, &'a Tiling),
         (inputs, targets): (&'a [Grid], &'a [Target]),
         summed: usize,
     ) -> Self {
         let whole_rows = !tiling.transposed && !tiling.shares_blocks;
         let streams = streaming::pays(axes.rows * axes.cols, launch.inputs);
-        let (mut distinct, mut kept, mut steps) = (Few::new(), SmallVec::new(), SmallVec::new());
-        let repeats =
-            |read| read == Read::Index || matches!(read, Read::Input(input) if inputs[input].rows.is_constant());
-        for &stage in stages {
+        let (mut distinct, mut kept, mut duties) = (PerOperand::new(), SmallVec::new(), SmallVec::new());
+        let repeats = |read| match read {
+            Read::Input(input) => inputs[input].rows.is_constant(),
+            other => matches!(other, Read::Index | Read::WholeIndex),
+        };
+        let mut has_wholes = false;
+        for stage in stages.iter().map(|&stage| &program.stages[stage]) {
             let code = stage.code.as_ref();
             let by_row = code
                 .filter(|_| whole_rows && axes.cols <= MAX_KEPT)
                 .and_then(|code| T::select_rows(code).zip(code.by_row));
-            let (code, reads): (_, Few<RowRead>) = match by_row {
+            let (code, reads): (_, PerOperand<RowRead>) = match by_row {
                 Some((code, by_row)) => (Some(code), by_row.reads.into()),
                 None => (
                     code.map(|code| {
@@ -118,31 +145,37 @@ impl<'a, T: Compute> Job<'a, T> {
                     stage.reads.iter().copied().map(RowRead::Elements).collect(),
                 ),
             };
-            // So that it shares its slot with other steps.
+            // So that it shares its slot with other duties.
             let plain = |read| match read {
                 RowRead::Rows(read) if !repeats(read) => RowRead::Elements(read),
                 other => other,
             };
             let mut feeds = SmallVec::<[Feed<T>; 6]>::new();
             for (position, read) in reads.into_iter().map(plain).enumerate() {
-                let memory = match read {
-                    RowRead::Elements(Read::Input(input))
-                    | RowRead::Rows(Read::Input(input))
-                    | RowRead::Value(Read::Input(input)) => match launch.inputs[input] {
-                        Input::Strided { buffer, dtype, .. } if dtype == T::DTYPE => Some(buffer.as_slice()),
-                        _ => None,
-                    },
+                let source = match read {
+                    RowRead::Elements(source) | RowRead::Rows(source) | RowRead::Value(source) => Some(source),
                     RowRead::Terms(value) => {
                         place_in(&mut kept, value);
                         None
                     }
+                };
+                let is_whole = source.is_some_and(|source| program.wholes.has_read(source));
+                let memory = match source {
+                    Some(Read::Input(input))
+                        if let Input::Strided { buffer, dtype, .. } = launch.inputs[input]
+                            && dtype == if is_whole { DType::I64 } else { T::DTYPE } =>
+                    {
+                        Some(buffer.as_slice())
+                    }
                     _ => None,
                 };
-                feeds.push(Feed { read, position, slot: place_in(&mut distinct, read), memory });
+                has_wholes |= is_whole;
+                feeds.push(Feed { read, position, slot: place_in(&mut distinct, read), memory, is_whole });
             }
+            has_wholes |= stage.writes.iter().any(|write| program.wholes.has_sink(write.sink()));
             feeds.sort_unstable_by_key(|feed| feed.slot);
             let sums = by_row.is_some_and(|(_, by_row)| by_row.sums);
-            steps.push(Step { stage, code, sums, streams: streams && by_row.is_some() && !sums, feeds });
+            duties.push(Duty { stage, code, sums, streams: streams && by_row.is_some() && !sums, feeds });
         }
         let sums_rows = targets.iter().any(|target| matches!(target, Target::Summed(grid) if grid.is_one_row()));
         let draws = distinct.iter().any(|read| matches!(read, RowRead::Elements(Read::Uniform(_))));
@@ -150,9 +183,10 @@ impl<'a, T: Compute> Job<'a, T> {
             axes,
             tiling,
             launch,
-            scalars,
+            wholes: &program.wholes,
+            width: if has_wholes { size_of::<i64>() / size_of::<T>() } else { 1 },
             targets,
-            steps,
+            duties,
             by_row: Grid::regular(1, 0),
             slots: distinct.len(),
             kept,
@@ -173,16 +207,16 @@ impl<'a, T: Compute> Job<'a, T> {
         match read {
             Read::Input(input) => &self.inputs[input],
             Read::Row(_) => &self.by_row,
-            Read::Index => &self.by_col,
+            Read::Index | Read::WholeIndex => &self.by_col,
             Read::Uniform(_) => &self.draws,
         }
     }
 
-    /// The first two tiles that a step will read from memory in the next block. `at_hand` makes up the number.
-    pub(super) fn upcoming<'t>(&self, step: &'t Step<T>, window: &Window, at_hand: &'t [T]) -> [&'t [T]; 2] {
+    /// The first two tiles that a duty will read from memory in the next block. `at_hand` makes up the number.
+    pub(super) fn upcoming<'t>(&self, duty: &'t Duty<T>, window: &Window, at_hand: &'t [T]) -> [&'t [T]; 2] {
         let next = Window { rows: window.rows.end..window.rows.end + window.rows.len(), ..window.clone() };
-        let mut tiles = step.feeds.iter().filter_map(|feed| match feed.read {
-            RowRead::Elements(read) if next.rows.end <= self.axes.rows => {
+        let mut tiles = duty.feeds.iter().filter_map(|feed| match feed.read {
+            RowRead::Elements(read) if next.rows.end <= self.axes.rows && !feed.is_whole => {
                 feed.memory?.get(self.grid(read).as_tile(&next)?)
             }
             _ => None,
@@ -196,22 +230,32 @@ impl<'a, T: Compute> Job<'a, T> {
         self.row_values * self.tiling.block_rows
     }
 
+    /// The same, for the whole ones.
+    pub(super) fn whole_storage(&self) -> usize {
+        if self.wholes.row_values.is_empty() { 0 } else { self.row_storage() }
+    }
+
     pub(super) fn row_range(&self, value: usize, rows: usize) -> Range<usize> {
         value * self.tiling.block_rows..value * self.tiling.block_rows + rows
     }
 
-    /// The row values that a stage makes: how each is reduced, and where it lies in a block's storage.
-    pub(super) fn row_results(&self, stage: &Stage, rows: usize) -> impl Iterator<Item = (Reduction, Range<usize>)> {
-        let results = stage.writes.iter().filter_map(|write| as_reduction(write.sink()));
-        results.map(move |(reduction, value)| (reduction, self.row_range(value, rows)))
+    pub(super) fn row_results(&self, stage: &Stage, rows: usize) -> impl Iterator<Item = RowResult> {
+        stage.writes.iter().filter_map(move |write| {
+            let (reduction, value) = as_reduction(write.sink())?;
+            Some(RowResult {
+                reduction,
+                range: self.row_range(value, rows),
+                is_whole: self.wholes.has_sink(write.sink()),
+            })
+        })
     }
 
     pub(super) fn into_result(self) -> Result<()> {
         self.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |(_, error)| Err(error))
     }
 
-    pub(super) fn report(&self, fault: Fault, window: &Window, values: &[T]) {
-        let Some(value) = values.iter().find(|&&value| value != T::default()) else { return };
+    pub(super) fn report<U: Compute>(&self, fault: Fault, window: &Window, values: &[U]) {
+        let Some(value) = values.iter().find(|&&value| value != U::default()) else { return };
         let error = match fault {
             Fault::Index => {
                 let shifted: i64 = value.cast();

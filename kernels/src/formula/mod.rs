@@ -7,10 +7,13 @@ mod basic;
 mod direct;
 mod driver;
 mod fold;
+#[cfg(feature = "cuda")]
+pub(crate) mod gpu;
 mod grid;
 mod job;
 mod operands;
 mod program;
+mod route;
 mod soundness;
 mod stage;
 mod streaming;
@@ -18,11 +21,16 @@ mod tiling;
 
 pub use basic::{ADD, COPY, INDEX, UNIFORM};
 pub use driver::run;
+pub(crate) use fold::{Compute, with_compute};
+#[cfg(feature = "cuda")]
+pub use gpu::compile_program;
 pub use operands::{Input, Launch, Output};
 pub use program::{
-    Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Write,
+    Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Wholes, Write,
     runs_of_chunks, sum_of_lanes,
 };
+pub(crate) use route::forced;
+pub use route::{Forced, Route};
 pub use streaming::{Stream, Streaming};
 
 /// The elements in a tile: enough to hide the cost of finding them, and few enough to stay near the core.

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::streaming::{Stream, Streaming};
 use crate::isa::{Float, Task};
-use crate::math::{F64, Int, Number, Real};
+use crate::math::{F64, Number, Real, Whole};
+use crate::{DType, Few, Scalar};
 
 /// A formula as a sequence of passes over rows.
 #[derive(Debug)]
@@ -14,8 +15,71 @@ pub struct Program {
     pub stages: &'static [Stage],
     /// How many values each row hands from one stage to a later one.
     pub row_values: usize,
+    /// Which of its values are i64, whatever the launch computes in.
+    pub wholes: Wholes,
     /// The code of stage N as the CUDA function `stageN`.
     pub cuda: &'static str,
+}
+
+/// The numbers of the values that are whole.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub struct Wholes {
+    pub inputs: &'static [usize],
+    pub row_values: &'static [usize],
+    pub outputs: &'static [usize],
+}
+
+impl Wholes {
+    /// For a program that has none.
+    pub const NONE: Self = Self { inputs: &[], row_values: &[], outputs: &[] };
+
+    pub(super) fn has_read(&self, read: Read) -> bool {
+        match read {
+            Read::Input(input) => self.inputs.contains(&input),
+            Read::Row(value) => self.row_values.contains(&value),
+            Read::WholeIndex => true,
+            Read::Index | Read::Uniform(_) => false,
+        }
+    }
+
+    pub(super) fn has_sink(&self, sink: Sink) -> bool {
+        match sink {
+            Sink::Output(output) => self.outputs.contains(&output),
+            Sink::Row(value) | Sink::Reduce(_, value) => self.row_values.contains(&value),
+            Sink::Fault(_) => true,
+        }
+    }
+}
+
+impl Program {
+    /// The numbers of the stages that these sinks need, in order. A fault is wanted only if it can happen in `compute`.
+    #[inline]
+    pub(super) fn needed_stages(&self, compute: DType, is_wanted: impl Fn(Sink) -> bool) -> Few<usize> {
+        let mut needed = Few::new();
+        for (number, stage) in self.stages.iter().enumerate().rev() {
+            let is_needed = |write: &Write| match write.sink() {
+                Sink::Fault(Fault::Division) if compute != DType::I64 => false,
+                sink @ (Sink::Row(value) | Sink::Reduce(_, value)) => {
+                    is_wanted(sink) || needed.iter().any(|&later: &usize| self.stages[later].uses(value))
+                }
+                sink => is_wanted(sink),
+            };
+            if stage.writes.iter().any(is_needed) {
+                needed.push(number);
+            }
+        }
+        needed.reverse();
+        needed
+    }
+}
+
+impl Stage {
+    /// Whether either form of its loop reads a row value, or the terms of it.
+    fn uses(&self, value: usize) -> bool {
+        let by_row = self.code.and_then(|code| code.by_row).map_or(&[][..], |by_row| by_row.reads);
+        self.reads.contains(&Read::Row(value)) || by_row.contains(&RowRead::Terms(value))
+    }
 }
 
 /// One pass.
@@ -48,7 +112,9 @@ pub enum Read {
     Row(usize),
     /// Each element's position in its row.
     Index,
-    /// One of the call's independent random draws. Draw 0 uses the launch's key, and the others a fork of it.
+    /// The same, as a whole number.
+    WholeIndex,
+    /// One of the call's independent random draws.
     Uniform(u32),
 }
 
@@ -83,6 +149,18 @@ pub enum Reduction {
     Min,
 }
 
+impl Reduction {
+    /// What it leaves every value unchanged by, the sign of a zero included.
+    #[inline(always)]
+    pub(crate) fn neutral(self) -> f64 {
+        match self {
+            Self::Sum => -0.0,
+            Self::Max => f64::NEG_INFINITY,
+            Self::Min => f64::INFINITY,
+        }
+    }
+}
+
 /// An error that only the data can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -102,12 +180,12 @@ impl Write {
     }
 }
 
-/// The slices of one call of generated code, which all have `len` elements.
+/// The slices of one call of generated code, which all have `len` elements. One of whole numbers is there as its bits.
 pub struct Tile<'a, 'b, R> {
     pub(super) len: usize,
     /// The rows among which a loop over rows divides them.
     pub(super) shape: [usize; 2],
-    pub(super) scalars: &'a [R],
+    pub(super) scalars: &'a [Scalar],
     pub(super) reads: &'a [&'a [R]],
     pub(super) writes: std::slice::IterMut<'a, &'b mut [R]>,
     pub(super) streaming: Option<Streaming<'a, R>>,
@@ -121,16 +199,16 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
         self.len
     }
 
-    /// One of the launch's scalars.
+    /// The launch's attributes and sizes.
     #[inline(always)]
-    pub fn scalar<T: Number<Raw = R>>(&self, index: usize) -> T {
-        T::new(self.scalars[index])
+    pub fn scalars(&self) -> &'a [Scalar] {
+        self.scalars
     }
 
     /// One of the stage's reads.
     #[inline(always)]
-    pub fn read(&self, index: usize) -> &'a [R] {
-        &self.reads[index][..self.len]
+    pub fn read<T: Number>(&self, index: usize) -> &'a [T::Raw] {
+        &bytemuck::cast_slice(self.reads[index])[..self.len]
     }
 
     /// For a loop over rows, their number and their length.
@@ -141,14 +219,15 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
 
     /// For a loop over rows, a read that has elements for each, or the same for all, and the step between rows in it.
     #[inline(always)]
-    pub fn rows(&self, index: usize) -> (&'a [R], usize) {
-        (self.reads[index], if self.reads[index].len() < self.len { 0 } else { self.shape[1] })
+    pub fn rows<T: Number>(&self, index: usize) -> (&'a [T::Raw], usize) {
+        let read: &[T::Raw] = bytemuck::cast_slice(self.reads[index]);
+        (read, if read.len() < self.len { 0 } else { self.shape[1] })
     }
 
     /// For a loop over rows, a read that has one value for each.
     #[inline(always)]
-    pub fn row_values(&self, index: usize) -> &'a [R] {
-        &self.reads[index][..self.shape[0]]
+    pub fn row_values<T: Number>(&self, index: usize) -> &'a [T::Raw] {
+        &bytemuck::cast_slice(self.reads[index])[..self.shape[0]]
     }
 
     /// For a loop over rows, whether to go chunk by chunk: if they are many, and each is whole chunks.
@@ -159,14 +238,19 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
 
     /// The next of the stage's computed writes.
     #[inline(always)]
-    pub fn write(&mut self) -> &'a mut [R] {
-        &mut self.writes.next().expect("a slice for each computed write")[..self.len]
+    pub fn write<T: Number>(&mut self) -> &'a mut [T::Raw] {
+        &mut bytemuck::cast_slice_mut(self.next_write())[..self.len]
+    }
+
+    #[inline(always)]
+    fn next_write(&mut self) -> &'a mut [R] {
+        self.writes.next().expect("a slice for each computed write")
     }
 
     /// As [`Tile::write`], for a loop that goes chunk by chunk.
     #[inline(always)]
     pub fn stream(&mut self) -> Stream<'a, R> {
-        let slice = self.write();
+        let slice = &mut self.next_write()[..self.len];
         Stream::new(slice, self.streaming.is_some_and(|streaming| streaming.covers(self.writes.len())))
     }
 }
@@ -208,7 +292,7 @@ impl<L: IntegerLoop> Loop for L {
     }
 }
 
-pub(super) type TileFn<R> = fn(Tile<'_, '_, R>);
+pub(crate) type TileFn<R> = fn(Tile<'_, '_, R>);
 
 /// A second form of a stage's loop, which goes row by row. What is the same for a whole row stays in registers,
 /// and what an earlier stage has reduced need not be computed again.
@@ -250,19 +334,13 @@ impl Code {
 
     /// For i64 as well.
     pub const fn integer<L: IntegerLoop>() -> Self {
-        Self { i64: Some(<L as IntegerLoop>::run::<Int>), ..Self::float::<L>() }
+        Self { i64: Some(<L as IntegerLoop>::run::<Whole>), ..Self::float::<L>() }
     }
 
     /// Adds a loop over rows, with reads of its own. With `sums`, each computed write is one sum for each row.
     #[must_use]
     pub const fn by_row<L: Loop>(self, reads: &'static [RowRead], sums: bool) -> Self {
         Self { by_row: Some(ByRow { f32: dispatch::<L>, reads, sums }), ..self }
-    }
-
-    /// Runs it on slices of `len` elements, one for each of the stage's reads and computed writes.
-    #[inline]
-    pub fn run(&self, len: usize, scalars: &[f32], reads: &[&[f32]], writes: &mut [&mut [f32]]) {
-        (self.f32)(Tile { len, shape: [1, len], scalars, reads, writes: writes.iter_mut(), streaming: None });
     }
 }
 

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::operands::{Input, Launch, Output};
 use super::program::{Level, Program, Read, RowRead, Sink, Stage};
+use crate::layout::is_one_to_one;
 
 /// # Panics
 /// If it does not hold, which is a fault of the caller.
@@ -52,15 +53,6 @@ fn reads(stage: &Stage, read: Read) -> bool {
     stage.reads.contains(&read) || forms.iter().any(|form| by_row.contains(form))
 }
 
-/// Whether each stride steps past all that the smaller ones reach.
-fn is_one_to_one(extents: &mut [(usize, usize)]) -> bool {
-    extents.sort_unstable_by_key(|&(_, stride)| stride);
-    let nested = |reach: usize, &(size, stride): &(usize, usize)| {
-        (size - 1).checked_mul(stride)?.checked_add(reach).filter(|_| stride > reach)
-    };
-    extents.iter().any(|&(size, _)| size == 0) || extents.iter().try_fold(0, nested).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use crate::DType;
@@ -86,7 +78,12 @@ mod tests {
         });
         let (inputs, key) = (&[Input::InPlace(0)], Key::from_bits(0));
         let launch = Launch { shape: &[4, 4], reduced: Some(2), compute: DType::F32, scalars: &[], inputs, key };
-        formula::run(&Program { stages, row_values: 1, cuda: "" }, &launch, &mut outputs.collect::<Vec<_>>()).unwrap();
+        formula::run(
+            &Program { stages, row_values: 1, wholes: formula::Wholes::NONE, cuda: "" },
+            &launch,
+            &mut outputs.collect::<Vec<_>>(),
+        )
+        .unwrap();
     }
 
     #[test]

@@ -65,35 +65,51 @@ fn even_tail(shape: &[usize], strides: &[usize]) -> usize {
     0
 }
 
+/// The rows that go through all stages while they are in cache.
+#[derive(Clone, Copy)]
+pub(super) struct Blocks {
+    pub(super) rows: usize,
+    tile_cols: usize,
+    transposed: bool,
+    /// Whether threads share the columns of each.
+    pub(super) are_shared: bool,
+    /// The fewest elements in a task.
+    task: usize,
+}
+
+impl Blocks {
+    pub(super) fn new(axes: &Axes, has_rows: bool, inputs: &[Grid], are_tiny: bool) -> Self {
+        let (rows, cols, tile) = (axes.rows.max(1), axes.cols.max(1), if are_tiny { 4 } else { TILE });
+        let mut varying = inputs.iter().filter(|grid| !grid.rows.is_constant() && !grid.cols.is_constant());
+        let runs_along_rows = |grid: &Grid| grid.runs_along_rows(rows);
+        let transposed = has_rows && (cols < 8 && rows > cols || varying.next().is_some_and(runs_along_rows));
+        let rows = rows.min(match () {
+            () if transposed => tile,
+            // Outputs are row-major, so a transposed input meets them in tiles that use whole cache lines of both.
+            () if !has_rows && varying.any(runs_along_rows) => (tile / cols).max(32).min(tile),
+            () => (tile / cols).max(1),
+        });
+        Self { rows, tile_cols: cols.min(tile / rows), transposed, are_shared: false, task: TASK / TILE * tile }
+    }
+}
+
 pub(super) struct Tiling {
-    /// The rows of a block, which goes through all stages while it is in cache.
     pub(super) block_rows: usize,
     pub(super) tile_cols: usize,
     pub(super) transposed: bool,
-    /// Whether threads share the columns of one block, since there are too few blocks to go round.
     pub(super) shares_blocks: bool,
     pub(super) tasks: usize,
 }
 
 impl Tiling {
     /// `summed` is how many partial sums each task needs.
-    pub(super) fn new<'a>(axes: &Axes, has_rows: bool, inputs: impl Iterator<Item = &'a Grid>, summed: usize) -> Self {
+    pub(super) fn new(axes: &Axes, has_rows: bool, blocks: Blocks, summed: usize) -> Self {
+        let Blocks { rows: block_rows, tile_cols, transposed, are_shared: shares_blocks, task } = blocks;
         let (rows, cols) = (axes.rows.max(1), axes.cols.max(1));
-        let mut varying = inputs.filter(|grid| !grid.rows.is_constant() && !grid.cols.is_constant());
-        let runs_along_rows = |grid: &Grid| grid.runs_along_rows(rows);
-        let transposed = has_rows && (cols < 8 && rows > cols || varying.next().is_some_and(runs_along_rows));
-        let block_rows = rows.min(match () {
-            () if transposed => TILE,
-            // Outputs are row-major, so a transposed input meets them in tiles that use whole cache lines of both.
-            () if !has_rows && varying.any(runs_along_rows) => (TILE / cols).max(32),
-            () => (TILE / cols).max(1),
-        });
-        let tile_cols = cols.min(TILE / block_rows);
         let blocks = rows.div_ceil(block_rows);
-        let shares_blocks = blocks < 8 && block_rows * cols >= 4 * TASK;
         let (pieces, elements) =
             if shares_blocks { (cols.div_ceil(tile_cols), block_rows * cols) } else { (blocks, rows * cols) };
-        let mut tasks = pieces.min(elements / TASK).min(4096);
+        let mut tasks = pieces.min(elements / task).min(4096);
         if let Some(terms) = (rows * cols).checked_div(summed) {
             tasks = tasks.min(MAX_SUMMING_TASKS).min((terms / 32).max(2));
         }

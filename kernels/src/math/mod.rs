@@ -7,19 +7,21 @@ mod bits;
 mod coefficients;
 mod double;
 mod exponential;
-mod int;
 mod logarithm;
 mod single;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
+mod whole;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use bytemuck::Pod;
 pub use double::F64;
-pub use int::Int;
 pub use single::F32;
+pub use whole::Whole;
+
+use crate::{Scalar, Stored};
 
 macro_rules! functions {
     ($($name:ident($($other:ident),*) $doc:literal;)*) => {
@@ -40,7 +42,7 @@ pub trait Number:
     + Neg<Output = Self>
 {
     /// The wrapped type.
-    type Raw: Pod;
+    type Raw: Stored;
 
     /// Wraps a value.
     fn new(raw: Self::Raw) -> Self;
@@ -65,6 +67,24 @@ pub trait Number:
         round() "Rounds to the nearest integer, and ties to the even one.";
         trunc() "Rounds towards zero.";
         pow(exponent) "`self^exponent`, with the special cases of C. An integer's is rounded towards zero.";
+    }
+
+    /// An attribute or a size.
+    #[inline(always)]
+    fn from_scalar(scalar: Scalar) -> Self {
+        Self::new(scalar.cast())
+    }
+
+    /// The nearest number.
+    #[inline(always)]
+    fn from_whole(whole: Whole) -> Self {
+        Self::new(whole.raw().cast())
+    }
+
+    /// Drops any fraction. What is out of range becomes the nearest whole number, and NaN becomes 0.
+    #[inline(always)]
+    fn to_whole(self) -> Whole {
+        Whole::new(self.raw().cast())
     }
 
     /// 1, -1, or else 0, also for NaN.

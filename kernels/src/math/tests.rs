@@ -1,6 +1,6 @@
 //! The error bounds of the `f32` functions, against `f64`, on every instruction set of this processor.
 
-use super::{F64, Int, Number, Real};
+use super::{F64, Number, Real, Whole};
 use crate::isa::{Isa, Task};
 use crate::random::Key;
 
@@ -162,8 +162,11 @@ fn nan_wins_a_comparison_and_has_no_sign() {
 
 #[test]
 fn integers_wrap_and_never_panic() {
-    let [min, minus_one, zero, two, minus_seven] = [i64::MIN, -1, 0, 2, -7].map(Int::new);
+    let [min, minus_one, zero, two, minus_seven] = [i64::MIN, -1, 0, 2, -7].map(Whole::new);
     assert_eq!([min / minus_one, -min, min.abs()], [min; 3]);
     assert_eq!([two / zero, two.remainder(zero), min.remainder(minus_one), min * two], [zero; 4]);
-    assert_eq!([minus_seven / two, minus_seven.remainder(two), two.remainder(minus_seven)], [-3, 1, -5].map(Int::new));
+    assert_eq!(
+        [minus_seven / two, minus_seven.remainder(two), two.remainder(minus_seven)],
+        [-3, 1, -5].map(Whole::new)
+    );
 }

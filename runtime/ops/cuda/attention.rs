@@ -3,8 +3,8 @@
 //! Scores, weights and sums have compute precision. Only an operand of a product is rounded to the dtype of the inputs.
 
 use super::linalg::wide_product;
+use crate::call::glue;
 use crate::kernel::Context;
-use crate::op::glue;
 use crate::ops::SumOptions;
 use crate::{Result, Tensor, kernel, ops};
 

@@ -4,8 +4,8 @@ use opforge_kernels::cuda::{self, Matrices, Product};
 use opforge_kernels::layout::{Dims, broadcast_shapes};
 use opforge_kernels::memory::Account;
 
+use crate::call::glue;
 use crate::kernel::Context;
-use crate::op::glue;
 use crate::ops::linalg::batch_of;
 use crate::{DType, Meta, Result, Tensor, kernel, ops};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::simulate::Slot;
+use super::simulate::Booking;
 use super::{Simulation, Work};
 
 /// The shortest action is drawn wide enough for its label, unless the chart would then be this many times wider
@@ -47,7 +47,7 @@ impl Simulation {
         writeln!(svg, r#"<text x="8" y="18" font-weight="bold">{title}</text>"#)?;
         for (rank, (lane, caption)) in self.lanes.iter().zip(captions).enumerate() {
             writeln!(svg, r#"<g transform="translate(8 {})"><text y="12">{caption}</text>"#, 26 + ROW * rank)?;
-            for &Slot { action, start, end } in lane {
+            for &Booking { action, start, end } in lane {
                 let fill = match action.work {
                     Work::Forward => "#9ecae1",
                     Work::Backward => "#fdae6b",
@@ -76,7 +76,7 @@ impl fmt::Display for Simulation {
         };
         for lane in &self.lanes {
             let mut line = String::new();
-            for &Slot { action, start, end } in lane {
+            for &Booking { action, start, end } in lane {
                 fill(&mut line, ' ', start, 0);
                 write!(line, "{action}")?;
                 fill(&mut line, '-', end, 1);

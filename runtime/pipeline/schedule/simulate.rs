@@ -44,12 +44,12 @@ impl Default for Costs {
 /// A schedule laid out in time. It prints as a chart.
 #[derive(Clone, Debug)]
 pub struct Simulation {
-    pub(super) lanes: Vec<Vec<Slot>>,
+    pub(super) lanes: Vec<Vec<Booking>>,
     has_backward: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Slot {
+pub(super) struct Booking {
     pub(super) action: Action,
     pub(super) start: f64,
     pub(super) end: f64,
@@ -66,7 +66,7 @@ impl Schedule {
             "costs must be positive and finite: {costs:?}"
         );
         let mut ends = vec![None; 3 * self.stages() * self.microbatches];
-        let mut lanes = vec![Vec::<Slot>::new(); self.ranks()];
+        let mut lanes = vec![Vec::<Booking>::new(); self.ranks()];
         let mut advanced = true;
         while std::mem::take(&mut advanced) {
             for (rank, lane) in lanes.iter_mut().enumerate() {
@@ -79,7 +79,7 @@ impl Schedule {
                     let Some(start) = start else { break };
                     let end = start + costs.of(action.work);
                     (ends[self.result_of(action)], advanced) = (Some(end), true);
-                    lane.push(Slot { action, start, end });
+                    lane.push(Booking { action, start, end });
                 }
             }
         }
@@ -125,7 +125,7 @@ impl Simulation {
 
     /// For each rank, how long it waits between its first action and its last. The largest is the schedule's bubble.
     pub fn idle_times(&self) -> Vec<f64> {
-        let idle = |lane: &Vec<Slot>| lane.windows(2).fold(0.0, |idle, pair| idle + (pair[1].start - pair[0].end));
+        let idle = |lane: &Vec<Booking>| lane.windows(2).fold(0.0, |idle, pair| idle + (pair[1].start - pair[0].end));
         self.lanes.iter().map(idle).collect()
     }
 
@@ -136,7 +136,7 @@ impl Simulation {
 
     /// For each rank, the most forward passes whose activations it holds at once.
     pub fn peak_microbatches(&self) -> Vec<usize> {
-        let peak = |lane: &Vec<Slot>| {
+        let peak = |lane: &Vec<Booking>| {
             let held = lane.iter().scan(0, |held, slot| {
                 match slot.action.work {
                     Forward if self.has_backward => *held += 1,

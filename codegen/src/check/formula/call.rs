@@ -1,11 +1,11 @@
 //! The functions of the formula language: the primitives, and those that are lowered to several nodes.
 
-use super::{Draws, Lowering, Rows};
+use super::{Draws, Lowering};
 use crate::diagnostic::{Code, all, count};
-use crate::formula::{Id, Level, Node, Primitive, Reduction, Ty};
+use crate::ir::{AxisSet, Id, Level, Node, Primitive, Reduction, Ty};
 use crate::limits;
-use crate::parse::ast::{Call, Expr};
-use crate::source::Name;
+use crate::parse::ast::{Call, Expr, ExprKind};
+use crate::source::{Name, Span};
 
 /// The functions that are not primitives: name, parameters, and whether they work along a row.
 const DERIVED: &[(&str, &[&str], bool)] = &[
@@ -31,58 +31,88 @@ const ELSEWHERE: &[(&str, &str)] = &[
     ("powf", "write `pow(x, y)`"),
     ("powi", "write `pow(x, y)`"),
     ("signum", "write `sign(x)`"),
-    ("relu", "write `maximum(x, 0)`"),
-    ("silu", "write `x * sigmoid(x)`"),
-    ("clamp", "write `minimum(maximum(x, low), high)`"),
-    ("reciprocal", "write `1 / x`"),
 ];
 
-/// Every function that a formula can call.
+/// The functions that give way to an op of the same name in the caller's crate, which may be older than they are.
+const LATER: &[&str] = &["at"];
+
+/// Whether a call of this name means a built-in function, whatever ops there are.
+pub fn hides_ops(name: &str) -> bool {
+    functions().any(|function| function == name) && !LATER.contains(&name)
+}
+
+/// Every built-in function.
 pub fn functions() -> impl Iterator<Item = &'static str> {
-    Primitive::ALL.iter().map(|primitive| primitive.info().name).chain(DERIVED.iter().map(|each| each.0))
+    let primitives = Primitive::callable().map(|primitive| primitive.info().name);
+    primitives.chain(DERIVED.iter().map(|each| each.0)).chain(LATER.iter().copied())
 }
 
 impl Lowering<'_> {
-    pub(super) fn call(&mut self, call: &Call) -> Option<Id> {
+    /// The results of a call, of which there is one unless it calls an op with more.
+    pub(super) fn call(&mut self, call: &Call) -> Option<Vec<Id>> {
+        let name = call.function.text.as_str();
+        let is_standard = self.op.catalog.is_some_and(|catalog| catalog.standard.signature(name).is_some());
+        let only = match name {
+            _ if hides_ops(name) => self.built_in(call),
+            _ if self.is_local_op(name) => return self.inline(call, false),
+            "at" => self.at(call, None),
+            _ if is_standard => return self.inline(call, true),
+            _ => self.unknown_function(call),
+        };
+        Some(vec![only?])
+    }
+
+    fn is_local_op(&self, name: &str) -> bool {
+        name != self.op.name && self.op.catalog.is_some_and(|catalog| catalog.local.contains_key(name))
+    }
+
+    fn built_in(&mut self, call: &Call) -> Option<Id> {
         let (function, args) = (&call.function, &call.args[..]);
-        let primitive = Primitive::ALL.iter().copied().find(|primitive| primitive.info().name == function.text);
-        let (params, along_row) = match (primitive, DERIVED.iter().find(|derived| derived.0 == function.text)) {
-            (Some(primitive), _) => (&["x", "y", "z"][..primitive.info().operands.len()], false),
-            (None, Some(&(_, params, along_row))) => (params, along_row),
-            (None, None) => return self.unknown_function(call),
-        };
-        self.check_arity(call, params, along_row)?;
-        if along_row && std::mem::replace(&mut self.rows, Rows::Declared) == Rows::Undeclared {
-            self.report
-                .add(
-                    Code::NoReduce,
-                    function.span,
-                    format_args!("`{function}` works along a row, and the op has no `reduce`"),
-                )
-                .help("say which dimensions make up a row, as in `reduce: -1` or `reduce: dim`");
+        if let Some(primitive) = Primitive::callable().find(|primitive| primitive.info().name == function.text) {
+            self.check_arity(call, &["x", "y", "z"][..primitive.info().operands.len()], false)?;
+            let exact = if primitive.info().integer {
+                Some(())
+            } else {
+                self.needs_floats(&format!("`{function}`"), function.span)
+            };
+            let operands = all(args.iter().map(|arg| self.value(arg)))?;
+            return exact.and(self.apply(primitive, &operands, args));
         }
-        let Some(primitive) = primitive else { return self.derived(function, args) };
-        let exact = if primitive.info().integer {
-            Some(())
-        } else {
-            self.needs_floats(&format!("`{function}`"), function.span)
-        };
-        let operands = all(args.iter().map(|arg| self.value(arg)))?;
-        exact.and(self.apply(primitive, &operands, args))
+        let &(_, params, along_row) = DERIVED.iter().find(|derived| derived.0 == function.text)?;
+        if self.has_axes() && (along_row || function.text == "uniform") {
+            return self.along_axes(call, params);
+        }
+        self.check_arity(call, params, along_row)?;
+        if along_row {
+            self.needs_rows(function);
+        }
+        self.derived(function, args, AxisSet::ROW)
+    }
+
+    pub(super) fn needs_rows(&mut self, function: &Name) {
+        if !std::mem::replace(&mut self.has_rows, true) {
+            let message = format!("`{function}` works along a row, and the op has no `reduce`");
+            let draft = self.report.add(Code::NoReduce, function.span, message);
+            draft.help("say which dimensions make up a row, as in `reduce: -1` or `reduce: dim`");
+        }
     }
 
     fn unknown_function(&mut self, call: &Call) -> Option<Id> {
-        let function = &call.function;
-        let mut draft =
-            self.report.add(Code::UnknownFunction, function.span, format_args!("unknown function `{function}`"));
-        if let Some((_, help)) = ELSEWHERE.iter().find(|known| known.0 == function.text) {
-            draft = draft.help(help);
+        let (function, catalog) = (&call.function, self.op.catalog);
+        if function.text == self.op.name {
+            let draft = self.report.add(Code::Cycle, function.span, format_args!("`{function}` calls itself"));
+            draft.help("a call in a formula is inlined, so write it out");
+        } else if !catalog.is_some_and(|catalog| catalog.incomplete) {
+            let mut draft =
+                self.report.add(Code::UnknownFunction, function.span, format_args!("unknown function `{function}`"));
+            if let Some((_, help)) = ELSEWHERE.iter().find(|known| known.0 == function.text) {
+                draft = draft.help(help);
+            }
+            let ops =
+                catalog.iter().flat_map(|catalog| catalog.formulas.iter().copied().chain(catalog.standard.names()));
+            let known = functions().map(|name| -> &str { name }).chain(ops.filter(|&name| name != self.op.name));
+            draft.suggest(&function.text, known).help("the manual lists the functions, in docs/definitions.md");
         }
-        if self.catalog.is_some_and(|catalog| catalog.knows(&function.text)) {
-            draft = draft
-                .help(format_args!("`{function}` is an op, and a formula calls only built-in functions; use `invoke`"));
-        }
-        draft.suggest(&function.text, functions()).help("the manual lists the functions, in docs/definitions.md");
         // A method's receiver may be an optional, which the intended method might have taken.
         all(call.args.iter().skip(usize::from(call.method)).map(|arg| self.value(arg))).and(None)
     }
@@ -102,30 +132,38 @@ impl Lowering<'_> {
             "max" | "min" if given == 2 => {
                 format!("`{function}(x)` reduces a row; of two values, take `{function}imum(x, y)`")
             }
-            _ if along_row && given > params.len() => format!("{usage}: the op's `reduce` key names the dimensions"),
+            _ if along_row && given > params.len() => {
+                format!("{usage}: the op's `reduce` key names the dimensions, unless it has `axes`")
+            }
             _ => usage,
         };
         let message = format!("`{function}` takes {}, not {given}", count(params.len(), "argument"));
         self.report.add(Code::Arity, function.span, message).help(help).fail()
     }
 
-    fn derived(&mut self, function: &Name, args: &[Expr]) -> Option<Id> {
+    /// Those that work along a row do so along `axes`.
+    pub(super) fn derived(&mut self, function: &Name, args: &[Expr], axes: AxisSet) -> Option<Id> {
         let node = match (function.text.as_str(), args) {
-            ("sum", [x]) => Node::Reduce(Reduction::Sum, self.typed(x, Ty::Number)?),
-            ("max", [x]) => Node::Reduce(Reduction::Max, self.typed(x, Ty::Number)?),
-            ("min", [x]) => Node::Reduce(Reduction::Min, self.typed(x, Ty::Number)?),
-            ("mean", [x]) => {
-                let sum = Node::Reduce(Reduction::Sum, self.typed(x, Ty::Number)?);
-                Node::Apply(Primitive::Div, vec![self.graph.intern(sum), self.graph.intern(Node::Count)])
-            }
-            ("any", [condition]) => self.quantify(Reduction::Max, condition)?,
-            ("all", [condition]) => self.quantify(Reduction::Min, condition)?,
-            ("pick", [x, position]) => self.pick(x, position)?,
-            ("square", [x]) => Node::Apply(Primitive::Mul, vec![self.typed(x, Ty::Number)?; 2]),
+            ("sum", [x]) => return self.reduce(Reduction::Sum, x, function, axes),
+            ("max", [x]) => return self.reduce(Reduction::Max, x, function, axes),
+            ("min", [x]) => return self.reduce(Reduction::Min, x, function, axes),
+            ("mean", [x]) => Node::Apply(
+                Primitive::Div,
+                vec![self.reduce(Reduction::Sum, x, function, axes)?, self.graph.count(axes)],
+            ),
+            ("any", [condition]) => self.quantify(Reduction::Max, condition, function, axes)?,
+            ("all", [condition]) => self.quantify(Reduction::Min, condition, function, axes)?,
+            ("pick", [x, position]) => return self.pick(function, x, position),
+            ("square", [x]) => Node::Apply(Primitive::Mul, vec![self.like(x, Ty::Number)?; 2]),
             ("is_some", [optional]) => Node::Present(self.optional(function, optional)?),
             ("is_none", [optional]) => {
                 let present = Node::Present(self.optional(function, optional)?);
                 Node::Apply(Primitive::Not, vec![self.graph.intern(present)])
+            }
+            ("unwrap_or", [Expr { kind: ExprKind::Call(read), .. }, fallback])
+                if read.function.text == "at" && !self.is_local_op("at") =>
+            {
+                return self.at(read, Some(fallback));
             }
             ("unwrap_or", [optional, fallback]) => {
                 let present = Node::Present(self.optional(function, optional)?);
@@ -133,17 +171,26 @@ impl Lowering<'_> {
                 let fallback = self.typed(fallback, self.graph.ty(read))?;
                 Node::Apply(Primitive::Select, vec![self.graph.intern(present), read, fallback])
             }
-            ("count", _) => Node::Count,
-            ("index", _) => Node::Index,
-            _ => self.uniform(function)?,
+            ("count", _) => return Some(self.graph.count(axes)),
+            ("index", _) => Node::Position(axes),
+            _ => return self.uniform(function, axes),
         };
-        let id = self.graph.intern(node);
-        let reduces = matches!(function.text.as_str(), "sum" | "mean" | "max" | "min" | "any" | "all" | "pick");
-        if reduces && self.reductions.insert(id) && self.reductions.len() == limits::REDUCTIONS + 1 {
+        Some(self.graph.intern(node))
+    }
+
+    fn reduce(&mut self, reduction: Reduction, terms: &Expr, function: &Name, axes: AxisSet) -> Option<Id> {
+        let id = self.like(terms, Ty::Number)?;
+        self.expect_axes(id, axes, terms.span, function)?;
+        let id = self.graph.intern(Node::Reduce(reduction, axes, id));
+        self.count_reduction(id, function.span)
+    }
+
+    pub(super) fn count_reduction(&mut self, id: Id, span: Span) -> Option<Id> {
+        if self.reductions.insert(id) && self.reductions.len() == limits::REDUCTIONS + 1 {
             let message = format!("more than {} reductions in one formula", limits::REDUCTIONS);
             return self
                 .report
-                .add(Code::Limit, function.span, message)
+                .add(Code::Limit, span, message)
                 .help("split the op, and join the parts with `invoke`")
                 .fail();
         }
@@ -151,32 +198,38 @@ impl Lowering<'_> {
     }
 
     /// On an empty row the largest value is -inf and the smallest +inf, so `any` is false and `all` true.
-    fn quantify(&mut self, reduction: Reduction, condition: &Expr) -> Option<Node> {
-        let (condition, one, zero) = (self.typed(condition, Ty::Bool)?, self.graph.number(1.0), self.graph.number(0.0));
-        let flags = self.graph.apply(Primitive::Select, &[condition, one, zero]);
-        Some(Node::Apply(Primitive::Gt, vec![self.graph.intern(Node::Reduce(reduction, flags)), zero]))
+    fn quantify(&mut self, reduction: Reduction, condition: &Expr, function: &Name, axes: AxisSet) -> Option<Node> {
+        let (holds, one, zero) = (self.typed(condition, Ty::Bool)?, self.graph.number(1.0), self.graph.number(0.0));
+        self.expect_axes(holds, axes, condition.span, function)?;
+        let flags = self.graph.apply(Primitive::Select, &[holds, one, zero]);
+        let extreme = self.graph.intern(Node::Reduce(reduction, axes, flags));
+        Some(Node::Apply(Primitive::Gt, vec![self.count_reduction(extreme, function.span)?, zero]))
     }
 
-    fn pick(&mut self, x: &Expr, position: &Expr) -> Option<Node> {
-        let (value, at) = (self.typed(x, Ty::Number), self.typed(position, Ty::Number)?);
+    fn pick(&mut self, function: &Name, x: &Expr, position: &Expr) -> Option<Id> {
+        let (value, at) = (self.like(x, Ty::Number), self.like(position, Ty::Number)?);
         if self.graph.level(at) == Level::Element {
             let draft = self.report.add(Code::TypeMismatch, position.span, "`pick` takes one position for each row");
             return draft.label("this has a value for each element").help("list the argument under `per_row`").fail();
         }
-        let sides = [self.graph.intern(Node::Index), self.graph.intern(Node::InRow(at))];
-        let operands = [self.graph.apply(Primitive::Eq, &sides), value?, self.graph.number(0.0)];
-        Some(Node::Reduce(Reduction::Sum, self.graph.apply(Primitive::Select, &operands)))
+        let sides = [Node::Position(AxisSet::ROW), Node::InRange(AxisSet::ROW, at)].map(|node| self.graph.intern(node));
+        let operands = [self.graph.apply(Primitive::Eq, &sides), value?, self.graph.whole(0)];
+        let terms = self.graph.apply(Primitive::Select, &operands);
+        let picked = self.graph.intern(Node::Reduce(Reduction::Sum, AxisSet::ROW, terms));
+        self.count_reduction(picked, function.span)
     }
 
-    fn uniform(&mut self, function: &Name) -> Option<Node> {
+    pub(super) fn uniform(&mut self, function: &Name, axes: AxisSet) -> Option<Id> {
         match self.draws {
             Draws::Forward(drawn) => {
                 self.draws = Draws::Forward(drawn + 1);
-                self.needs_floats("`uniform`", function.span).map(|()| Node::Uniform(drawn))
+                self.needs_floats("`uniform`", function.span)?;
+                Some(self.graph.intern(Node::Uniform(drawn, axes)))
             }
-            Draws::Gradient(Some(draw)) => Some(Node::Uniform(draw)),
-            Draws::Gradient(None) => {
-                let message = "in a gradient, `uniform()` needs a forward formula with exactly one draw";
+            Draws::Gradient(Some(draw)) if self.graph.axes(draw) == axes => Some(draw),
+            Draws::Gradient(draw) => {
+                let rest = if draw.is_some() { "whose draw has these axes" } else { "with exactly one draw" };
+                let message = format!("in a gradient, `uniform()` needs a forward formula {rest}");
                 let draft = self.report.add(Code::Unsupported, function.span, message);
                 draft.help("use `backward: auto`, which repeats every draw").fail()
             }
@@ -194,7 +247,11 @@ impl Lowering<'_> {
         self.report
             .add(Code::TypeMismatch, expr.span, format_args!("`{function}` takes an optional argument"))
             .label("this is always present")
-            .help("declare the argument with a `?`, as in `Tensor? weight`")
+            .help(if self.has_axes() && expr.as_name().is_none() {
+                "put it directly after the `at` that may be out of range"
+            } else {
+                "declare the argument with a `?`, as in `Tensor? weight`"
+            })
             .fail()
     }
 }

@@ -1,6 +1,8 @@
 //! Formulas: from expressions to a typed graph of primitives.
 
+mod axes;
 pub mod call;
+mod inline;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -10,30 +12,23 @@ use super::numeric::Branch;
 use super::rule::Catalog;
 use super::scope::{CONSTANTS, Domain, Scope, check_arms, choice};
 use crate::diagnostic::{Code, Report, all};
-use crate::formula::{Graph, Id, Level, Node, Primitive, Ty};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Ty};
 use crate::load::Text;
-use crate::model::{Arg, DTypeClasses, Placement, Signature, Slot, TensorRole, Type};
+use crate::model::{Arg, Condition, DTypeClasses, Formula, REST, Signature, Slot, Type};
 use crate::parse::ast::{Expr, ExprKind, Let};
 use crate::source::{Name, Span};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Meaning {
     Value(Id),
+    /// The results of an op that has several.
+    Tuple(Vec<Id>),
     Constant(f64),
-    /// `guarded` is false for an optional argument that may be absent here.
+    /// The node that reads it. `guarded` is false for an optional argument that may be absent here.
     Slot {
-        slot: Slot,
-        level: Level,
-        ty: Ty,
+        read: Node,
         guarded: bool,
     },
-}
-
-/// Whether the op has rows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rows {
-    Declared,
-    Undeclared,
 }
 
 /// What `uniform()` means.
@@ -42,7 +37,16 @@ enum Draws {
     /// A new draw, after this many.
     Forward(u32),
     /// The forward formula's draw, if it has exactly one.
-    Gradient(Option<u32>),
+    Gradient(Option<Id>),
+}
+
+/// The op whose formula is being lowered.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub name: &'a str,
+    pub signature: &'a Signature,
+    pub axis_spans: &'a [Span],
+    pub catalog: Option<&'a Catalog<'a>>,
 }
 
 pub struct Lowering<'a> {
@@ -50,95 +54,104 @@ pub struct Lowering<'a> {
     /// Each place where the data of an argument, output or gradient is read.
     pub reads: Vec<(Slot, Span)>,
     pub branches: Vec<Branch>,
+    pub conditions: Vec<Condition>,
     report: &'a Report,
-    /// For the message about a call of an op.
-    catalog: Option<&'a Catalog<'a>>,
+    op: Context<'a>,
     args: &'a [Arg],
     scope: Scope<Meaning>,
-    rows: Rows,
+    /// Also set once it has been reported that there are none.
+    has_rows: bool,
     /// The `dtypes` key, while lowering a formula that also runs on integers.
     integers: Option<Span>,
     /// The optionals whose unguarded read has been reported.
     unguarded: HashSet<Slot>,
     reductions: HashSet<Id>,
     draws: Draws,
+    /// The conditions on attributes under which the current expression is reached.
+    assumed: Vec<Id>,
+    /// How many values calls have added.
+    inlined_values: usize,
 }
 
 impl<'a> Lowering<'a> {
-    /// Starts on a forward formula. `dtypes_key` is where `dtypes` was declared.
+    /// Starts on a forward formula. `dtypes` come with the place where they were declared.
     pub fn new(
-        args: &'a [Arg],
-        dtypes: DTypeClasses,
-        dtypes_key: Span,
-        rows: Rows,
-        catalog: Option<&'a Catalog<'a>>,
+        op: Context<'a>,
+        (dtypes, dtypes_key): (DTypeClasses, Span),
+        has_rows: bool,
         report: &'a Report,
     ) -> Self {
-        let mut scope = Scope::default();
+        let (mut scope, mut graph) = (Scope::default(), Graph::default());
         for (name, value) in CONSTANTS {
             scope.bind(name, Some(Meaning::Constant(value)));
         }
-        for (index, arg) in args.iter().enumerate() {
-            let level = match (arg.ty.is_tensor(), arg.placement) {
-                (false, _) => Level::Scalar,
-                (true, Placement::Row) => Level::Row,
-                (true, _) => Level::Element,
-            };
-            let is_bool = match (arg.ty, arg.role) {
-                (Type::Bool, _) | (Type::Tensor, TensorRole::Mask) => true,
-                (Type::Tensor, TensorRole::Shared) => !dtypes.float && !dtypes.int,
-                _ => false,
-            };
-            let ty = if is_bool { Ty::Bool } else { Ty::Number };
-            scope.bind(&arg.name, Some(Meaning::Slot { slot: Slot::Arg(index), level, ty, guarded: !arg.optional }));
+        for (index, arg) in op.signature.args.iter().enumerate() {
+            scope.bind(&arg.name, Some(Meaning::Slot { read: arg.node(index, dtypes), guarded: !arg.optional }));
         }
-        let integers = (dtypes.int || dtypes.bool).then_some(dtypes_key);
+        for (axis, name) in op.signature.axes.iter().flatten().enumerate().filter(|(_, name)| *name != REST) {
+            scope.bind(name, Some(Meaning::Value(graph.intern(Node::Position(AxisSet::of(axis))))));
+        }
         Self {
-            graph: Graph::default(),
+            graph,
             reads: Vec::new(),
             branches: Vec::new(),
+            conditions: Vec::new(),
             report,
-            catalog,
-            args,
+            op,
+            args: &op.signature.args,
             scope,
-            rows,
-            integers,
+            has_rows,
+            integers: (dtypes.int || dtypes.bool).then_some(dtypes_key),
             unguarded: HashSet::new(),
             reductions: HashSet::new(),
             draws: Draws::Forward(0),
+            assumed: Vec::new(),
+            inlined_values: 0,
         }
     }
 
-    /// Goes on to the gradients of the forward formula that has these outputs.
-    pub fn enter_gradient(&mut self, graph: Graph, outputs: &[Id], signature: &Signature) {
-        let draws = graph.reachable(outputs.iter().copied()).into_iter().filter_map(|id| match graph[id] {
-            Node::Uniform(draw) => Some(draw),
-            _ => None,
-        });
-        self.draws = Draws::Gradient(if let [only] = draws.collect::<Vec<_>>()[..] { Some(only) } else { None });
-        (self.graph, self.integers) = (graph, None);
+    /// Goes on to the gradients of a forward formula, whose graph it takes over.
+    pub fn enter_gradient(&mut self, forward: &mut Formula, signature: &Signature) {
+        let mut draws = forward.graph.reachable(forward.outputs.iter().copied());
+        draws.retain(|&id| matches!(forward.graph[id], Node::Uniform(..)));
+        self.draws = Draws::Gradient(if let [only] = draws[..] { Some(only) } else { None });
         for (name, slot) in super::scope::gradient_slots(signature) {
-            if let Slot::Output(index) | Slot::OutputGrad(index) = slot {
-                let least = if self.rows == Rows::Declared { Level::Row } else { Level::Element };
-                let (level, ty) = (self.graph.level(outputs[index]).max(least), self.graph.ty(outputs[index]));
-                self.scope.bind(&name, Some(Meaning::Slot { slot, level, ty, guarded: true }));
+            if let Some(read) = forward.node(slot) {
+                self.scope.bind(&name, Some(Meaning::Slot { read, guarded: true }));
             }
         }
+        // The positions along its axes have the same ids there, since both lowerings start with them.
+        (self.graph, self.integers) = (std::mem::take(&mut forward.graph), None);
     }
 
-    /// Binds a name for the rest of the current scope.
+    /// Binds a name for the rest of the current scope. The value of several results is the first.
     pub fn bind(&mut self, binding: &Let) -> Option<Id> {
-        let value = self.value(&binding.value);
-        self.scope.bind(&binding.name.text, value.map(Meaning::Value));
-        value
+        let (name, values) = (&binding.name, self.values(&binding.value));
+        if let Some(axis) = self.op.signature.axis(&name.text) {
+            let draft = self.report.add(
+                Code::DuplicateName,
+                name.span,
+                format_args!("`{name}` names both an axis and a value"),
+            );
+            draft
+                .also(self.op.axis_spans[axis], "the axis")
+                .help("rename one of them: in a formula, an axis is the position along it");
+            self.scope.bind(&name.text, None);
+            return None;
+        }
+        let meaning = |values: &Vec<Id>| {
+            if let [only] = values[..] { Meaning::Value(only) } else { Meaning::Tuple(values.clone()) }
+        };
+        self.scope.bind(&name.text, values.as_ref().map(meaning));
+        Some(values?[0])
     }
 
     /// Runs `lower` in a scope of its own, in which the named optionals are known to be present.
     pub fn scoped<T>(&mut self, present: &[&str], lower: impl FnOnce(&mut Self) -> T) -> T {
         let mark = self.scope.mark();
         for name in present {
-            if let Some(&Meaning::Slot { slot, level, ty, .. }) = self.scope.get(name) {
-                self.scope.bind(name, Some(Meaning::Slot { slot, level, ty, guarded: true }));
+            if let Some(Meaning::Slot { read, .. }) = self.scope.get(name) {
+                self.scope.bind(name, Some(Meaning::Slot { read: read.clone(), guarded: true }));
             }
         }
         let result = lower(self);
@@ -146,28 +159,56 @@ impl<'a> Lowering<'a> {
         result
     }
 
+    /// A value of this type. Where a number is asked for, a whole one is converted.
     pub fn typed(&mut self, expr: &Expr, ty: Ty) -> Option<Id> {
+        let id = self.like(expr, ty)?;
+        if ty == Ty::Number { self.exact_float(id, expr.span) } else { Some(id) }
+    }
+
+    /// A bool if `ty` is one, and otherwise a number, whole or not.
+    fn like(&mut self, expr: &Expr, ty: Ty) -> Option<Id> {
         let id = self.value(expr)?;
         self.expect(id, ty, expr.span)
     }
 
+    fn exact_float(&mut self, id: Id, span: Span) -> Option<Id> {
+        match self.graph[id] {
+            Node::Whole(value) => self.integer_as_float(value.into(), span),
+            _ => Some(self.graph.as_float(id)),
+        }
+    }
+
     fn expect(&self, id: Id, ty: Ty, span: Span) -> Option<Id> {
         let (message, help) = match ty {
-            _ if self.graph.ty(id) == ty => return Some(id),
-            Ty::Number => ("a bool is used as a number", "choose the numbers, as in `if condition { 1 } else { 0 }`"),
+            _ if (self.graph.ty(id) == Ty::Bool) == (ty == Ty::Bool) => return Some(id),
+            Ty::Number | Ty::Whole => {
+                ("a bool is used as a number", "choose the numbers, as in `if condition { 1 } else { 0 }`")
+            }
             Ty::Bool => ("a number is used as a bool", "compare it, as in `x != 0`; list a bool tensor under `mask`"),
         };
         self.report.add(Code::TypeMismatch, span, message).help(help).fail()
     }
 
+    /// One value, or the several of a call.
+    fn values(&mut self, expr: &Expr) -> Option<Vec<Id>> {
+        match &expr.kind {
+            ExprKind::Call(call) => self.call(call),
+            _ => self.value(expr).map(|id| vec![id]),
+        }
+    }
+
     pub fn value(&mut self, expr: &Expr) -> Option<Id> {
         match &expr.kind {
-            ExprKind::Int(value) => self.integer(*value, expr.span),
+            ExprKind::Int(value) if let Ok(whole) = i64::try_from(*value) => Some(self.graph.whole(whole)),
+            ExprKind::Int(value) => self.integer_as_float(*value, expr.span),
             ExprKind::Float(value) => self.number(*value, expr.span),
             ExprKind::Bool(value) => Some(self.graph.intern(Node::Bool(*value))),
             ExprKind::Name(name) => self.name(name, expr.span),
             ExprKind::Operator(operator, operands) => self.operator(operator, operands),
-            ExprKind::Call(call) => self.call(call),
+            ExprKind::Call(call) => match self.call(call)?[..] {
+                [only] => Some(only),
+                _ => self.several_results(expr.span),
+            },
             ExprKind::Block(lets, value) => self.scoped(&[], |this| {
                 let bound = all(lets.iter().map(|binding| this.bind(binding)));
                 bound.and(this.value(value))
@@ -186,21 +227,55 @@ impl<'a> Lowering<'a> {
                 self.value(&arms.chain)
             }
             ExprKind::Str(_) => self.unsupported(expr.span, "a string", "compare it with a `str` argument"),
+            ExprKind::Field(_, field) if self.has_axes() => {
+                self.unsupported(field.span, "a field", "`count(t)` is the size of an axis")
+            }
             ExprKind::Field(_, field) => self.unsupported(field.span, "a field", "`count()` is the length of a row"),
+            ExprKind::Index(parts) if let Some(result) = self.result_of_call(parts) => result,
             ExprKind::Index(_) | ExprKind::Slice(_) => self.unsupported(
                 expr.span,
                 "indexing",
-                "`pick(x, i)` reads from a row; for a slice, call `narrow` in an `invoke`",
+                "with `axes`, `x.at(t = s)` reads at any position; `pick(x, i)` reads from a row",
             ),
             ExprKind::List(_) => self.unsupported(expr.span, "a list", "bind each output by name, with `let`"),
         }
+    }
+
+    /// `results.0`, if the operands have that form; the inner `None` is a mistake in them.
+    fn result_of_call(&mut self, [results, position]: &[Expr; 2]) -> Option<Option<Id>> {
+        let ExprKind::Int(at) = position.kind else { return None };
+        let values = match &results.kind {
+            ExprKind::Name(name) => match self.scope.resolve(name, results.span, self.report) {
+                Some(Meaning::Tuple(values)) => Some(values),
+                Some(_) => return None,
+                None => None,
+            },
+            ExprKind::Call(call) => self.call(call),
+            _ => return None,
+        };
+        let Some(values) = values else { return Some(None) };
+        let missing = || {
+            self.report
+                .add(Code::Arity, position.span, format_args!("there is no result {at} among {}", values.len()))
+                .fail()
+        };
+        (values.len() > 1).then(|| usize::try_from(at).ok().and_then(|at| values.get(at).copied()).or_else(missing))
+    }
+
+    fn several_results<T>(&self, span: Span) -> Option<T> {
+        let draft = self.report.add(Code::TypeMismatch, span, "this is several results, where one value is needed");
+        draft.help("take them apart, as in `let (first, second) = f(x);`").fail()
+    }
+
+    fn has_axes(&self) -> bool {
+        self.op.signature.axes.is_some()
     }
 
     fn unsupported<T>(&self, span: Span, what: &str, help: &str) -> Option<T> {
         self.report.add(Code::Unsupported, span, format_args!("a formula has no use for {what}")).help(help).fail()
     }
 
-    fn integer(&mut self, value: i128, span: Span) -> Option<Id> {
+    fn integer_as_float(&mut self, value: i128, span: Span) -> Option<Id> {
         if value as f64 as i128 != value || value == i128::MAX {
             let draft = self.report.add(Code::Inexact, span, format_args!("f64 cannot hold {value} exactly"));
             return draft
@@ -228,11 +303,16 @@ impl<'a> Lowering<'a> {
     }
 
     fn name(&mut self, name: &str, span: Span) -> Option<Id> {
-        let (slot, level, ty, guarded) = match self.scope.resolve(name, span, self.report)? {
+        if name == REST {
+            return self.unsupported(span, "`..` as a value", "it has no position; reduce it, or take `count(..)`");
+        }
+        let (read, guarded) = match self.scope.resolve(name, span, self.report)? {
             Meaning::Value(id) => return Some(id),
+            Meaning::Tuple(_) => return self.several_results(span),
             Meaning::Constant(value) => return self.number(value, span),
-            Meaning::Slot { slot, level, ty, guarded } => (slot, level, ty, guarded),
+            Meaning::Slot { read, guarded } => (read, guarded),
         };
+        let (slot, id) = (read.slot()?, self.graph.intern(read));
         if let Slot::Arg(arg) = slot
             && let ty @ (Type::Str | Type::Ints | Type::DType) = self.args[arg].ty
         {
@@ -250,7 +330,7 @@ impl<'a> Lowering<'a> {
             if !self.unguarded.insert(slot) {
                 return None;
             }
-            let fallback = if ty == Ty::Bool { "false" } else { "0" };
+            let fallback = if self.graph.ty(id) == Ty::Bool { "false" } else { "0" };
             return self
                 .report
                 .add(Code::UnguardedOptional, span, format_args!("`{name}` is optional, and is read with no fallback"))
@@ -258,13 +338,13 @@ impl<'a> Lowering<'a> {
                 .fail();
         }
         self.reads.push((slot, span));
-        Some(self.graph.intern(Node::Read { slot, level, ty }))
+        Some(id)
     }
 
     /// The argument that this expression names, if it is just such a name.
     fn arg(&self, expr: &Expr) -> Option<usize> {
         match self.scope.get(expr.as_name()?)? {
-            Meaning::Slot { slot: Slot::Arg(arg), .. } => Some(*arg),
+            Meaning::Slot { read, .. } if let Some(Slot::Arg(arg)) = read.slot() => Some(arg),
             _ => None,
         }
     }
@@ -309,11 +389,16 @@ impl<'a> Lowering<'a> {
 
     fn conditional(&mut self, parts: &[Expr; 3]) -> Option<Id> {
         let [condition, then, otherwise] = parts;
-        let operands = [
-            self.typed(condition, Ty::Bool),
-            self.scoped(&condition.present_if(true), |this| this.value(then)),
-            self.scoped(&condition.present_if(false), |this| this.value(otherwise)),
-        ];
+        let test = self.typed(condition, Ty::Bool);
+        let mut branch = |holds: bool, expr| {
+            let known = test.filter(|&test| self.graph.is_scalar(test));
+            let known = known.map(|test| if holds { test } else { self.graph.build(Primitive::Not, &[test]) });
+            self.assumed.extend(known);
+            let value = self.scoped(&condition.present_if(holds), |this| this.value(expr));
+            self.assumed.truncate(self.assumed.len() - usize::from(known.is_some()));
+            value
+        };
+        let operands = [test, branch(true, then), branch(false, otherwise)];
         self.apply(Primitive::Select, &all(operands)?, parts)
     }
 
@@ -323,11 +408,41 @@ impl<'a> Lowering<'a> {
         for ((&id, expr), ty) in operands.iter().zip(written).zip(primitive.info().operands) {
             self.expect(id, ty.unwrap_or_else(|| *generic.get_or_insert(self.graph.ty(id))), expr.span)?;
         }
+        if primitive == Primitive::Floor
+            && let Some(quotient) = self.whole_quotient(operands[0])
+        {
+            return Some(quotient);
+        }
         let id = self.graph.apply(primitive, operands);
+        for ((&operand, converted), expr) in operands.iter().zip(self.graph[id].operands().to_vec()).zip(written) {
+            if operand != converted {
+                self.exact_float(operand, expr.span)?;
+            }
+        }
         if let (Primitive::Select, [_, then, otherwise]) = (primitive, written) {
             self.branches.push(Branch { select: id, ways: [otherwise.span, then.span] });
         }
         Some(id)
+    }
+
+    /// `floor(a / b)`, exactly, if the value is the quotient of two whole numbers.
+    fn whole_quotient(&mut self, value: Id) -> Option<Id> {
+        let Node::Apply(Primitive::Div, operands) = self.graph[value].clone() else { return None };
+        let mut whole = |id: Id| match self.graph.as_number(id) {
+            Some(literal) => (literal as i64 as f64 == literal).then(|| self.graph.whole(literal as i64)),
+            None => Some(self.graph.before_conversion(id)).filter(|&id| self.graph.ty(id) == Ty::Whole),
+        };
+        let operands = [whole(operands[0])?, whole(operands[1])?];
+        let exact = self.graph.apply(Primitive::FloorDiv, &operands);
+        if self.integers.is_none() {
+            return Some(exact);
+        }
+        // A call on integers divides as they do, and is one in which a half is nothing.
+        let [zero, one, two] = [0.0, 1.0, 2.0].map(|number| self.graph.number(number));
+        let (half, truncated) =
+            (self.graph.apply(Primitive::Div, &[one, two]), self.graph.apply(Primitive::ToWhole, &[value]));
+        let on_integers = self.graph.apply(Primitive::Eq, &[half, zero]);
+        Some(self.graph.apply(Primitive::Select, &[on_integers, truncated, exact]))
     }
 }
 
@@ -339,13 +454,15 @@ pub fn gradient_template(text: &'static str) -> (Rc<Graph>, Id) {
 }
 
 fn lower_template(text: &str) -> (Rc<Graph>, Id) {
-    let (report, floats) = (Report::default(), DTypeClasses::FLOAT);
-    let mut lowering = Lowering::new(&[], floats, Span::default(), Rows::Undeclared, None, &report);
+    let (report, signature) = (Report::default(), Signature::default());
+    let op = Context { name: "", signature: &signature, axis_spans: &[], catalog: None };
+    let mut lowering = Lowering::new(op, (DTypeClasses::FLOAT, Span::default()), false, &report);
     for (name, slot) in [("a", Slot::Arg(0)), ("b", Slot::Arg(1)), ("out", Slot::Output(0)), ("g", Slot::OutputGrad(0))]
     {
-        let read = lowering.graph.intern(Node::Read { slot, level: Level::Element, ty: Ty::Number });
+        let read = lowering.graph.intern(Node::Read { slot, axes: AxisSet::ROW, ty: Ty::Number });
         lowering.scope.bind(name, Some(Meaning::Value(read)));
     }
-    let root = crate::parse::expr::expression(&Text::detached(text), &report).and_then(|expr| lowering.value(&expr));
+    let root = crate::parse::expr::expression(&Text::detached(text), &report)
+        .and_then(|expr| lowering.typed(&expr, Ty::Number));
     (Rc::new(lowering.graph), root.expect("the table of primitives holds only valid formulas"))
 }

@@ -1,10 +1,9 @@
 //! Compares one number of one gradient with the derivative, at one point.
 
-use super::dual::{Along, Dual, Interpreter, Probe, Slopes, Values};
-use super::point::{Point, Random};
 use super::{Claim, Problem};
-use crate::formula::{Level, Node, Primitive};
-use crate::model::{Placement, Slot};
+use crate::evaluate::{Along, Dual, Interpreter, Point, Probe, Random, Slopes, Values};
+use crate::ir::{Node, Primitive};
+use crate::model::Slot;
 
 const TOLERANCE: f64 = 1e-6;
 /// A difference counts only if it is this many times what noise in the eighth digit causes.
@@ -18,7 +17,8 @@ pub enum Verdict {
 
 pub struct Mistake {
     pub point: Point,
-    pub lane: usize,
+    /// Which number of the argument.
+    pub place: usize,
     pub pair: Pair,
     /// Set if the gradient is right, and its derivative by this is wrong.
     pub second: Option<Slot>,
@@ -35,7 +35,7 @@ pub(super) struct Comparison<'a> {
     pub interpreter: &'a Interpreter<'a>,
     pub claim: &'a Claim,
     pub point: &'a Point,
-    pub lane: usize,
+    pub place: usize,
     pub random: &'a mut Random,
 }
 
@@ -55,7 +55,7 @@ impl Comparison<'_> {
             return;
         }
         let wrong = if self.agree(pair, first) { self.wrong_second() } else { Some((pair, None)) };
-        let mistake = |(pair, second)| Mistake { point: self.point.clone(), lane: self.lane, pair, second };
+        let mistake = |(pair, second)| Mistake { point: self.point.clone(), place: self.place, pair, second };
         *verdict = wrong.map(mistake).map_or(Verdict::Agrees, Verdict::Wrong);
     }
 
@@ -102,25 +102,33 @@ impl Comparison<'_> {
         })
     }
 
-    fn run(&self, slot: Slot, slopes: Slopes, noise: Option<&mut Random>) -> Values {
-        self.interpreter.run(self.point, Some(Probe { along: Along::Number(slot, self.lane), slopes }), noise)
+    fn run(&self, slot: Slot, slopes: Slopes, noise: Option<&mut Random>) -> Values<'_> {
+        let numbers = match slot {
+            Slot::Arg(arg) => &self.point.args[arg],
+            Slot::Output(output) | Slot::OutputGrad(output) => &self.point.output_grads[output],
+        };
+        self.interpreter.run(
+            self.point,
+            Some(Probe { along: Along::Number(slot, self.place % numbers.len()), slopes }),
+            noise,
+        )
     }
 
     /// The written gradient of this number of the argument.
     fn gradient(&self, values: &Values) -> Dual {
         let Claim { arg, value, .. } = *self.claim;
-        let is_summed = self.problem.op.signature.args[arg].placement == Placement::Row
-            && self.problem.graph.level(value) == Level::Element;
-        if is_summed { values.lanes(value).iter().copied().sum() } else { values.at(value, self.lane) }
+        values.at(value, self.point.shape.lane(0, self.problem.op.signature.args[arg].axes(), self.place))
     }
 
     /// That of the sum of each output times its gradient.
     fn slope_of_loss(&self, values: &Values) -> f64 {
-        let outputs = self.problem.op.signature.outputs.iter().zip(self.problem.outputs).zip(&self.point.output_grads);
-        let terms = outputs.filter(|((output, _), _)| output.is_differentiable());
-        terms
-            .flat_map(|((_, &id), grads)| grads.iter().zip(values.lanes(id)))
-            .map(|(grad, dual)| grad * dual.tangent)
-            .sum()
+        let Problem { op, outputs, space, .. } = self.problem;
+        let terms = |output: usize| {
+            let lanes = self.point.shape.lanes(0, space.output_axes[output]);
+            lanes
+                .zip(&self.point.output_grads[output])
+                .map(move |(lane, grad)| grad * values.at(outputs[output], lane).tangent)
+        };
+        (0..outputs.len()).filter(|&output| op.signature.outputs[output].is_differentiable()).flat_map(terms).sum()
     }
 }

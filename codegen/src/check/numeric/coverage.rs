@@ -1,9 +1,9 @@
 //! Which ways the tested points have gone, and which others an ordinary input might go.
 
-use super::dual::{Interpreter, Values};
-use super::point::{Kind, Point, Space};
+use super::point::{Kind, Space};
 use super::steer::margin;
-use crate::formula::{Graph, Id, Level, Node, Primitive as P, Ty};
+use crate::evaluate::{Interpreter, Point, Values};
+use crate::ir::{Graph, Id, Node, Primitive as P, Ty};
 use crate::model::Slot;
 
 /// Something for each outcome of a test: false, and then true.
@@ -25,7 +25,7 @@ impl Coverage {
         self.taken[branch.index()] == [true; 2]
     }
 
-    /// Returns the places of the row at which a way was taken for the first time. They must be compared.
+    /// Returns the lanes at which a way was taken for the first time. They must be compared.
     pub fn note_tested(&mut self, graph: &Graph, values: &Values, live: &[(Id, usize)]) -> Vec<usize> {
         let mut is_new = |&(id, lane): &(Id, usize)| {
             let way = match &graph[id] {
@@ -65,15 +65,16 @@ impl Coverage {
             let has_continuous = node.operands().iter().any(|operand| is_continuous[operand.index()]);
             is_continuous[id.index()] = graph.ty(id) == Ty::Number
                 && match *node {
-                    Node::Read { slot: Slot::Arg(arg), .. } => space.kind(arg) == Kind::Real,
+                    Node::Read { slot: Slot::Arg(arg), .. } | Node::Attribute { arg, .. } => {
+                        space.kind(arg) == Kind::Real
+                    }
                     Node::Read { slot: Slot::Output(output), .. } => is_continuous[interpreter.outputs[output].index()],
-                    Node::Read { .. } | Node::Uniform(_) => true,
+                    Node::Read { .. } | Node::Uniform(..) => true,
                     Node::Apply(primitive, _) if primitive.is_stepped() => false,
                     _ => has_continuous,
                 };
             let of = |operand: usize| possible[node.operands()[operand].index()];
-            let is_ruled_out =
-                || graph.level(id) == Level::Scalar && self.inadmissible[id.index()][usize::from(taken[0])];
+            let is_ruled_out = || graph.is_scalar(id) && self.inadmissible[id.index()][usize::from(taken[0])];
             // As `norm > 0` is, whose other way holds nothing but its edge.
             let is_on_edge_at_zero =
                 || has_continuous && margin(node, &at_zero, 0).is_some_and(|margin| margin.value == 0.0);
@@ -108,8 +109,12 @@ fn tests_for_non_finite(graph: &Graph, operands: &[Id]) -> bool {
 }
 
 fn tests_for_empty(graph: &Graph, operands: &[Id]) -> bool {
-    operands.iter().any(|&id| graph[id] == Node::Count)
+    compares_a_count(graph, operands)
         && operands.iter().any(|&id| graph.as_number(id).is_some_and(|number| number <= 1.0))
+}
+
+pub fn compares_a_count(graph: &Graph, operands: &[Id]) -> bool {
+    operands.iter().any(|&id| matches!(graph[graph.before_conversion(id)], Node::Count(_)))
 }
 
 pub fn is_kink(node: &Node) -> bool {

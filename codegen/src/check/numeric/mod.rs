@@ -5,7 +5,6 @@
 
 mod compare;
 mod coverage;
-pub mod dual;
 mod inline;
 pub mod point;
 mod report;
@@ -14,12 +13,12 @@ mod steer;
 
 pub use inline::Callees;
 use inline::Inliner;
-use point::Space;
+use point::{Extent, Space};
 use search::Search;
 
 use super::declare::Declared;
-use crate::formula::{Graph, Id, Level};
-use crate::model::{Backward, Body, Composite, Fused, Op};
+use crate::ir::{AxisSet, Graph, Id, Node, Reduction};
+use crate::model::{Backward, Body, Composite, Condition, Formula, Fused, Op};
 use crate::source::Span;
 
 /// Where the parts of an op's gradient were written.
@@ -42,6 +41,7 @@ pub struct Branch {
 /// A gradient as written.
 struct Claim {
     arg: usize,
+    /// It has only axes that the argument has.
     value: Id,
     span: Span,
     /// Whether backward differentiates it for a second derivative.
@@ -64,19 +64,39 @@ struct Problem<'a> {
 /// Reports each gradient that is wrong at some point that meets the requirements, and what no point could test.
 pub fn check(declared: &Declared, op: &Op, places: &Places, callees: &Callees) {
     let Some(problem) = Problem::new(op, places, callees) else { return };
+    if let Extent::Named { rules, .. } = &problem.space.extent
+        && let Body::Formula(formula) = &op.body
+        && let Some(axis) = (0..rules.len()).find(|&axis| rules[axis].is_none() && formula.sizes[axis].rule.is_some())
+    {
+        return report::unknown_size(declared, &problem, axis);
+    }
     let findings = Search::new(&problem).run();
     report::all(declared, &problem, &findings, &places.branches);
+}
+
+/// What an op and those that it calls require of its attributes and the length of its row, with the graph that holds it.
+pub fn conditions(op: &Op, formula: &Formula) -> (Graph, Vec<Condition>) {
+    let callees = Callees { local: Default::default(), standard: &Default::default() };
+    let mut inliner = Inliner::new(op, formula, &callees);
+    let mut conditions = [inliner.conditions(), formula.conditions.clone()].concat();
+    let mut graph = inliner.graph;
+    if formula.reduce.as_ref().is_some_and(|reduce| reduce.nonempty) {
+        let sides = [graph.count(AxisSet::ROW), graph.whole(0)];
+        let message = "an empty axis cannot be reduced".to_owned();
+        conditions.push(Condition { holds: graph.apply(crate::ir::Primitive::Gt, &sides), message });
+    }
+    (graph, conditions)
 }
 
 impl<'a> Problem<'a> {
     fn new(op: &'a Op, places: &Places, callees: &Callees) -> Option<Self> {
         let (Body::Formula(formula), Backward::Written(gradient)) = (&op.body, &op.backward) else { return None };
-        if gradient.inexact.is_some() {
+        let forward = formula.graph.reachable(formula.outputs.iter().copied());
+        let is_inexact = |&id: &Id| matches!(&formula.graph[id], Node::Inlined(call, _) if !call.gradient.is_exact);
+        if gradient.inexact.is_some() || forward.iter().any(is_inexact) {
             return None;
         }
-        let least = if formula.reduce.is_some() { Level::Row } else { Level::Element };
-        let output_levels: Vec<_> = formula.outputs.iter().map(|&id| formula.graph.level(id).max(least)).collect();
-        let mut inliner = Inliner::new(op, formula, &output_levels, callees);
+        let mut inliner = Inliner::new(op, formula, callees);
         let mut claims = Vec::new();
         for (place, arg) in op.signature.differentiable_args().enumerate() {
             if let Some(Fused::Formula { gradients, .. }) = &gradient.fused {
@@ -84,15 +104,32 @@ impl<'a> Problem<'a> {
                 let (value, span) = (gradients[place], places.formula[place]);
                 claims.push(Claim { arg, value, span, is_differentiated, only_where: None });
             }
-            if let Composite::Rules { gradients, .. } = &gradient.composite
+            if let (Composite::Rules { gradients, .. }, None) = (&gradient.composite, &op.signature.axes)
                 && let Some(value) = inliner.gradient(&gradients[place], arg)
             {
                 let only_where = (!op.requirements.is_empty()).then(|| inliner.surely_admissible());
                 claims.push(Claim { arg, value, span: places.composite[place], is_differentiated: true, only_where });
             }
         }
-        let (admissible, graph, has_rows) = (inliner.admissible(), inliner.graph, formula.reduce.is_some());
-        let space = Space { args: &op.signature.args, dtypes: op.dtypes, output_levels, has_rows };
+        let rules = formula.sizes.iter().map(|size| inliner.size(size.rule.as_ref()?)).collect();
+        let (admissible, mut graph) = (inliner.admissible(), inliner.graph);
+        for claim in &mut claims {
+            let lacking = graph.axes(claim.value) - op.signature.args[claim.arg].axes();
+            claim.value = graph.simplified(Node::Reduce(Reduction::Sum, lacking, claim.value));
+        }
+        let extent = match formula.reduce {
+            _ if op.signature.axes.is_some() => {
+                let nodes =
+                    graph.reachable(formula.outputs.iter().copied().chain(claims.iter().map(|claim| claim.value)));
+                let tensors = op.signature.args.iter().map(|arg| arg.axes()).chain(formula.output_axes.iter().copied());
+                let domains = nodes.iter().map(|&id| graph.domain(id)).chain(tensors).collect();
+                let subscripted = nodes.iter().flat_map(|&id| graph.subscripts(id)).map(|it| it.0).collect();
+                Extent::Named { rules, domains, subscripted }
+            }
+            Some(_) => Extent::Row,
+            None => Extent::OneElement,
+        };
+        let space = Space { args: &op.signature.args, dtypes: op.dtypes, output_axes: &formula.output_axes, extent };
         (!claims.is_empty()).then_some(Self { op, graph, outputs: &formula.outputs, claims, admissible, space })
     }
 }

@@ -1,48 +1,12 @@
 //! The points at which a gradient is checked. They are seeded, so a build gives the same answer every time.
 
-use std::collections::BTreeMap;
-
-use crate::formula::Level;
-use crate::model::{Arg, DTypeClasses, Literal, Placement, TensorRole, Type};
+use crate::evaluate::{Interpreter, Point, Random, Shape};
+use crate::ir::{Axis, AxisSet, Id};
+use crate::limits;
+use crate::model::{Arg, DTypeClasses, Literal, TensorRole, Type};
 
 /// A longer row comes only by steering.
 pub const LONGEST_RANDOM_ROW: usize = 4;
-
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        mixed ^ (mixed >> 31)
-    }
-
-    pub fn between(&mut self, low: f64, high: f64) -> f64 {
-        low + (high - low) * ((self.next() >> 11) as f64 / (1u64 << 53) as f64)
-    }
-
-    pub fn below(&mut self, count: usize) -> usize {
-        (self.next() % count as u64) as usize
-    }
-
-    pub fn choose<T: Copy>(&mut self, items: &[T]) -> Option<T> {
-        (!items.is_empty()).then(|| items[self.below(items.len())])
-    }
-}
-
-/// The inputs of one row. Each has a number for every place of the row, one for all of it, or none if it is absent.
-/// A bool is 0 or 1, and a `str` the position of its choice.
-#[derive(Clone, Debug)]
-pub struct Point {
-    pub row: usize,
-    pub args: Vec<Vec<f64>>,
-    pub output_grads: Vec<Vec<f64>>,
-    /// The seed of each `uniform()`, and the draws at places of the row that steering has set instead.
-    draws: u64,
-    steered_draws: BTreeMap<(u32, usize), f64>,
-}
 
 /// The values that an argument can have.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,8 +23,22 @@ pub enum Kind {
 pub struct Space<'a> {
     pub args: &'a [Arg],
     pub dtypes: DTypeClasses,
-    pub output_levels: Vec<Level>,
-    pub has_rows: bool,
+    pub output_axes: &'a [AxisSet],
+    pub extent: Extent,
+}
+
+/// Which sizes the axes can have.
+pub enum Extent {
+    OneElement,
+    Row,
+    Named {
+        /// For each axis, the value that gives its size, unless it may have any.
+        rules: Vec<Option<Id>>,
+        /// Those of each value. Their places are held to a limit.
+        domains: Vec<AxisSet>,
+        /// Those that are read by subscript.
+        subscripted: AxisSet,
+    },
 }
 
 /// Ranges for real numbers: ordinary ones first, then those that narrow domains and thresholds call for.
@@ -87,34 +65,56 @@ impl Space<'_> {
 
     /// The `number`-th point. The first few keep the defaults, so that a message shows an ordinary call if it can.
     pub fn draw(&self, number: usize, random: &mut Random) -> Point {
-        let row = if self.has_rows { 2 + number % (LONGEST_RANDOM_ROW - 1) } else { 1 };
-        let output_grads = self.output_levels.iter().map(|&level| output_gradient(level, row, random)).collect();
+        let shape = Shape::new(match &self.extent {
+            Extent::OneElement => vec![1],
+            Extent::Row => vec![2 + number % (LONGEST_RANDOM_ROW - 1)],
+            // Unequal as far as they can be, so that a mix-up of two axes shows.
+            Extent::Named { rules, .. } => {
+                let kinds = if rules.len() <= 4 { 4 } else { 3 - usize::from(rules.len() > 6) };
+                (0..rules.len()).map(|axis| 2 + (number + axis + axis * (number / kinds) / kinds) % kinds).collect()
+            }
+        });
+        let output_grads = self.output_axes.iter().map(|&axes| output_gradient(shape.count(axes), random)).collect();
         let mut point =
-            Point { row, output_grads, args: Vec::new(), draws: random.next(), steered_draws: BTreeMap::new() };
+            Point { shape, output_grads, args: Vec::new(), draws: random.next(), steered_draws: Default::default() };
         for (index, arg) in self.args.iter().enumerate() {
             let is_plain = number < 4;
             let range = if number < 2 * RANGES.len() { number % RANGES.len() } else { random.below(RANGES.len()) };
             point.args.push(match default(arg) {
                 Some(default) if is_plain || random.below(4) == 0 => vec![default],
                 _ if arg.optional && !is_plain && random.below(2) == 0 => Vec::new(),
-                _ => self.numbers(index, row, range, random),
+                _ => self.numbers(index, &point.shape, range, random),
             });
         }
         point
     }
 
     /// Numbers for an argument that is present.
-    pub fn numbers(&self, index: usize, row: usize, range: usize, random: &mut Random) -> Vec<f64> {
+    pub fn numbers(&self, index: usize, shape: &Shape, range: usize, random: &mut Random) -> Vec<f64> {
         let (arg, (low, high)) = (&self.args[index], RANGES[range]);
         let number = |_| match self.kind(index) {
             Kind::Real => random.between(low, high),
-            Kind::Whole if arg.ty == Type::Tensor && self.has_rows => random.below(row) as f64,
+            Kind::Whole
+                if arg.ty == Type::Tensor
+                    && let Some(size) = self.shortest_subscripted(shape) =>
+            {
+                random.below(size) as f64
+            }
             Kind::Whole => random.below(8) as f64 - 2.0,
             Kind::Flag => random.below(2) as f64,
             Kind::Choice => random.below(arg.choices.len()) as f64,
             Kind::Opaque => 0.0,
         };
-        (0..if arg.ty == Type::Tensor && arg.placement != Placement::Row { row } else { 1 }).map(number).collect()
+        (0..shape.count(arg.axes())).map(number).collect()
+    }
+
+    fn shortest_subscripted(&self, shape: &Shape) -> Option<usize> {
+        let axes = match self.extent {
+            Extent::OneElement => AxisSet::EMPTY,
+            Extent::Row => AxisSet::ROW,
+            Extent::Named { subscripted, .. } => subscripted,
+        };
+        axes.iter().map(|axis| shape.sizes()[axis]).min()
     }
 
     /// As a call would spell it.
@@ -127,25 +127,53 @@ impl Space<'_> {
         }
     }
 
-    /// Gives the row another length. The numbers that stay in it stay as they are.
-    pub fn resize(&self, point: &mut Point, row: usize, random: &mut Random) {
-        point.row = row;
-        for (gradient, &level) in point.output_grads.iter_mut().zip(&self.output_levels) {
-            *gradient = output_gradient(level, row, random);
+    /// Gives an axis another size, and those that have rules the sizes that follow. Returns `None`, and changes nothing,
+    /// if that leaves an axis empty or a value too large.
+    pub fn resize(
+        &self,
+        point: &mut Point,
+        change: Option<(Axis, usize)>,
+        rules: &Interpreter,
+        random: &mut Random,
+    ) -> Option<()> {
+        let mut sizes = point.shape.sizes().to_vec();
+        change.into_iter().for_each(|(axis, size)| sizes[axis] = size);
+        let shape = self.settled(point, sizes, rules)?;
+        if shape == point.shape && change.is_none() {
+            return Some(());
+        }
+        for (gradient, &axes) in point.output_grads.iter_mut().zip(self.output_axes) {
+            *gradient = output_gradient(shape.count(axes), random);
         }
         for (index, numbers) in point.args.iter_mut().enumerate().filter(|(_, numbers)| !numbers.is_empty()) {
-            let arg = &self.args[index];
-            if arg.ty == Type::Tensor && arg.placement != Placement::Row {
-                // Like those that are there, so that they lie in the same domain.
-                let factor = |random: &mut Random| {
-                    if self.kind(index) == Kind::Real { random.between(0.999, 1.001) } else { 1.0 }
-                };
-                let more: Vec<_> =
-                    (numbers.len()..row).map(|lane| numbers[lane % numbers.len()] * factor(random)).collect();
-                numbers.extend(more);
-                numbers.truncate(row);
+            // Like those that are there, so that they lie in the same domain.
+            let mut factor = || if self.kind(index) == Kind::Real { random.between(0.999, 1.001) } else { 1.0 };
+            let len = shape.count(self.args[index].axes());
+            let more: Vec<_> = (numbers.len()..len).map(|place| numbers[place % numbers.len()] * factor()).collect();
+            numbers.extend(more);
+            numbers.truncate(len);
+        }
+        point.shape = shape;
+        Some(())
+    }
+
+    fn settled(&self, point: &Point, mut sizes: Vec<usize>, interpreter: &Interpreter) -> Option<Shape> {
+        let Extent::Named { rules, domains, .. } = &self.extent else { return Some(Shape::new(sizes)) };
+        // A rule may read the size that another gives.
+        for _ in 0..=rules.len() {
+            let shape = Shape::new(sizes.clone());
+            let values = interpreter.run(&Point { shape: shape.clone(), ..point.clone() }, None, None);
+            for (size, rule) in sizes.iter_mut().zip(rules) {
+                let ruled = rule.map_or(*size as f64, |rule| values.at(rule, 0).value);
+                *size = (1.0..=limits::CHECKED_ROW as f64).contains(&ruled).then_some(ruled as usize)?;
+            }
+            let count = |axes: AxisSet| axes.iter().fold(1_usize, |all, axis| all.saturating_mul(sizes[axis]));
+            count((0..sizes.len()).collect()).checked_add(1)?;
+            if sizes == shape.sizes() {
+                return domains.iter().all(|&axes| count(axes) <= limits::CHECKED_ROW).then_some(shape);
             }
         }
+        None
     }
 
     /// The same attributes, with tensors that hold nothing but zeros.
@@ -161,20 +189,9 @@ impl Space<'_> {
     }
 }
 
-fn output_gradient(level: Level, row: usize, random: &mut Random) -> Vec<f64> {
+fn output_gradient(len: usize, random: &mut Random) -> Vec<f64> {
     let number = |_| random.between(0.5, 1.5) * if random.below(3) == 0 { -1.0 } else { 1.0 };
-    (0..if level == Level::Element { row } else { 1 }).map(number).collect()
-}
-
-impl Point {
-    pub fn uniform(&self, draw: u32, lane: usize) -> f64 {
-        let seeded = || Random(self.draws ^ Random(u64::from(draw) << 32 | lane as u64).next()).between(0.0, 1.0);
-        self.steered_draws.get(&(draw, lane)).copied().unwrap_or_else(seeded)
-    }
-
-    pub fn set_uniform(&mut self, draw: u32, lane: usize, value: f64) {
-        self.steered_draws.insert((draw, lane), value);
-    }
+    (0..len).map(number).collect()
 }
 
 fn number(literal: &Literal) -> Option<f64> {

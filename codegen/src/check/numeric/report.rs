@@ -1,12 +1,13 @@
 //! What the gradient check says.
 
 use super::compare::{Mistake, Verdict};
-use super::point::{self, Kind, Point, bracket, digits};
+use super::point::{self, Kind, bracket, digits};
 use super::search::Findings;
 use super::{Branch, Claim, Problem};
 use crate::check::declare::Declared;
 use crate::diagnostic::Code;
-use crate::formula::Node;
+use crate::evaluate::Point;
+use crate::ir::Node;
 use crate::model::{Arg, Signature, Slot};
 use crate::print::slot_name;
 use crate::source::Span;
@@ -29,6 +30,20 @@ pub(super) fn all(op: &Declared, problem: &Problem, findings: &Findings, branche
         if let Some(branch) = branches.iter().find(|branch| branch.select == select) {
             messages.unreached(branch.ways[usize::from(way)]);
         }
+    }
+}
+
+/// Says that nothing was checked, since the size of an axis is beyond the search.
+pub(super) fn unknown_size(op: &Declared, problem: &Problem, axis: usize) {
+    if problem.op.examples.is_empty() {
+        (op.entry.report)
+            .add(
+                Code::UncheckedGradient,
+                problem.claims[0].span,
+                format_args!("the gradient of `{}` could not be checked", op.entry.name),
+            )
+            .also(op.axis_spans[axis], "the rule for this size is more than arithmetic on attributes and counts")
+            .help("use `count` in place of a shape, or give the op `examples` for the generated tests");
     }
 }
 
@@ -72,7 +87,7 @@ impl Messages<'_> {
             .add(Code::WrongGradient, claim.span, message)
             .label(format_args!(
                 "this gives {}, but the derivative is {}",
-                given(claim, mistake),
+                given(claim, self.signature(), mistake),
                 digits(mistake.pair.right)
             ))
             .also(self.forward, "the forward formula")
@@ -85,7 +100,10 @@ impl Messages<'_> {
         let (by, right) = (slot_name(self.signature(), by), digits(mistake.pair.right));
         (self.op.entry.report)
             .add(Code::WrongGradient, claim.span, message)
-            .label(format_args!("its derivative by `{by}` comes out as {}, but is {right}", given(claim, mistake)))
+            .label(format_args!(
+                "its derivative by `{by}` comes out as {}, but is {right}",
+                given(claim, self.signature(), mistake)
+            ))
             .also(self.forward, "the forward formula")
             .note(format_args!("with {}", self.show(&mistake.point)))
             .help(
@@ -99,11 +117,13 @@ impl Messages<'_> {
         let nodes = graph.reachable(outputs.iter().copied().chain(claims.iter().map(|claim| claim.value)));
         let is_read = |index: usize| {
             nodes.iter().any(|&id| match graph[id] {
-                Node::Read { slot: Slot::Arg(arg), .. } | Node::Present(arg) | Node::Chosen { arg, .. } => arg == index,
-                _ => false,
+                Node::Present(arg) | Node::Chosen { arg, .. } => arg == index,
+                ref other => other.slot() == Some(Slot::Arg(index)),
             })
         };
-        let Signature { args, outputs } = self.signature();
+        let Signature { args, outputs, axes } = self.signature();
+        let sizes =
+            axes.iter().flatten().zip(point.shape.sizes()).map(|(name, size)| format!("count({name}) = {size}"));
         let args = (0..args.len())
             .filter(|&index| space.kind(index) != Kind::Opaque && is_read(index))
             .map(|index| format!("{} = {}", args[index].name, space.show(index, &point.args[index])));
@@ -112,16 +132,25 @@ impl Messages<'_> {
         let grads =
             grads.map(|(output, numbers)| format!("{}_grad = {}", output.name, row(&mut numbers.iter().copied())));
         let draws = nodes.iter().filter_map(|&id| match graph[id] {
-            Node::Uniform(draw) => {
-                Some(format!("uniform() = {}", row(&mut (0..point.row).map(|lane| point.uniform(draw, lane)))))
-            }
+            Node::Uniform(draw, axes) => Some(format!(
+                "uniform() = {}",
+                row(&mut (0..point.shape.count(axes)).map(|lane| point.uniform(draw, lane)))
+            )),
             _ => None,
         });
-        args.chain(draws).chain(grads).collect::<Vec<_>>().join(", ")
+        sizes.chain(args).chain(draws).chain(grads).collect::<Vec<_>>().join(", ")
     }
 }
 
-fn given(claim: &Claim, Mistake { point, lane, pair, .. }: &Mistake) -> String {
-    let place = if point.args[claim.arg].len() > 1 { format!(" at index {lane}") } else { String::new() };
-    digits(pair.given) + &place
+fn given(claim: &Claim, signature: &Signature, Mistake { point, place, pair, .. }: &Mistake) -> String {
+    let axes = signature.args[claim.arg].axes();
+    let lane = point.shape.lane(0, axes, *place);
+    let named = signature.axis_names(axes).into_iter().zip(axes.iter());
+    let named: Vec<String> =
+        named.map(|(name, axis)| format!("{name} = {}", point.shape.position(lane, axis))).collect();
+    match point.args[claim.arg].len() {
+        1 => digits(pair.given),
+        _ if named.is_empty() => format!("{} at index {place}", digits(pair.given)),
+        _ => format!("{} at {}", digits(pair.given), named.join(", ")),
+    }
 }

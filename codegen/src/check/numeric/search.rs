@@ -1,12 +1,12 @@
 //! Chooses the points at which gradients are compared.
 
 use super::compare::{Comparison, Verdict};
-use super::coverage::{Coverage, is_branch, is_kink};
-use super::dual::{Interpreter, Values};
-use super::point::{Point, Random};
+use super::coverage::{Coverage, compares_a_count, is_branch, is_kink};
+use super::point::Extent;
 use super::steer::{Steering, margin};
 use super::{Claim, Problem};
-use crate::formula::{Id, Level, Node, Primitive};
+use crate::evaluate::{Interpreter, Point, Random, Values};
+use crate::ir::{Id, Node, Primitive};
 
 const RANDOM_POINTS: usize = 32;
 const STEERED_POINTS: usize = 256;
@@ -24,6 +24,8 @@ pub struct Findings {
 pub struct Search<'a> {
     problem: &'a Problem<'a>,
     interpreter: Interpreter<'a>,
+    /// Evaluates the rules for sizes alone.
+    sizes: Interpreter<'a>,
     verdicts: Vec<Verdict>,
     coverage: Coverage,
     random: Random,
@@ -33,8 +35,10 @@ impl<'a> Search<'a> {
     pub(super) fn new(problem: &'a Problem) -> Self {
         let claimed = problem.claims.iter().flat_map(|claim| [claim.value].into_iter().chain(claim.only_where));
         let roots: Vec<Id> = claimed.chain([problem.admissible]).collect();
+        let rules = if let Extent::Named { rules, .. } = &problem.space.extent { &rules[..] } else { &[] };
         Self {
             problem,
+            sizes: Interpreter::new(&problem.graph, &[], &rules.iter().flatten().copied().collect::<Vec<_>>()),
             interpreter: Interpreter::new(&problem.graph, problem.outputs, &roots),
             verdicts: problem.claims.iter().map(|_| Verdict::Untested).collect(),
             coverage: Coverage::new(&problem.graph),
@@ -58,7 +62,8 @@ impl<'a> Search<'a> {
         // A narrow domain, or narrow requirements, get more tries.
         for number in 0..8 * RANDOM_POINTS {
             let mut point = self.problem.space.draw(number, &mut self.random);
-            if self.test(&mut point, if number % 2 == 0 { 0 } else { REPAIRS }) {
+            let has_shape = self.problem.space.resize(&mut point, None, &self.sizes, &mut self.random).is_some();
+            if has_shape && self.test(&mut point, if number % 2 == 0 { 0 } else { REPAIRS }) {
                 valid.push(point);
             }
             if valid.len() == RANDOM_POINTS {
@@ -104,10 +109,8 @@ impl<'a> Search<'a> {
         let (graph, nodes) = (&self.problem.graph, &self.interpreter.nodes);
         let mut edges = graph.tests_among(nodes);
         edges.extend(nodes.iter().filter(|&&id| is_kink(&graph[id])));
-        let counts = |id: Id| graph[id].operands().iter().any(|&operand| graph[operand] == Node::Count);
-        for edge in
-            edges.into_iter().filter(|&id| graph.level(id) != Level::Scalar || counts(id)).take(STEERED_POINTS / 4)
-        {
+        let counts = |id: Id| compares_a_count(graph, graph[id].operands());
+        for edge in edges.into_iter().filter(|&id| !graph.is_scalar(id) || counts(id)).take(STEERED_POINTS / 4) {
             let mut point = valid[self.random.below(valid.len())].clone();
             // A count lands on its edge or beside it by chance.
             for _ in 0..if counts(edge) { 8 } else { 2 } {
@@ -118,7 +121,13 @@ impl<'a> Search<'a> {
     }
 
     fn steering(&mut self, reach: f64) -> Steering<'_> {
-        Steering { interpreter: &self.interpreter, space: &self.problem.space, random: &mut self.random, reach }
+        Steering {
+            interpreter: &self.interpreter,
+            sizes: &self.sizes,
+            space: &self.problem.space,
+            random: &mut self.random,
+            reach,
+        }
     }
 
     /// Moves the point into the op's domain, compares the gradients there, and says whether it could.
@@ -137,27 +146,30 @@ impl<'a> Search<'a> {
         let new_ways = self.coverage.note_tested(&problem.graph, &values, &live);
         for (claim, verdict) in problem.claims.iter().zip(&mut self.verdicts).filter(|pair| applies(pair.0)) {
             // Steering moves the first place of the row, and a mistake may show only there or only elsewhere.
-            let mut lanes = vec![0];
-            if point.args[claim.arg].len() > 1 {
-                lanes.push(1 + self.random.below(point.row - 1));
-                lanes.extend(&new_ways);
-                lanes.sort_unstable();
-                lanes.dedup();
+            let (mut places, len) = (vec![0], point.args[claim.arg].len());
+            if len > 1 {
+                places.push(1 + self.random.below(len - 1));
+                places
+                    .extend(new_ways.iter().map(|&lane| point.shape.place(problem.space.args[claim.arg].axes(), lane)));
+                // With subscripts, the ends are where a gradient goes wrong.
+                places.extend(problem.op.signature.axes.as_ref().map(|_| len - 1));
+                places.sort_unstable();
+                places.dedup();
             }
-            for lane in lanes {
+            for place in places {
                 let random = &mut self.random;
-                Comparison { problem, interpreter: &self.interpreter, claim, point, lane, random }.judge(verdict);
+                Comparison { problem, interpreter: &self.interpreter, claim, point, place, random }.judge(verdict);
             }
         }
         true
     }
 
     /// The values at the point, once it meets the requirements and the forward formula is defined there.
-    fn repair(&mut self, point: &mut Point, mut repairs: usize) -> Option<Values> {
+    fn repair(&mut self, point: &mut Point, mut repairs: usize) -> Option<Values<'a>> {
         let (graph, admissible) = (&self.problem.graph, self.problem.admissible);
         loop {
             let values = self.interpreter.run(point, None, None);
-            let (culprit, lane) = match self.fault(point, &values) {
+            let (culprit, lane) = match self.fault(&values) {
                 Some((id, lane)) => margin(&graph[id], &values, lane).map(|_| (id, lane))?,
                 None if values.at(admissible, 0).value != 0.0 => return Some(values),
                 None => {
@@ -171,14 +183,18 @@ impl<'a> Search<'a> {
     }
 
     /// The first node that takes the forward formula outside its domain.
-    fn fault(&self, point: &Point, values: &Values) -> Option<(Id, usize)> {
+    fn fault(&self, values: &Values) -> Option<(Id, usize)> {
         let outputs = self.interpreter.outputs;
-        let is_defined = outputs.iter().all(|&id| values.lanes(id).iter().all(|dual| !dual.value.is_nan()));
+        let is_defined = outputs.iter().all(|&id| values.all(id).iter().all(|dual| !dual.value.is_nan()));
         self.interpreter.live(values, outputs.iter().copied()).into_iter().rev().find(|&(id, lane)| {
             let value = values.at(id, lane).value;
             match self.interpreter.graph[id] {
-                Node::InRow(_) => value.fract() != 0.0 || !(0.0..point.row as f64).contains(&value),
-                Node::Apply(Primitive::Div, ref operands) if values.at(operands[1], lane).value == 0.0 => true,
+                Node::InRange(..) => self.interpreter.is_out_of_range(values, id, lane),
+                Node::Apply(Primitive::Div | Primitive::FloorDiv, ref operands)
+                    if values.at(operands[1], lane).value == 0.0 =>
+                {
+                    true
+                }
                 _ => value.is_nan() && !is_defined,
             }
         })

@@ -1,8 +1,8 @@
 //! Moves a point to where random ones rarely fall: into a function's domain, or across a threshold.
 
-use super::dual::{Along, Dual, Interpreter, Probe, Slopes, Values};
-use super::point::{Kind, Point, Random, Space};
-use crate::formula::{Id, Node, Primitive};
+use super::point::{Kind, Space};
+use crate::evaluate::{Along, Dual, Interpreter, Point, Probe, Random, Slopes, Values};
+use crate::ir::{Id, Node, Primitive};
 use crate::limits;
 use crate::model::Slot;
 
@@ -30,6 +30,7 @@ pub fn margin(node: &Node, values: &Values, lane: usize) -> Option<Dual> {
 
 pub struct Steering<'a> {
     pub interpreter: &'a Interpreter<'a>,
+    pub sizes: &'a Interpreter<'a>,
     pub space: &'a Space<'a>,
     pub random: &'a mut Random,
     /// How far past an edge to step: from 1e-4 up to this, relative to the point.
@@ -39,15 +40,15 @@ pub struct Steering<'a> {
 impl Steering<'_> {
     /// Changes one thing about the point so that `id`, a test or a function with an edge, is likely to fall the other way.
     pub fn cross(&mut self, point: &mut Point, id: Id, lane: usize) {
-        let graph = self.interpreter.graph;
+        let (graph, before) = (self.interpreter.graph, point.clone());
         match graph[id] {
             Node::Present(arg) if point.args[arg].is_empty() => {
-                point.args[arg] = self.space.numbers(arg, point.row, 0, self.random)
+                point.args[arg] = self.space.numbers(arg, &point.shape, 0, self.random)
             }
             Node::Present(arg) => point.args[arg].clear(),
             Node::Chosen { arg, choice } if point.args[arg] != [choice as f64] => point.args[arg] = vec![choice as f64],
-            Node::Chosen { arg, .. } | Node::Read { slot: Slot::Arg(arg), .. } => {
-                point.args[arg] = self.space.numbers(arg, point.row, 0, self.random);
+            Node::Chosen { arg, .. } | Node::Attribute { arg, .. } | Node::Read { slot: Slot::Arg(arg), .. } => {
+                point.args[arg] = self.space.numbers(arg, &point.shape, 0, self.random);
             }
             _ => {
                 if let Some(along) = self.choose_along(point, id, lane) {
@@ -55,10 +56,14 @@ impl Steering<'_> {
                 }
             }
         }
+        // A size may follow from what has changed.
+        if self.space.resize(point, None, self.sizes, self.random).is_none() {
+            *point = before;
+        }
     }
 
     /// One of the ways to move that `id` depends on.
-    fn choose_along(&mut self, point: &Point, id: Id, lane: usize) -> Option<Along> {
+    fn choose_along(&mut self, point: &Point, id: Id, lane: usize) -> Option<Along<'static>> {
         let (graph, mut ways) = (self.interpreter.graph, Vec::new());
         let mut nodes = graph.reachable([id]);
         if nodes.iter().any(|&id| matches!(graph[id], Node::Read { slot: Slot::Output(_), .. })) {
@@ -66,18 +71,25 @@ impl Steering<'_> {
         }
         let reduces = nodes.iter().any(|&id| matches!(graph[id], Node::Reduce(..)));
         for id in nodes {
+            let place = point.shape.place(graph.axes(id), lane);
             match graph[id] {
-                Node::Read { slot: slot @ Slot::Arg(arg), .. } if !point.args[arg].is_empty() => {
+                Node::Read { slot: Slot::Arg(arg), .. } | Node::Attribute { arg, .. }
+                    if !point.args[arg].is_empty() =>
+                {
                     let kind = self.space.kind(arg);
-                    ways.extend(matches!(kind, Kind::Real | Kind::Whole).then_some(Along::Number(slot, lane)));
+                    ways.extend(
+                        matches!(kind, Kind::Real | Kind::Whole).then_some(Along::Number(Slot::Arg(arg), place)),
+                    );
                     ways.extend(
                         (reduces && kind == Kind::Real && point.args[arg].len() > 1).then_some(Along::Scale(arg)),
                     );
                 }
-                Node::Uniform(draw) => ways.push(Along::Draw(draw, lane)),
+                Node::Uniform(draw, _) => ways.push(Along::Draw(draw, place)),
                 // A mean has a count too, but its length is no way to move it.
-                Node::Count if !reduces || self.random.below(4) == 0 => ways.push(Along::Length { at_end: false }),
-                Node::Index => ways.push(Along::Length { at_end: true }),
+                Node::Count(axes) if !reduces || self.random.below(4) == 0 => {
+                    ways.extend(axes.iter().map(|axis| Along::Length { axis, at_end: false }));
+                }
+                Node::Position(axes) => ways.extend(axes.iter().map(|axis| Along::Length { axis, at_end: true })),
                 _ => {}
             }
         }
@@ -131,8 +143,11 @@ impl Steering<'_> {
     }
 
     fn margin_at(&self, point: &Point, id: Id, along: Along, lane: usize) -> Option<Dual> {
-        let last = point.row - 1;
-        let lane = if let Along::Length { at_end } = along { if at_end { last } else { 0 } } else { lane.min(last) };
+        let lane = match along {
+            Along::Length { axis, at_end: true } => point.shape.moved(0, axis, point.shape.sizes()[axis] - 1),
+            Along::Length { .. } => 0,
+            _ => lane,
+        };
         let values = self.interpreter.run(point, Some(Probe { along, slopes: Slopes::Ramped }), None);
         margin(&self.interpreter.graph[id], &values, lane)
     }
@@ -141,17 +156,14 @@ impl Steering<'_> {
     fn move_to(&mut self, point: &mut Point, along: Along, to: f64) -> Option<()> {
         match along {
             _ if !to.is_finite() => return None,
-            Along::Number(Slot::Arg(arg), lane) => {
-                let place = lane % point.args[arg].len();
-                point.args[arg][place] = to;
-            }
+            Along::Number(Slot::Arg(arg), place) => *point.args[arg].get_mut(place)? = to,
             Along::Scale(arg) => {
                 let factor = to.abs().max(LEAST_FACTOR).copysign(to);
                 point.args[arg].iter_mut().for_each(|number| *number *= factor);
             }
-            Along::Draw(draw, lane) if (0.0..1.0).contains(&to) => point.set_uniform(draw, lane, to),
-            Along::Length { .. } if (1.0..=limits::CHECKED_ROW as f64).contains(&to.round()) => {
-                self.space.resize(point, to.round() as usize, self.random);
+            Along::Draw(draw, place) if (0.0..1.0).contains(&to) => drop(point.steered_draws.insert((draw, place), to)),
+            Along::Length { axis, .. } if (1.0..=limits::CHECKED_ROW as f64).contains(&to.round()) => {
+                self.space.resize(point, Some((axis, to.round() as usize)), self.sizes, self.random)?;
             }
             _ => return None,
         }
@@ -161,9 +173,9 @@ impl Steering<'_> {
 
 fn position(point: &Point, along: Along) -> f64 {
     match along {
-        Along::Number(Slot::Arg(arg), lane) => point.args[arg][lane % point.args[arg].len()],
-        Along::Draw(draw, lane) => point.uniform(draw, lane),
-        Along::Length { .. } => point.row as f64,
-        Along::Number(..) | Along::Scale(_) => 1.0,
+        Along::Number(Slot::Arg(arg), place) => point.args[arg][place],
+        Along::Draw(draw, place) => point.uniform(draw, place),
+        Along::Length { axis, .. } => point.shape.sizes()[axis] as f64,
+        Along::Number(..) | Along::Scale(_) | Along::Direction(_) => 1.0,
     }
 }

@@ -3,7 +3,7 @@
 use super::{Checker, Ty, Typed};
 use crate::check::scope::choice;
 use crate::diagnostic::{Code, all, count};
-use crate::formula::Primitive;
+use crate::ir::Primitive;
 use crate::model::Literal;
 use crate::model::rule::{BUILTINS, Builtin, Expr, Kind, Syntax};
 use crate::parse::ast;

@@ -1,41 +1,84 @@
 //! Calls of ops in a rule.
 
-use std::collections::HashMap;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 
 use super::builtin::{refusal, with_syntax};
 use super::{Checker, Ty, Typed};
-use crate::check::scope::choice;
-use crate::diagnostic::{Code, Draft, all, count, list};
+use crate::check::scope::{choice, find_axis};
+use crate::diagnostic::{Code, Draft, Report, all, count, list};
 use crate::model::rule::{Callee, Expr, Kind, Syntax};
-use crate::model::{Arg, Literal, Signature};
+use crate::model::{Arg, Literal, Op, Signature};
 use crate::parse::ast;
 use crate::source::{Name, Span};
 use crate::standard::Standard;
 
-/// The ops that a rule can call.
+/// The ops that a rule or a formula can call.
 pub struct Catalog<'a> {
     /// With where each is defined. A signature is `None` if it has a mistake.
     pub local: HashMap<&'a str, (Option<&'a Signature>, Span)>,
+    /// Each is filled in before any formula that calls it is lowered, unless it has a mistake.
+    pub defined: HashMap<&'a str, &'a OnceCell<Op>>,
+    /// The local ops whose body is a formula.
+    pub formulas: HashSet<&'a str>,
     pub standard: &'a Standard,
     /// Some definitions were unreadable, so an op that is not found may be among them.
     pub incomplete: bool,
 }
 
 /// An op that is being called, and the place of the call.
-struct Target<'a> {
-    name: &'a Name,
-    callee: Callee,
-    signature: &'a Signature,
-    defined: Option<Span>,
+pub struct Target<'a> {
+    pub name: &'a Name,
+    pub callee: Callee,
+    pub signature: &'a Signature,
+    pub defined: Option<Span>,
 }
 
 impl Target<'_> {
-    fn describe<'r>(&self, draft: Draft<'r>) -> Draft<'r> {
+    pub fn describe<'r>(&self, draft: Draft<'r>) -> Draft<'r> {
         let draft = draft.help(format_args!("the signature is `{}{}`", self.name, self.signature));
         match self.defined {
             Some(span) => draft.also(span, "defined here"),
             None => draft,
         }
+    }
+
+    /// For each parameter, which of the arguments it gets, counting the positional ones first.
+    pub fn match_arguments(
+        &self,
+        positional: &[ast::Expr],
+        named: &[(Name, ast::Expr)],
+        may_be_left_out: impl Fn(usize) -> bool,
+        report: &Report,
+    ) -> Option<Vec<Option<usize>>> {
+        let (op, params) = (self.name, &self.signature.args);
+        if let Some(extra) = positional.get(params.len()) {
+            let at_most = if params.iter().all(Arg::is_required) { "" } else { "at most " };
+            let message =
+                format!("`{op}` takes {at_most}{}, not {}", count(params.len(), "argument"), positional.len());
+            return self.describe(report.add(Code::Arity, extra.span, message)).fail();
+        }
+        let mut given: Vec<_> = (0..params.len()).map(|at| (at < positional.len()).then_some(at)).collect();
+        for (number, (name, _)) in named.iter().enumerate() {
+            let Some(at) = params.iter().position(|param| param.name == name.text) else {
+                let draft =
+                    report.add(Code::UnknownArgument, name.span, format_args!("`{op}` has no argument `{name}`"));
+                return self.describe(draft.suggest(&name.text, params.iter().map(|param| &param.name))).fail();
+            };
+            if let Some(first) = given[at].replace(positional.len() + number) {
+                let first = positional.get(first).unwrap_or_else(|| &named[first - positional.len()].1);
+                let draft = report.add(Code::Arity, name.span, format_args!("`{name}` is given twice"));
+                return self.describe(draft.also(first.span, "first given here")).fail();
+            }
+        }
+        let missing =
+            (0..params.len()).filter(|&at| params[at].is_required() && given[at].is_none() && !may_be_left_out(at));
+        let missing: Vec<_> = missing.map(|at| &params[at].name).collect();
+        if missing.is_empty() {
+            return Some(given);
+        }
+        let message = format!("this call of `{op}` lacks {}", list(missing, "and"));
+        self.describe(report.add(Code::Arity, op.span, message)).fail()
     }
 }
 
@@ -44,6 +87,11 @@ impl<'a> Checker<'a> {
         let function = &call.function;
         if call.method && function.text == "unwrap_or" {
             return self.unwrap_or(call);
+        }
+        if let (Some(axes), "count", [axis]) = (&self.axes, function.text.as_str(), &call.args[..])
+            && axis.as_name().is_some_and(|name| self.scope.get(name).is_none())
+        {
+            return Some(Typed::new(Expr::Count(find_axis(axes, axis, self.report)?), Ty::Int));
         }
         let operands =
             all(call.args.iter().chain(call.named.iter().map(|(_, value)| value)).map(|arg| self.value(arg)));
@@ -130,34 +178,10 @@ impl<'a> Checker<'a> {
         named: &[(Name, ast::Expr)],
     ) -> Option<Typed> {
         let (op, params) = (target.name, &target.signature.args);
-        if let Some(extra) = positional.get(params.len()) {
-            let at_most = if params.iter().all(Arg::is_required) { "" } else { "at most " };
-            let message =
-                format!("`{op}` takes {at_most}{}, not {}", count(params.len(), "argument"), positional.len());
-            return target.describe(self.report.add(Code::Arity, extra.span, message)).fail();
-        }
-        let mut given: Vec<Option<(Typed, &ast::Expr)>> = vec![None; params.len()];
-        let mut operands = operands.into_iter();
-        for (place, written) in given.iter_mut().zip(positional) {
-            *place = Some((operands.next()?, written));
-        }
-        for ((name, written), operand) in named.iter().zip(operands) {
-            let Some(at) = params.iter().position(|param| param.name == name.text) else {
-                let draft =
-                    self.report.add(Code::UnknownArgument, name.span, format_args!("`{op}` has no argument `{name}`"));
-                return target.describe(draft.suggest(&name.text, params.iter().map(|param| &param.name))).fail();
-            };
-            if let Some((_, first)) = given[at].replace((operand, written)) {
-                let draft = self.report.add(Code::Arity, name.span, format_args!("`{name}` is given twice"));
-                return target.describe(draft.also(first.span, "first given here")).fail();
-            }
-        }
-        let missing = params.iter().zip(&given).filter(|(param, given)| param.is_required() && given.is_none());
-        let missing: Vec<_> = missing.map(|(param, _)| &param.name).collect();
-        if !missing.is_empty() {
-            let message = format!("this call of `{op}` lacks {}", list(missing, "and"));
-            return target.describe(self.report.add(Code::Arity, op.span, message)).fail();
-        }
+        let written: Vec<&ast::Expr> = positional.iter().chain(named.iter().map(|(_, value)| value)).collect();
+        let places = target.match_arguments(positional, named, |_| false, self.report)?;
+        let given: Vec<_> =
+            places.into_iter().map(|place| place.map(|at| (operands[at].clone(), written[at]))).collect();
 
         let tensors =
             || params.iter().zip(&given).filter(|(param, _)| param.ty.is_tensor()).filter_map(|pair| pair.1.as_ref());

@@ -4,7 +4,7 @@ mod builtin;
 mod call;
 mod types;
 
-pub use call::Catalog;
+pub use call::{Catalog, Target};
 pub use types::Ty;
 use types::Typed;
 
@@ -24,6 +24,8 @@ pub struct Checker<'a> {
     /// `None` in `require` and `cost`, which call no ops.
     catalog: Option<&'a Catalog<'a>>,
     scope: Scope<Typed>,
+    /// The op's named axes, whose sizes `count` gives.
+    axes: Option<Vec<String>>,
 }
 
 impl<'a> Checker<'a> {
@@ -51,7 +53,7 @@ impl<'a> Checker<'a> {
             };
             scope.bind(&name, Some(Typed { expr: Expr::Slot(slot), ty, optional }));
         }
-        Self { reads: Vec::new(), local_calls: Vec::new(), report, catalog, scope }
+        Self { reads: Vec::new(), local_calls: Vec::new(), report, catalog, scope, axes: signature.axes.clone() }
     }
 
     /// Checks a whole rule, whose value is `what` and has the type `wanted`.

@@ -1,15 +1,17 @@
 namespace forward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T width_1_ = scalars[0];
-    const bool v7 = width_1_ == of(0.0);
-    const T v8 = v7 ? of(1.0) : of(0.0);
-    results[0] = v8;
+DEVICE void stage0(const T* scalars, const i64* wholes, i64& result0) {
+    const i64 width_1_ = wholes[0];
+    const T width_2_ = convert<T>(width_1_);
+    const bool v9_ = width_2_ == of(0.0);
+    const i64 v10_ = v9_ ? i64(1LL) : i64(0LL);
+    result0 = v10_;
 }
-DEVICE void stage1(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T width_1_ = scalars[0];
-    const T v2 = floored_remainder(x_0_, width_1_);
-    const T v3 = subtracted(x_0_, v2);
-    results[0] = v3;
+DEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0) {
+    const T x_0_ = read0;
+    const i64 width_1_ = wholes[0];
+    const T width_2_ = convert<T>(width_1_);
+    const T v3_ = floored_remainder(x_0_, width_2_);
+    const T v4_ = subtracted(x_0_, v3_);
+    result0 = v4_;
 }
 }

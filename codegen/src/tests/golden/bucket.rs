@@ -77,7 +77,8 @@ pub mod bucket {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T width_1_ = scalars[0];\n    const bool v7 = width_1_ == of(0.0);\n    const T v8 = v7 ? of(1.0) : of(0.0);\n    results[0] = v8;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T width_1_ = scalars[0];\n    const T v2 = floored_remainder(x_0_, width_1_);\n    const T v3 = subtracted(x_0_, v2);\n    results[0] = v3;\n}\n",
+                    wholes: Wholes::NONE,
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, i64& result0) {\n    const i64 width_1_ = wholes[0];\n    const T width_2_ = convert<T>(width_1_);\n    const bool v9_ = width_2_ == of(0.0);\n    const i64 v10_ = v9_ ? i64(1LL) : i64(0LL);\n    result0 = v10_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T x_0_ = read0;\n    const i64 width_1_ = wholes[0];\n    const T width_2_ = convert<T>(width_1_);\n    const T v3_ = floored_remainder(x_0_, width_2_);\n    const T v4_ = subtracted(x_0_, v3_);\n    result0 = v4_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0)],
                 scalars: &[ScalarSource::Arg(1)],
@@ -93,12 +94,14 @@ pub mod bucket {
     impl IntegerLoop for Forward0 {
         #[inline(always)]
         fn run<T: Number>(mut tile: Tile<T::Raw>) {
-            let width_1 = tile.scalar::<T>(0);
-            let v7 = ::core::hint::black_box(width_1 == T::of(0.0));
-            let v8 = if v7 { T::of(1.0) } else { T::of(0.0) };
-            let result0 = tile.write();
+            let scalars = tile.scalars();
+            let width_1 = Whole::from_scalar(scalars[0]);
+            let width_2 = T::from_whole(width_1);
+            let v9 = ::core::hint::black_box(width_2 == T::of(0.0));
+            let v10 = if v9 { Whole::new(1) } else { Whole::new(0) };
+            let result0 = tile.write::<Whole>();
             for i in 0..tile.size() {
-                result0[i] = v8.raw();
+                result0[i] = v10.raw();
             }
         }
     }
@@ -106,14 +109,16 @@ pub mod bucket {
     impl IntegerLoop for Forward1 {
         #[inline(always)]
         fn run<T: Number>(mut tile: Tile<T::Raw>) {
-            let width_1 = tile.scalar::<T>(0);
-            let x_0s = tile.read(0);
-            let result0 = tile.write();
+            let scalars = tile.scalars();
+            let width_1 = Whole::from_scalar(scalars[0]);
+            let width_2 = T::from_whole(width_1);
+            let x_0s = tile.read::<T>(0);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
-                let v2 = x_0.remainder(width_1);
-                let v3 = x_0 - v2;
-                result0[i] = v3.raw();
+                let v3 = x_0.remainder(width_2);
+                let v4 = x_0 - v3;
+                result0[i] = v4.raw();
             }
         }
     }

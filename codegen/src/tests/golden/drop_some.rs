@@ -125,7 +125,8 @@ pub mod drop_some {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T v0 = reads[0];\n    const T p_1_ = scalars[0];\n    const bool v2 = v0 < p_1_;\n    const T x_4_ = reads[1];\n    const T v6 = subtracted(of(1.0), p_1_);\n    const T v7 = divide(x_4_, v6);\n    const T v8 = v2 ? of(0.0) : v7;\n    results[0] = v8;\n}\n",
+                    wholes: Wholes::NONE,
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T x_4_ = read1;\n    const T v7_ = subtracted(of(1.0), p_1_);\n    const T v8_ = divide(x_4_, v7_);\n    const T v10_ = v2_ ? of(0.0) : v8_;\n    result0 = v10_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0)],
                 scalars: &[ScalarSource::Arg(1)],
@@ -136,44 +137,47 @@ pub mod drop_some {
             inputs: &[Retention { arg: 0, reads: &[] }],
             exact: true,
             fused: Some(
-                Fused::Formula(Pass {
-                    program: Program {
-                        stages: &[
-                            Stage {
-                                level: Level::Element,
-                                reads: &[Read::Uniform(0), Read::Input(0)],
-                                writes: &[Write::Computed(Sink::Output(0))],
-                                code: Some(Code::float::<Backward0>()),
+                Fused::Formula(
+                    &[
+                        Subset {
+                            computes: 1u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Uniform(0), Read::Input(0)],
+                                            writes: &[Write::Computed(Sink::Output(0))],
+                                            code: Some(Code::float::<Backward0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T v7_ = subtracted(of(1.0), p_1_);\n    const T out_grad_12_ = read1;\n    const bool v13_ = !v2_;\n    const T v14_ = divide(out_grad_12_, v7_);\n    const T v15_ = v13_ ? v14_ : of(0.0);\n    result0 = v15_;\n}\n",
+                                },
+                                inputs: &[Slot::OutputGrad(0)],
+                                scalars: &[ScalarSource::Arg(1)],
                             },
-                        ],
-                        row_values: 0,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T v0 = reads[0];\n    const T p_1_ = scalars[0];\n    const bool v2 = v0 < p_1_;\n    const T v6 = subtracted(of(1.0), p_1_);\n    const T out_grad_9_ = reads[1];\n    const bool v11 = !v2;\n    const T v12 = divide(out_grad_9_, v6);\n    const T v13 = v11 ? v12 : of(0.0);\n    results[0] = v13;\n}\n",
-                    },
-                    inputs: &[Slot::OutputGrad(0)],
-                    scalars: &[ScalarSource::Arg(1)],
-                }),
+                        },
+                    ],
+                ),
             ),
             composite: Some(Composite::Steps {
                 steps: &[
-                    Step::Uniform(0u32),
-                    Step::Scalar(ScalarSource::Arg(1), false),
+                    Step::Uniform(0u32, 1),
+                    Step::Scalar(ScalarSource::Arg(1), Ty::Number),
                     Step::Apply(&standard::lt::OP, &[0, 1]),
-                    Step::Number(0.0),
                     Step::Number(1.0),
-                    Step::Apply(&standard::sub::OP, &[4, 1]),
-                    Step::Tensor(Slot::OutputGrad(0), false),
+                    Step::Apply(&standard::sub::OP, &[3, 1]),
+                    Step::Number(0.0),
+                    Step::Tensor(Slot::OutputGrad(0), Ty::Number),
                     Step::Apply(&standard::logical_not::OP, &[2]),
                     Step::Detach(6),
                     Step::Apply(&standard::r#where::OP, &[7, 6, 8]),
-                    Step::Apply(&standard::div::OP, &[9, 5]),
-                    Step::Apply(&standard::r#where::OP, &[7, 10, 3]),
+                    Step::Apply(&standard::div::OP, &[9, 4]),
+                    Step::Apply(&standard::r#where::OP, &[7, 10, 5]),
                 ],
-                results: &[
-                    StepResult {
-                        step: 11,
-                        per_element: true,
-                    },
-                ],
+                results: &[StepResult { step: 11, axes: 1 }],
             }),
         }),
         random: true,
@@ -185,18 +189,19 @@ pub mod drop_some {
     impl Loop for Forward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let p_1 = tile.scalar::<T>(0);
-            let v6 = T::of(1.0) - p_1;
-            let v0s = tile.read(0);
-            let x_4s = tile.read(1);
-            let result0 = tile.write();
+            let scalars = tile.scalars();
+            let p_1 = T::from_scalar(scalars[0]);
+            let v7 = T::of(1.0) - p_1;
+            let v0s = tile.read::<T>(0);
+            let x_4s = tile.read::<T>(1);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let v0 = T::new(v0s[i]);
                 let v2 = v0 < p_1;
                 let x_4 = T::new(x_4s[i]);
-                let v7 = x_4 / v6;
-                let v8 = if v2 { T::of(0.0) } else { v7 };
-                result0[i] = v8.raw();
+                let v8 = x_4 / v7;
+                let v10 = if v2 { T::of(0.0) } else { v8 };
+                result0[i] = v10.raw();
             }
         }
     }
@@ -204,19 +209,20 @@ pub mod drop_some {
     impl Loop for Backward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let p_1 = tile.scalar::<T>(0);
-            let v6 = T::of(1.0) - p_1;
-            let v0s = tile.read(0);
-            let out_grad_9s = tile.read(1);
-            let result0 = tile.write();
+            let scalars = tile.scalars();
+            let p_1 = T::from_scalar(scalars[0]);
+            let v7 = T::of(1.0) - p_1;
+            let v0s = tile.read::<T>(0);
+            let out_grad_12s = tile.read::<T>(1);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let v0 = T::new(v0s[i]);
                 let v2 = v0 < p_1;
-                let out_grad_9 = T::new(out_grad_9s[i]);
-                let v11 = !v2;
-                let v12 = out_grad_9 / v6;
-                let v13 = if v11 { v12 } else { T::of(0.0) };
-                result0[i] = v13.raw();
+                let out_grad_12 = T::new(out_grad_12s[i]);
+                let v13 = !v2;
+                let v14 = out_grad_12 / v7;
+                let v15 = if v13 { v14 } else { T::of(0.0) };
+                result0[i] = v15.raw();
             }
         }
     }

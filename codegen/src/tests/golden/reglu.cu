@@ -1,27 +1,27 @@
 namespace forward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T gate_0_ = reads[0];
-    const T v2 = maximum(gate_0_, of(0.0));
-    const T up_3_ = reads[1];
-    const T v4 = multiplied(v2, up_3_);
-    results[0] = v4;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {
+    const T gate_0_ = read0;
+    const T v3_ = maximum(gate_0_, of(0.0));
+    const T up_4_ = read1;
+    const T v5_ = multiplied(v3_, up_4_);
+    result0 = v5_;
 }
 }
 
 namespace backward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T gate_0_ = reads[0];
-    const T v2 = maximum(gate_0_, of(0.0));
-    const T up_3_ = reads[1];
-    const T out_grad_5_ = reads[2];
-    const T v7 = multiplied(out_grad_5_, up_3_);
-    const T v8 = multiplied(out_grad_5_, v2);
-    const bool v9 = gate_0_ < of(0.0);
-    const bool v10 = gate_0_ == of(0.0);
-    const T v12 = multiplied(of(0.5), v7);
-    const T v13 = v10 ? v12 : v7;
-    const T v14 = v9 ? of(0.0) : v13;
-    results[0] = v14;
-    results[1] = v8;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {
+    const T gate_0_ = read0;
+    const T v3_ = maximum(gate_0_, of(0.0));
+    const T up_4_ = read1;
+    const T out_grad_7_ = read2;
+    const T v8_ = multiplied(out_grad_7_, up_4_);
+    const T v9_ = multiplied(out_grad_7_, v3_);
+    const bool v10_ = gate_0_ < of(0.0);
+    const bool v11_ = gate_0_ == of(0.0);
+    const T v13_ = multiplied(of(0.5), v8_);
+    const T v14_ = v11_ ? v13_ : v8_;
+    const T v15_ = v10_ ? of(0.0) : v14_;
+    result0 = v15_;
+    result1 = v9_;
 }
 }

@@ -71,7 +71,8 @@ pub mod reglu {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T gate_0_ = reads[0];\n    const T v2 = maximum(gate_0_, of(0.0));\n    const T up_3_ = reads[1];\n    const T v4 = multiplied(v2, up_3_);\n    results[0] = v4;\n}\n",
+                    wholes: Wholes::NONE,
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T gate_0_ = read0;\n    const T v3_ = maximum(gate_0_, of(0.0));\n    const T up_4_ = read1;\n    const T v5_ = multiplied(v3_, up_4_);\n    result0 = v5_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[],
@@ -91,33 +92,81 @@ pub mod reglu {
             ],
             exact: true,
             fused: Some(
-                Fused::Formula(Pass {
-                    program: Program {
-                        stages: &[
-                            Stage {
-                                level: Level::Element,
-                                reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
-                                writes: &[
-                                    Write::Computed(Sink::Output(0)),
-                                    Write::Computed(Sink::Output(1)),
-                                ],
-                                code: Some(Code::float::<Backward0>()),
+                Fused::Formula(
+                    &[
+                        Subset {
+                            computes: 3u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[
+                                                Write::Computed(Sink::Output(0)),
+                                                Write::Computed(Sink::Output(1)),
+                                            ],
+                                            code: Some(Code::float::<Backward0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {\n    const T gate_0_ = read0;\n    const T v3_ = maximum(gate_0_, of(0.0));\n    const T up_4_ = read1;\n    const T out_grad_7_ = read2;\n    const T v8_ = multiplied(out_grad_7_, up_4_);\n    const T v9_ = multiplied(out_grad_7_, v3_);\n    const bool v10_ = gate_0_ < of(0.0);\n    const bool v11_ = gate_0_ == of(0.0);\n    const T v13_ = multiplied(of(0.5), v8_);\n    const T v14_ = v11_ ? v13_ : v8_;\n    const T v15_ = v10_ ? of(0.0) : v14_;\n    result0 = v15_;\n    result1 = v9_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
+                                scalars: &[],
                             },
-                        ],
-                        row_values: 0,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T gate_0_ = reads[0];\n    const T v2 = maximum(gate_0_, of(0.0));\n    const T up_3_ = reads[1];\n    const T out_grad_5_ = reads[2];\n    const T v7 = multiplied(out_grad_5_, up_3_);\n    const T v8 = multiplied(out_grad_5_, v2);\n    const bool v9 = gate_0_ < of(0.0);\n    const bool v10 = gate_0_ == of(0.0);\n    const T v12 = multiplied(of(0.5), v7);\n    const T v13 = v10 ? v12 : v7;\n    const T v14 = v9 ? of(0.0) : v13;\n    results[0] = v14;\n    results[1] = v8;\n}\n",
-                    },
-                    inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
-                    scalars: &[],
-                }),
+                        },
+                        Subset {
+                            computes: 1u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[Write::Computed(Sink::Output(0))],
+                                            code: Some(Code::float::<Subset1Stage0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T gate_0_ = read0;\n    const T up_4_ = read1;\n    const T out_grad_7_ = read2;\n    const T v8_ = multiplied(out_grad_7_, up_4_);\n    const bool v10_ = gate_0_ < of(0.0);\n    const bool v11_ = gate_0_ == of(0.0);\n    const T v13_ = multiplied(of(0.5), v8_);\n    const T v14_ = v11_ ? v13_ : v8_;\n    const T v15_ = v10_ ? of(0.0) : v14_;\n    result0 = v15_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
+                                scalars: &[],
+                            },
+                        },
+                        Subset {
+                            computes: 2u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1)],
+                                            writes: &[Write::Computed(Sink::Output(1))],
+                                            code: Some(Code::float::<Subset2Stage0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T gate_0_ = read0;\n    const T v3_ = maximum(gate_0_, of(0.0));\n    const T out_grad_7_ = read1;\n    const T v9_ = multiplied(out_grad_7_, v3_);\n    result0 = v9_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::OutputGrad(0)],
+                                scalars: &[],
+                            },
+                        },
+                    ],
+                ),
             ),
             composite: Some(Composite::Steps {
                 steps: &[
-                    Step::Tensor(Slot::Arg(0), false),
+                    Step::Tensor(Slot::Arg(0), Ty::Number),
                     Step::Number(0.0),
                     Step::Apply(&standard::maximum::OP, &[0, 1]),
-                    Step::Tensor(Slot::Arg(1), false),
-                    Step::Tensor(Slot::OutputGrad(0), false),
+                    Step::Tensor(Slot::Arg(1), Ty::Number),
+                    Step::Tensor(Slot::OutputGrad(0), Ty::Number),
                     Step::Apply(&standard::mul::OP, &[4, 2]),
                     Step::Apply(&standard::lt::OP, &[0, 1]),
                     Step::Apply(&standard::eq::OP, &[0, 1]),
@@ -138,14 +187,8 @@ pub mod reglu {
                     Step::Apply(&standard::r#where::OP, &[6, 1, 21]),
                 ],
                 results: &[
-                    StepResult {
-                        step: 22,
-                        per_element: true,
-                    },
-                    StepResult {
-                        step: 5,
-                        per_element: true,
-                    },
+                    StepResult { step: 22, axes: 1 },
+                    StepResult { step: 5, axes: 1 },
                 ],
             }),
         }),
@@ -158,15 +201,15 @@ pub mod reglu {
     impl Loop for Forward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let gate_0s = tile.read(0);
-            let up_3s = tile.read(1);
-            let result0 = tile.write();
+            let gate_0s = tile.read::<T>(0);
+            let up_4s = tile.read::<T>(1);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let gate_0 = T::new(gate_0s[i]);
-                let v2 = gate_0.maximum(T::of(0.0));
-                let up_3 = T::new(up_3s[i]);
-                let v4 = v2 * up_3;
-                result0[i] = v4.raw();
+                let v3 = gate_0.maximum(T::of(0.0));
+                let up_4 = T::new(up_4s[i]);
+                let v5 = v3 * up_4;
+                result0[i] = v5.raw();
             }
         }
     }
@@ -174,25 +217,63 @@ pub mod reglu {
     impl Loop for Backward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let gate_0s = tile.read(0);
-            let up_3s = tile.read(1);
-            let out_grad_5s = tile.read(2);
-            let result0 = tile.write();
-            let result1 = tile.write();
+            let gate_0s = tile.read::<T>(0);
+            let up_4s = tile.read::<T>(1);
+            let out_grad_7s = tile.read::<T>(2);
+            let result0 = tile.write::<T>();
+            let result1 = tile.write::<T>();
             for i in 0..tile.size() {
                 let gate_0 = T::new(gate_0s[i]);
-                let v2 = gate_0.maximum(T::of(0.0));
-                let up_3 = T::new(up_3s[i]);
-                let out_grad_5 = T::new(out_grad_5s[i]);
-                let v7 = out_grad_5 * up_3;
-                let v8 = out_grad_5 * v2;
-                let v9 = gate_0 < T::of(0.0);
-                let v10 = gate_0 == T::of(0.0);
-                let v12 = T::of(0.5) * v7;
-                let v13 = if v10 { v12 } else { v7 };
-                let v14 = if v9 { T::of(0.0) } else { v13 };
-                result0[i] = v14.raw();
-                result1[i] = v8.raw();
+                let v3 = gate_0.maximum(T::of(0.0));
+                let up_4 = T::new(up_4s[i]);
+                let out_grad_7 = T::new(out_grad_7s[i]);
+                let v8 = out_grad_7 * up_4;
+                let v9 = out_grad_7 * v3;
+                let v10 = gate_0 < T::of(0.0);
+                let v11 = gate_0 == T::of(0.0);
+                let v13 = T::of(0.5) * v8;
+                let v14 = if v11 { v13 } else { v8 };
+                let v15 = if v10 { T::of(0.0) } else { v14 };
+                result0[i] = v15.raw();
+                result1[i] = v9.raw();
+            }
+        }
+    }
+    struct Subset1Stage0;
+    impl Loop for Subset1Stage0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let gate_0s = tile.read::<T>(0);
+            let up_4s = tile.read::<T>(1);
+            let out_grad_7s = tile.read::<T>(2);
+            let result0 = tile.write::<T>();
+            for i in 0..tile.size() {
+                let gate_0 = T::new(gate_0s[i]);
+                let up_4 = T::new(up_4s[i]);
+                let out_grad_7 = T::new(out_grad_7s[i]);
+                let v8 = out_grad_7 * up_4;
+                let v10 = gate_0 < T::of(0.0);
+                let v11 = gate_0 == T::of(0.0);
+                let v13 = T::of(0.5) * v8;
+                let v14 = if v11 { v13 } else { v8 };
+                let v15 = if v10 { T::of(0.0) } else { v14 };
+                result0[i] = v15.raw();
+            }
+        }
+    }
+    struct Subset2Stage0;
+    impl Loop for Subset2Stage0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let gate_0s = tile.read::<T>(0);
+            let out_grad_7s = tile.read::<T>(1);
+            let result0 = tile.write::<T>();
+            for i in 0..tile.size() {
+                let gate_0 = T::new(gate_0s[i]);
+                let v3 = gate_0.maximum(T::of(0.0));
+                let out_grad_7 = T::new(out_grad_7s[i]);
+                let v9 = out_grad_7 * v3;
+                result0[i] = v9.raw();
             }
         }
     }

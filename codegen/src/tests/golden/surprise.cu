@@ -1,76 +1,71 @@
 namespace forward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T target_8_ = reads[0];
-    const T v10 = target_8_;
-    results[0] = v10;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, i64 read1, i64 read2, T& result0) {
+    const T logits_0_ = read0;
+    const i64 target_8_ = read1;
+    const i64 v9_ = read2;
+    const bool v26_ = v9_ == target_8_;
+    const T v27_ = v26_ ? logits_0_ : of(0.0);
+    result0 = v27_;
 }
-DEVICE void stage1(const T* scalars, const T* reads, T* results) {
-    const T logits_0_ = reads[0];
-    const T v9 = reads[1];
-    const T v10 = reads[2];
-    const bool v11 = v9 == v10;
-    const T v13 = v11 ? logits_0_ : of(0.0);
-    results[0] = v13;
+DEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {
+    const T logits_0_ = read0;
+    const T v1_ = read1;
+    const T v36_ = subtracted(logits_0_, v1_);
+    const T v37_ = exp(v36_);
+    result0 = v37_;
 }
-DEVICE void stage2(const T* scalars, const T* reads, T* results) {
-    const T logits_0_ = reads[0];
-    const T v1 = reads[1];
-    const T v23 = subtracted(logits_0_, v1);
-    const T v24 = exp(v23);
-    results[0] = v24;
-}
-DEVICE void stage3(const T* scalars, const T* reads, T* results) {
-    const T v1 = reads[0];
-    const T target_8_ = reads[1];
-    const T v14 = reads[2];
-    const T v25 = reads[3];
-    const T v26 = log(v25);
-    const T v27 = added(v1, v26);
-    const T v28 = subtracted(v27, v14);
-    const T v31 = scalars[0];
-    const bool v32 = target_8_ < of(0.0);
-    const bool v33 = target_8_ >= v31;
-    const T v34 = added(target_8_, of(1.0));
-    const bool v35 = v32 || v33;
-    const T v36 = v32 ? target_8_ : v34;
-    const T v37 = v35 ? v36 : of(0.0);
-    results[0] = v28;
-    results[1] = v37;
+DEVICE void stage2(const T* scalars, const i64* wholes, T read0, i64 read1, T read2, T read3, T& result0, i64& result1) {
+    const T v1_ = read0;
+    const i64 target_8_ = read1;
+    const i64 v19_ = wholes[0];
+    const bool v20_ = target_8_ < i64(0LL);
+    const bool v21_ = target_8_ >= v19_;
+    const i64 v22_ = added(target_8_, i64(1LL));
+    const i64 v23_ = v20_ ? target_8_ : v22_;
+    const bool v24_ = v20_ || v21_;
+    const i64 v25_ = v24_ ? v23_ : i64(0LL);
+    const T v28_ = read2;
+    const T v38_ = read3;
+    const T v39_ = log(v38_);
+    const T v40_ = added(v1_, v39_);
+    const T v41_ = subtracted(v40_, v28_);
+    result0 = v41_;
+    result1 = v25_;
 }
 }
 
 namespace backward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T out_grad_16_ = reads[0];
-    const T v18 = negated(out_grad_16_);
-    results[0] = v18;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T& result0) {
+    const T out_grad_30_ = read0;
+    const T v31_ = negated(out_grad_30_);
+    result0 = v31_;
 }
-DEVICE void stage2(const T* scalars, const T* reads, T* results) {
-    const T logits_0_ = reads[0];
-    const T v1 = reads[1];
-    const T v23 = subtracted(logits_0_, v1);
-    const T v24 = exp(v23);
-    results[0] = v24;
+DEVICE void stage2(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {
+    const T logits_0_ = read0;
+    const T v1_ = read1;
+    const T v36_ = subtracted(logits_0_, v1_);
+    const T v37_ = exp(v36_);
+    result0 = v37_;
 }
-DEVICE void stage3(const T* scalars, const T* reads, T* results) {
-    const T out_grad_16_ = reads[0];
-    const T v25 = reads[1];
-    const T v27 = divide(out_grad_16_, v25);
-    results[0] = v27;
+DEVICE void stage3(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {
+    const T out_grad_30_ = read0;
+    const T v38_ = read1;
+    const T v39_ = divide(out_grad_30_, v38_);
+    result0 = v39_;
 }
-DEVICE void stage4(const T* scalars, const T* reads, T* results) {
-    const T logits_0_ = reads[0];
-    const T v1 = reads[1];
-    const T target_8_ = reads[2];
-    const T v9 = reads[3];
-    const T v18 = reads[4];
-    const T v23 = subtracted(logits_0_, v1);
-    const T v24 = exp(v23);
-    const bool v26 = v9 == target_8_;
-    const T v27 = reads[5];
-    const T v28 = multiplied(v27, v24);
-    const T v29 = v26 ? v18 : of(0.0);
-    const T v30 = added(v29, v28);
-    results[0] = v30;
+DEVICE void stage4(const T* scalars, const i64* wholes, T read0, T read1, i64 read2, i64 read3, T read4, T read5, T& result0) {
+    const T logits_0_ = read0;
+    const T v1_ = read1;
+    const i64 target_8_ = read2;
+    const i64 v9_ = read3;
+    const bool v26_ = v9_ == target_8_;
+    const T v31_ = read4;
+    const T v34_ = v26_ ? v31_ : of(0.0);
+    const T v36_ = subtracted(logits_0_, v1_);
+    const T v37_ = exp(v36_);
+    const T v39_ = read5;
+    const T v40_ = multiplied(v39_, v37_);
+    const T v41_ = added(v34_, v40_);
+    result0 = v41_;
 }
 }

@@ -1,49 +1,49 @@
 namespace forward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T v1 = multiplied(x_0_, x_0_);
-    results[0] = v1;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T& result0) {
+    const T x_0_ = read0;
+    const T v1_ = multiplied(x_0_, x_0_);
+    result0 = v1_;
 }
-DEVICE void stage1(const T* scalars, const T* reads, T* results) {
-    const T v2 = reads[0];
-    const T v3 = rsqrt(v2);
-    results[0] = v3;
-    results[1] = v3;
+DEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0, T& result1) {
+    const T v2_ = read0;
+    const T v3_ = rsqrt(v2_);
+    result0 = v3_;
+    result1 = v3_;
 }
-DEVICE void stage2(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T v3 = reads[1];
-    const T v4 = multiplied(x_0_, v3);
-    const T gain_5_ = reads[2];
-    const T v6 = multiplied(v4, gain_5_);
-    results[0] = v6;
+DEVICE void stage2(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {
+    const T x_0_ = read0;
+    const T v3_ = read1;
+    const T v4_ = multiplied(x_0_, v3_);
+    const T gain_5_ = read2;
+    const T v6_ = multiplied(v4_, gain_5_);
+    result0 = v6_;
 }
 }
 
 namespace backward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T gain_5_ = reads[1];
-    const T scale_7_ = reads[2];
-    const T v8 = multiplied(x_0_, scale_7_);
-    const T out_grad_9_ = reads[3];
-    const T v10 = multiplied(out_grad_9_, gain_5_);
-    const T v11 = multiplied(v10, v8);
-    results[0] = v11;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T& result0) {
+    const T x_0_ = read0;
+    const T gain_5_ = read1;
+    const T scale_7_ = read2;
+    const T v8_ = multiplied(x_0_, scale_7_);
+    const T out_grad_9_ = read3;
+    const T v10_ = multiplied(out_grad_9_, gain_5_);
+    const T v11_ = multiplied(v10_, v8_);
+    result0 = v11_;
 }
-DEVICE void stage1(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T gain_5_ = reads[1];
-    const T scale_7_ = reads[2];
-    const T v8 = multiplied(x_0_, scale_7_);
-    const T out_grad_9_ = reads[3];
-    const T v10 = multiplied(out_grad_9_, gain_5_);
-    const T v12 = reads[4];
-    const T v13 = multiplied(v8, v12);
-    const T v14 = subtracted(v10, v13);
-    const T v15 = multiplied(scale_7_, v14);
-    const T v16 = multiplied(out_grad_9_, v8);
-    results[0] = v15;
-    results[1] = v16;
+DEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T read4, T& result0, T& result1) {
+    const T x_0_ = read0;
+    const T gain_5_ = read1;
+    const T scale_7_ = read2;
+    const T v8_ = multiplied(x_0_, scale_7_);
+    const T out_grad_9_ = read3;
+    const T v10_ = multiplied(out_grad_9_, gain_5_);
+    const T v12_ = read4;
+    const T v13_ = multiplied(v8_, v12_);
+    const T v14_ = subtracted(v10_, v13_);
+    const T v15_ = multiplied(scale_7_, v14_);
+    const T v16_ = multiplied(out_grad_9_, v8_);
+    result0 = v15_;
+    result1 = v16_;
 }
 }

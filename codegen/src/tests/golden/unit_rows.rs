@@ -116,7 +116,8 @@ pub mod unit_rows {
                         },
                     ],
                     row_values: 2,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v1 = multiplied(x_0_, x_0_);\n    results[0] = v1;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T v2 = reads[0];\n    const T v3 = rsqrt(v2);\n    results[0] = v3;\n    results[1] = v3;\n}\nDEVICE void stage2(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T v3 = reads[1];\n    const T v4 = multiplied(x_0_, v3);\n    const T gain_5_ = reads[2];\n    const T v6 = multiplied(v4, gain_5_);\n    results[0] = v6;\n}\n",
+                    wholes: Wholes::NONE,
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T x_0_ = read0;\n    const T v1_ = multiplied(x_0_, x_0_);\n    result0 = v1_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0, T& result1) {\n    const T v2_ = read0;\n    const T v3_ = rsqrt(v2_);\n    result0 = v3_;\n    result1 = v3_;\n}\nDEVICE void stage2(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T v3_ = read1;\n    const T v4_ = multiplied(x_0_, v3_);\n    const T gain_5_ = read2;\n    const T v6_ = multiplied(v4_, gain_5_);\n    result0 = v6_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[],
@@ -136,101 +137,218 @@ pub mod unit_rows {
             ],
             exact: true,
             fused: Some(
-                Fused::Formula(Pass {
-                    program: Program {
-                        stages: &[
-                            Stage {
-                                level: Level::Element,
-                                reads: &[
-                                    Read::Input(0),
-                                    Read::Input(1),
-                                    Read::Input(2),
-                                    Read::Input(3),
-                                ],
-                                writes: &[Write::Computed(Sink::Reduce(Reduction::Sum, 0))],
-                                code: Some(
-                                    Code::float::<Backward0>()
-                                        .by_row::<
-                                            Backward0ByRow,
-                                        >(
-                                            &[
-                                                RowRead::Rows(Read::Input(0)),
-                                                RowRead::Rows(Read::Input(1)),
-                                                RowRead::Value(Read::Input(2)),
-                                                RowRead::Rows(Read::Input(3)),
+                Fused::Formula(
+                    &[
+                        Subset {
+                            computes: 3u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[
+                                                Read::Input(0),
+                                                Read::Input(1),
+                                                Read::Input(2),
+                                                Read::Input(3),
                                             ],
-                                            true,
-                                        ),
-                                ),
-                            },
-                            Stage {
-                                level: Level::Element,
-                                reads: &[
-                                    Read::Input(0),
-                                    Read::Input(1),
-                                    Read::Input(2),
-                                    Read::Input(3),
-                                    Read::Row(0),
-                                ],
-                                writes: &[
-                                    Write::Computed(Sink::Output(0)),
-                                    Write::Computed(Sink::Output(1)),
-                                ],
-                                code: Some(
-                                    Code::float::<Backward1>()
-                                        .by_row::<
-                                            Backward1ByRow,
-                                        >(
-                                            &[
-                                                RowRead::Rows(Read::Input(0)),
-                                                RowRead::Rows(Read::Input(1)),
-                                                RowRead::Value(Read::Input(2)),
-                                                RowRead::Rows(Read::Input(3)),
-                                                RowRead::Value(Read::Row(0)),
+                                            writes: &[Write::Computed(Sink::Reduce(Reduction::Sum, 0))],
+                                            code: Some(
+                                                Code::float::<Backward0>()
+                                                    .by_row::<
+                                                        Backward0ByRow,
+                                                    >(
+                                                        &[
+                                                            RowRead::Rows(Read::Input(0)),
+                                                            RowRead::Rows(Read::Input(1)),
+                                                            RowRead::Value(Read::Input(2)),
+                                                            RowRead::Rows(Read::Input(3)),
+                                                        ],
+                                                        true,
+                                                    ),
+                                            ),
+                                        },
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[
+                                                Read::Input(0),
+                                                Read::Input(1),
+                                                Read::Input(2),
+                                                Read::Input(3),
+                                                Read::Row(0),
                                             ],
-                                            false,
-                                        ),
-                                ),
+                                            writes: &[
+                                                Write::Computed(Sink::Output(0)),
+                                                Write::Computed(Sink::Output(1)),
+                                            ],
+                                            code: Some(
+                                                Code::float::<Backward1>()
+                                                    .by_row::<
+                                                        Backward1ByRow,
+                                                    >(
+                                                        &[
+                                                            RowRead::Rows(Read::Input(0)),
+                                                            RowRead::Rows(Read::Input(1)),
+                                                            RowRead::Value(Read::Input(2)),
+                                                            RowRead::Rows(Read::Input(3)),
+                                                            RowRead::Value(Read::Row(0)),
+                                                        ],
+                                                        false,
+                                                    ),
+                                            ),
+                                        },
+                                    ],
+                                    row_values: 1,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T& result0) {\n    const T x_0_ = read0;\n    const T gain_5_ = read1;\n    const T scale_7_ = read2;\n    const T v8_ = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = read3;\n    const T v10_ = multiplied(out_grad_9_, gain_5_);\n    const T v11_ = multiplied(v10_, v8_);\n    result0 = v11_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T read4, T& result0, T& result1) {\n    const T x_0_ = read0;\n    const T gain_5_ = read1;\n    const T scale_7_ = read2;\n    const T v8_ = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = read3;\n    const T v10_ = multiplied(out_grad_9_, gain_5_);\n    const T v12_ = read4;\n    const T v13_ = multiplied(v8_, v12_);\n    const T v14_ = subtracted(v10_, v13_);\n    const T v15_ = multiplied(scale_7_, v14_);\n    const T v16_ = multiplied(out_grad_9_, v8_);\n    result0 = v15_;\n    result1 = v16_;\n}\n",
+                                },
+                                inputs: &[
+                                    Slot::Arg(0),
+                                    Slot::Arg(1),
+                                    Slot::Output(1),
+                                    Slot::OutputGrad(0),
+                                ],
+                                scalars: &[],
                             },
-                        ],
-                        row_values: 1,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = reads[3];\n    const T v10 = multiplied(out_grad_9_, gain_5_);\n    const T v11 = multiplied(v10, v8);\n    results[0] = v11;\n}\nDEVICE void stage1(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T gain_5_ = reads[1];\n    const T scale_7_ = reads[2];\n    const T v8 = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = reads[3];\n    const T v10 = multiplied(out_grad_9_, gain_5_);\n    const T v12 = reads[4];\n    const T v13 = multiplied(v8, v12);\n    const T v14 = subtracted(v10, v13);\n    const T v15 = multiplied(scale_7_, v14);\n    const T v16 = multiplied(out_grad_9_, v8);\n    results[0] = v15;\n    results[1] = v16;\n}\n",
-                    },
-                    inputs: &[
-                        Slot::Arg(0),
-                        Slot::Arg(1),
-                        Slot::Output(1),
-                        Slot::OutputGrad(0),
+                        },
+                        Subset {
+                            computes: 1u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[
+                                                Read::Input(0),
+                                                Read::Input(1),
+                                                Read::Input(2),
+                                                Read::Input(3),
+                                            ],
+                                            writes: &[Write::Computed(Sink::Reduce(Reduction::Sum, 0))],
+                                            code: Some(
+                                                Code::float::<Backward0>()
+                                                    .by_row::<
+                                                        Backward0ByRow,
+                                                    >(
+                                                        &[
+                                                            RowRead::Rows(Read::Input(0)),
+                                                            RowRead::Rows(Read::Input(1)),
+                                                            RowRead::Value(Read::Input(2)),
+                                                            RowRead::Rows(Read::Input(3)),
+                                                        ],
+                                                        true,
+                                                    ),
+                                            ),
+                                        },
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[
+                                                Read::Input(0),
+                                                Read::Input(1),
+                                                Read::Input(2),
+                                                Read::Input(3),
+                                                Read::Row(0),
+                                            ],
+                                            writes: &[Write::Computed(Sink::Output(0))],
+                                            code: Some(
+                                                Code::float::<Subset1Stage1>()
+                                                    .by_row::<
+                                                        Subset1Stage1ByRow,
+                                                    >(
+                                                        &[
+                                                            RowRead::Rows(Read::Input(0)),
+                                                            RowRead::Rows(Read::Input(1)),
+                                                            RowRead::Value(Read::Input(2)),
+                                                            RowRead::Rows(Read::Input(3)),
+                                                            RowRead::Value(Read::Row(0)),
+                                                        ],
+                                                        false,
+                                                    ),
+                                            ),
+                                        },
+                                    ],
+                                    row_values: 1,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T& result0) {\n    const T x_0_ = read0;\n    const T gain_5_ = read1;\n    const T scale_7_ = read2;\n    const T v8_ = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = read3;\n    const T v10_ = multiplied(out_grad_9_, gain_5_);\n    const T v11_ = multiplied(v10_, v8_);\n    result0 = v11_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T read4, T& result0) {\n    const T x_0_ = read0;\n    const T gain_5_ = read1;\n    const T scale_7_ = read2;\n    const T v8_ = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = read3;\n    const T v10_ = multiplied(out_grad_9_, gain_5_);\n    const T v12_ = read4;\n    const T v13_ = multiplied(v8_, v12_);\n    const T v14_ = subtracted(v10_, v13_);\n    const T v15_ = multiplied(scale_7_, v14_);\n    result0 = v15_;\n}\n",
+                                },
+                                inputs: &[
+                                    Slot::Arg(0),
+                                    Slot::Arg(1),
+                                    Slot::Output(1),
+                                    Slot::OutputGrad(0),
+                                ],
+                                scalars: &[],
+                            },
+                        },
+                        Subset {
+                            computes: 2u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[Write::Computed(Sink::Output(1))],
+                                            code: Some(
+                                                Code::float::<Subset2Stage0>()
+                                                    .by_row::<
+                                                        Subset2Stage0ByRow,
+                                                    >(
+                                                        &[
+                                                            RowRead::Rows(Read::Input(0)),
+                                                            RowRead::Value(Read::Input(1)),
+                                                            RowRead::Rows(Read::Input(2)),
+                                                        ],
+                                                        false,
+                                                    ),
+                                            ),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T scale_7_ = read1;\n    const T v8_ = multiplied(x_0_, scale_7_);\n    const T out_grad_9_ = read2;\n    const T v16_ = multiplied(out_grad_9_, v8_);\n    result0 = v16_;\n}\n",
+                                },
+                                inputs: &[
+                                    Slot::Arg(0),
+                                    Slot::Output(1),
+                                    Slot::OutputGrad(0),
+                                ],
+                                scalars: &[],
+                            },
+                        },
                     ],
-                    scalars: &[],
-                }),
+                ),
             ),
             composite: Some(Composite::Steps {
                 steps: &[
-                    Step::Tensor(Slot::Arg(0), false),
+                    Step::Tensor(Slot::Arg(0), Ty::Number),
                     Step::Apply(&standard::mul::OP, &[0, 0]),
-                    Step::Reduce(&standard::sum::OP, 1, 0.0),
+                    Step::Reduce {
+                        op: &standard::sum::OP,
+                        over: 1,
+                        terms: 1,
+                        empty: 0.0,
+                    },
                     Step::Apply(&standard::rsqrt::OP, &[2]),
                     Step::Apply(&standard::mul::OP, &[0, 3]),
-                    Step::Tensor(Slot::Arg(1), false),
-                    Step::Tensor(Slot::OutputGrad(0), false),
+                    Step::Tensor(Slot::Arg(1), Ty::Number),
+                    Step::Tensor(Slot::OutputGrad(0), Ty::Number),
                     Step::Apply(&standard::mul::OP, &[6, 5]),
                     Step::Apply(&standard::mul::OP, &[7, 4]),
-                    Step::Reduce(&standard::sum::OP, 8, 0.0),
+                    Step::Reduce {
+                        op: &standard::sum::OP,
+                        over: 1,
+                        terms: 8,
+                        empty: 0.0,
+                    },
                     Step::Apply(&standard::mul::OP, &[4, 9]),
                     Step::Apply(&standard::sub::OP, &[7, 10]),
                     Step::Apply(&standard::mul::OP, &[3, 11]),
                     Step::Apply(&standard::mul::OP, &[6, 4]),
                 ],
                 results: &[
-                    StepResult {
-                        step: 12,
-                        per_element: true,
-                    },
-                    StepResult {
-                        step: 13,
-                        per_element: true,
-                    },
+                    StepResult { step: 12, axes: 1 },
+                    StepResult { step: 13, axes: 1 },
                 ],
             }),
         }),
@@ -243,8 +361,8 @@ pub mod unit_rows {
     impl Loop for Forward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.read(0);
-            let result0 = tile.write();
+            let x_0s = tile.read::<T>(0);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let v1 = x_0 * x_0;
@@ -256,9 +374,9 @@ pub mod unit_rows {
     impl Loop for Forward0ByRow {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.rows(0);
+            let x_0s = tile.rows::<T>(0);
             let [rows, cols] = tile.shape();
-            let result0 = tile.write();
+            let result0 = tile.write::<T>();
             for row in 0..rows {
                 let x_0s = &x_0s.0[row * x_0s.1..][..cols];
                 let mut sum0 = T::of(0.0);
@@ -287,9 +405,9 @@ pub mod unit_rows {
     impl Loop for Forward1 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let v2s = tile.read(0);
-            let result0 = tile.write();
-            let result1 = tile.write();
+            let v2s = tile.read::<T>(0);
+            let result0 = tile.write::<T>();
+            let result1 = tile.write::<T>();
             for i in 0..tile.size() {
                 let v2 = T::new(v2s[i]);
                 let v3 = v2.rsqrt();
@@ -302,10 +420,10 @@ pub mod unit_rows {
     impl Loop for Forward2 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.read(0);
-            let v3s = tile.read(1);
-            let gain_5s = tile.read(2);
-            let result0 = tile.write();
+            let x_0s = tile.read::<T>(0);
+            let v3s = tile.read::<T>(1);
+            let gain_5s = tile.read::<T>(2);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let v3 = T::new(v3s[i]);
@@ -320,9 +438,9 @@ pub mod unit_rows {
     impl Loop for Forward2ByRow {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.rows(0);
-            let v3s = tile.row_values(1);
-            let gain_5s = tile.rows(2);
+            let x_0s = tile.rows::<T>(0);
+            let v3s = tile.row_values::<T>(1);
+            let gain_5s = tile.rows::<T>(2);
             let [rows, cols] = tile.shape();
             if let Some(streaming) = tile.streaming() {
                 let mut result0 = tile.stream();
@@ -347,7 +465,7 @@ pub mod unit_rows {
                 }
                 return;
             }
-            let result0 = tile.write();
+            let result0 = tile.write::<T>();
             for row in 0..rows {
                 let v3 = T::new(v3s[row]);
                 let x_0s = &x_0s.0[row * x_0s.1..][..cols];
@@ -367,11 +485,11 @@ pub mod unit_rows {
     impl Loop for Backward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.read(0);
-            let gain_5s = tile.read(1);
-            let scale_7s = tile.read(2);
-            let out_grad_9s = tile.read(3);
-            let result0 = tile.write();
+            let x_0s = tile.read::<T>(0);
+            let gain_5s = tile.read::<T>(1);
+            let scale_7s = tile.read::<T>(2);
+            let out_grad_9s = tile.read::<T>(3);
+            let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let gain_5 = T::new(gain_5s[i]);
@@ -388,12 +506,12 @@ pub mod unit_rows {
     impl Loop for Backward0ByRow {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.rows(0);
-            let gain_5s = tile.rows(1);
-            let scale_7s = tile.row_values(2);
-            let out_grad_9s = tile.rows(3);
+            let x_0s = tile.rows::<T>(0);
+            let gain_5s = tile.rows::<T>(1);
+            let scale_7s = tile.row_values::<T>(2);
+            let out_grad_9s = tile.rows::<T>(3);
             let [rows, cols] = tile.shape();
-            let result0 = tile.write();
+            let result0 = tile.write::<T>();
             for row in 0..rows {
                 let scale_7 = T::new(scale_7s[row]);
                 let x_0s = &x_0s.0[row * x_0s.1..][..cols];
@@ -435,13 +553,13 @@ pub mod unit_rows {
     impl Loop for Backward1 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.read(0);
-            let gain_5s = tile.read(1);
-            let scale_7s = tile.read(2);
-            let out_grad_9s = tile.read(3);
-            let v12s = tile.read(4);
-            let result0 = tile.write();
-            let result1 = tile.write();
+            let x_0s = tile.read::<T>(0);
+            let gain_5s = tile.read::<T>(1);
+            let scale_7s = tile.read::<T>(2);
+            let out_grad_9s = tile.read::<T>(3);
+            let v12s = tile.read::<T>(4);
+            let result0 = tile.write::<T>();
+            let result1 = tile.write::<T>();
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let gain_5 = T::new(gain_5s[i]);
@@ -463,11 +581,11 @@ pub mod unit_rows {
     impl Loop for Backward1ByRow {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let x_0s = tile.rows(0);
-            let gain_5s = tile.rows(1);
-            let scale_7s = tile.row_values(2);
-            let out_grad_9s = tile.rows(3);
-            let v12s = tile.row_values(4);
+            let x_0s = tile.rows::<T>(0);
+            let gain_5s = tile.rows::<T>(1);
+            let scale_7s = tile.row_values::<T>(2);
+            let out_grad_9s = tile.rows::<T>(3);
+            let v12s = tile.row_values::<T>(4);
             let [rows, cols] = tile.shape();
             if let Some(streaming) = tile.streaming() {
                 let mut result0 = tile.stream();
@@ -504,8 +622,8 @@ pub mod unit_rows {
                 }
                 return;
             }
-            let result0 = tile.write();
-            let result1 = tile.write();
+            let result0 = tile.write::<T>();
+            let result1 = tile.write::<T>();
             for row in 0..rows {
                 let scale_7 = T::new(scale_7s[row]);
                 let v12 = T::new(v12s[row]);
@@ -526,6 +644,158 @@ pub mod unit_rows {
                     let v16 = out_grad_9 * v8;
                     result0[i] = v15.raw();
                     result1[i] = v16.raw();
+                }
+            }
+        }
+    }
+    struct Subset1Stage1;
+    impl Loop for Subset1Stage1 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let x_0s = tile.read::<T>(0);
+            let gain_5s = tile.read::<T>(1);
+            let scale_7s = tile.read::<T>(2);
+            let out_grad_9s = tile.read::<T>(3);
+            let v12s = tile.read::<T>(4);
+            let result0 = tile.write::<T>();
+            for i in 0..tile.size() {
+                let x_0 = T::new(x_0s[i]);
+                let gain_5 = T::new(gain_5s[i]);
+                let scale_7 = T::new(scale_7s[i]);
+                let v8 = x_0 * scale_7;
+                let out_grad_9 = T::new(out_grad_9s[i]);
+                let v10 = out_grad_9 * gain_5;
+                let v12 = T::new(v12s[i]);
+                let v13 = v8 * v12;
+                let v14 = v10 - v13;
+                let v15 = scale_7 * v14;
+                result0[i] = v15.raw();
+            }
+        }
+    }
+    struct Subset1Stage1ByRow;
+    impl Loop for Subset1Stage1ByRow {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let x_0s = tile.rows::<T>(0);
+            let gain_5s = tile.rows::<T>(1);
+            let scale_7s = tile.row_values::<T>(2);
+            let out_grad_9s = tile.rows::<T>(3);
+            let v12s = tile.row_values::<T>(4);
+            let [rows, cols] = tile.shape();
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let scale_7 = T::new(scale_7s[row]);
+                    let v12 = T::new(v12s[row]);
+                    let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                    let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
+                    let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
+                    for chunk in 0..cols / 16 {
+                        streaming.fetch(row * cols + chunk * 16);
+                        let x_0s = &x_0s.as_chunks::<16>().0[chunk];
+                        let gain_5s = &gain_5s.as_chunks::<16>().0[chunk];
+                        let out_grad_9s = &out_grad_9s.as_chunks::<16>().0[chunk];
+                        let mut lanes0 = [T::of(0.0).raw(); 16];
+                        for i in 0..16 {
+                            let x_0 = T::new(x_0s[i]);
+                            let gain_5 = T::new(gain_5s[i]);
+                            let v8 = x_0 * scale_7;
+                            let out_grad_9 = T::new(out_grad_9s[i]);
+                            let v10 = out_grad_9 * gain_5;
+                            let v13 = v8 * v12;
+                            let v14 = v10 - v13;
+                            let v15 = scale_7 * v14;
+                            lanes0[i] = v15.raw();
+                        }
+                        result0.push(lanes0);
+                    }
+                }
+                return;
+            }
+            let result0 = tile.write::<T>();
+            for row in 0..rows {
+                let scale_7 = T::new(scale_7s[row]);
+                let v12 = T::new(v12s[row]);
+                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                let gain_5s = &gain_5s.0[row * gain_5s.1..][..cols];
+                let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
+                for i in 0..cols {
+                    let x_0 = T::new(x_0s[i]);
+                    let gain_5 = T::new(gain_5s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v10 = out_grad_9 * gain_5;
+                    let v13 = v8 * v12;
+                    let v14 = v10 - v13;
+                    let v15 = scale_7 * v14;
+                    result0[i] = v15.raw();
+                }
+            }
+        }
+    }
+    struct Subset2Stage0;
+    impl Loop for Subset2Stage0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let x_0s = tile.read::<T>(0);
+            let scale_7s = tile.read::<T>(1);
+            let out_grad_9s = tile.read::<T>(2);
+            let result0 = tile.write::<T>();
+            for i in 0..tile.size() {
+                let x_0 = T::new(x_0s[i]);
+                let scale_7 = T::new(scale_7s[i]);
+                let v8 = x_0 * scale_7;
+                let out_grad_9 = T::new(out_grad_9s[i]);
+                let v16 = out_grad_9 * v8;
+                result0[i] = v16.raw();
+            }
+        }
+    }
+    struct Subset2Stage0ByRow;
+    impl Loop for Subset2Stage0ByRow {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let x_0s = tile.rows::<T>(0);
+            let scale_7s = tile.row_values::<T>(1);
+            let out_grad_9s = tile.rows::<T>(2);
+            let [rows, cols] = tile.shape();
+            if let Some(streaming) = tile.streaming() {
+                let mut result0 = tile.stream();
+                for row in 0..rows {
+                    let scale_7 = T::new(scale_7s[row]);
+                    let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                    let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
+                    for chunk in 0..cols / 16 {
+                        streaming.fetch(row * cols + chunk * 16);
+                        let x_0s = &x_0s.as_chunks::<16>().0[chunk];
+                        let out_grad_9s = &out_grad_9s.as_chunks::<16>().0[chunk];
+                        let mut lanes0 = [T::of(0.0).raw(); 16];
+                        for i in 0..16 {
+                            let x_0 = T::new(x_0s[i]);
+                            let v8 = x_0 * scale_7;
+                            let out_grad_9 = T::new(out_grad_9s[i]);
+                            let v16 = out_grad_9 * v8;
+                            lanes0[i] = v16.raw();
+                        }
+                        result0.push(lanes0);
+                    }
+                }
+                return;
+            }
+            let result0 = tile.write::<T>();
+            for row in 0..rows {
+                let scale_7 = T::new(scale_7s[row]);
+                let x_0s = &x_0s.0[row * x_0s.1..][..cols];
+                let out_grad_9s = &out_grad_9s.0[row * out_grad_9s.1..][..cols];
+                let result0 = &mut result0[row * cols..][..cols];
+                for i in 0..cols {
+                    let x_0 = T::new(x_0s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v16 = out_grad_9 * v8;
+                    result0[i] = v16.raw();
                 }
             }
         }

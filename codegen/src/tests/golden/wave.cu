@@ -1,33 +1,33 @@
 namespace forward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T phase_1_ = reads[1];
-    const bool v3 = scalars[0] != 0;
-    const T v4 = v3 ? phase_1_ : of(0.0);
-    const T v5 = added(x_0_, v4);
-    const T v6 = sin(v5);
-    const bool v7 = scalars[1] != 0;
-    const T v8 = sign(v6);
-    const T v9 = v7 ? v6 : v8;
-    results[0] = v9;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {
+    const T x_0_ = read0;
+    const T phase_1_ = read1;
+    const bool v4_ = scalars[0] != 0;
+    const T v5_ = v4_ ? phase_1_ : of(0.0);
+    const T v6_ = added(x_0_, v5_);
+    const T v7_ = sin(v6_);
+    const bool v8_ = scalars[1] != 0;
+    const T v10_ = sign(v7_);
+    const T v11_ = v8_ ? v7_ : v10_;
+    result0 = v11_;
 }
 }
 
 namespace backward {
-DEVICE void stage0(const T* scalars, const T* reads, T* results) {
-    const T x_0_ = reads[0];
-    const T phase_1_ = reads[1];
-    const bool v3 = scalars[0] != 0;
-    const T v4 = v3 ? phase_1_ : of(0.0);
-    const T v5 = added(x_0_, v4);
-    const bool v7 = scalars[1] != 0;
-    const T out_grad_10_ = reads[2];
-    const T v12 = cos(v5);
-    const T v13 = multiplied(out_grad_10_, v12);
-    const bool v14 = v7 && v3;
-    const T v15 = v14 ? v13 : of(0.0);
-    const T v16 = v7 ? v13 : of(0.0);
-    results[0] = v16;
-    results[1] = v15;
+DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {
+    const T x_0_ = read0;
+    const T phase_1_ = read1;
+    const bool v4_ = scalars[0] != 0;
+    const T v5_ = v4_ ? phase_1_ : of(0.0);
+    const T v6_ = added(x_0_, v5_);
+    const bool v8_ = scalars[1] != 0;
+    const T out_grad_13_ = read2;
+    const T v14_ = cos(v6_);
+    const T v15_ = multiplied(out_grad_13_, v14_);
+    const bool v16_ = v8_ && v4_;
+    const T v17_ = v16_ ? v15_ : of(0.0);
+    const T v18_ = v8_ ? v15_ : of(0.0);
+    result0 = v18_;
+    result1 = v17_;
 }
 }

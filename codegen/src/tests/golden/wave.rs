@@ -163,7 +163,8 @@ pub mod wave {
                         },
                     ],
                     row_values: 0,
-                    cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = added(x_0_, v4);\n    const T v6 = sin(v5);\n    const bool v7 = scalars[1] != 0;\n    const T v8 = sign(v6);\n    const T v9 = v7 ? v6 : v8;\n    results[0] = v9;\n}\n",
+                    wholes: Wholes::NONE,
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const T v7_ = sin(v6_);\n    const bool v8_ = scalars[1] != 0;\n    const T v10_ = sign(v7_);\n    const T v11_ = v8_ ? v7_ : v10_;\n    result0 = v11_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[
@@ -186,37 +187,91 @@ pub mod wave {
             ],
             exact: true,
             fused: Some(
-                Fused::Formula(Pass {
-                    program: Program {
-                        stages: &[
-                            Stage {
-                                level: Level::Element,
-                                reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
-                                writes: &[
-                                    Write::Computed(Sink::Output(0)),
-                                    Write::Computed(Sink::Output(1)),
+                Fused::Formula(
+                    &[
+                        Subset {
+                            computes: 3u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[
+                                                Write::Computed(Sink::Output(0)),
+                                                Write::Computed(Sink::Output(1)),
+                                            ],
+                                            code: Some(Code::float::<Backward0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = v8_ && v4_;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    const T v18_ = v8_ ? v15_ : of(0.0);\n    result0 = v18_;\n    result1 = v17_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
+                                scalars: &[
+                                    ScalarSource::Present(Slot::Arg(1)),
+                                    ScalarSource::Chosen(2, "smooth"),
                                 ],
-                                code: Some(Code::float::<Backward0>()),
                             },
-                        ],
-                        row_values: 0,
-                        cuda: "DEVICE void stage0(const T* scalars, const T* reads, T* results) {\n    const T x_0_ = reads[0];\n    const T phase_1_ = reads[1];\n    const bool v3 = scalars[0] != 0;\n    const T v4 = v3 ? phase_1_ : of(0.0);\n    const T v5 = added(x_0_, v4);\n    const bool v7 = scalars[1] != 0;\n    const T out_grad_10_ = reads[2];\n    const T v12 = cos(v5);\n    const T v13 = multiplied(out_grad_10_, v12);\n    const bool v14 = v7 && v3;\n    const T v15 = v14 ? v13 : of(0.0);\n    const T v16 = v7 ? v13 : of(0.0);\n    results[0] = v16;\n    results[1] = v15;\n}\n",
-                    },
-                    inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
-                    scalars: &[
-                        ScalarSource::Present(Slot::Arg(1)),
-                        ScalarSource::Chosen(2, "smooth"),
+                        },
+                        Subset {
+                            computes: 1u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[Write::Computed(Sink::Output(0))],
+                                            code: Some(Code::float::<Subset1Stage0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const T v18_ = v8_ ? v15_ : of(0.0);\n    result0 = v18_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
+                                scalars: &[
+                                    ScalarSource::Present(Slot::Arg(1)),
+                                    ScalarSource::Chosen(2, "smooth"),
+                                ],
+                            },
+                        },
+                        Subset {
+                            computes: 2u64,
+                            pass: Pass {
+                                program: Program {
+                                    stages: &[
+                                        Stage {
+                                            level: Level::Element,
+                                            reads: &[Read::Input(0), Read::Input(1), Read::Input(2)],
+                                            writes: &[Write::Computed(Sink::Output(1))],
+                                            code: Some(Code::float::<Subset2Stage0>()),
+                                        },
+                                    ],
+                                    row_values: 0,
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = v8_ && v4_;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    result0 = v17_;\n}\n",
+                                },
+                                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
+                                scalars: &[
+                                    ScalarSource::Present(Slot::Arg(1)),
+                                    ScalarSource::Chosen(2, "smooth"),
+                                ],
+                            },
+                        },
                     ],
-                }),
+                ),
             ),
             composite: Some(Composite::Steps {
                 steps: &[
-                    Step::Tensor(Slot::Arg(0), false),
-                    Step::Tensor(Slot::Arg(1), false),
+                    Step::Tensor(Slot::Arg(0), Ty::Number),
+                    Step::Tensor(Slot::Arg(1), Ty::Number),
                     Step::Number(0.0),
-                    Step::Scalar(ScalarSource::Present(Slot::Arg(1)), true),
-                    Step::Scalar(ScalarSource::Chosen(2, "smooth"), true),
-                    Step::Tensor(Slot::OutputGrad(0), false),
+                    Step::Scalar(ScalarSource::Present(Slot::Arg(1)), Ty::Bool),
+                    Step::Scalar(ScalarSource::Chosen(2, "smooth"), Ty::Bool),
+                    Step::Tensor(Slot::OutputGrad(0), Ty::Number),
                     Step::Apply(&standard::logical_and::OP, &[4, 3]),
                     Step::Detach(1),
                     Step::Apply(&standard::r#where::OP, &[4, 1, 7]),
@@ -232,14 +287,8 @@ pub mod wave {
                     Step::Apply(&standard::r#where::OP, &[4, 16, 2]),
                 ],
                 results: &[
-                    StepResult {
-                        step: 18,
-                        per_element: true,
-                    },
-                    StepResult {
-                        step: 17,
-                        per_element: true,
-                    },
+                    StepResult { step: 18, axes: 1 },
+                    StepResult { step: 17, axes: 1 },
                 ],
             }),
         }),
@@ -252,33 +301,36 @@ pub mod wave {
     impl Loop for Forward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let v3 = ::core::hint::black_box(tile.scalar::<T>(0) != T::of(0.0));
-            let v7 = ::core::hint::black_box(tile.scalar::<T>(1) != T::of(0.0));
-            let x_0s = tile.read(0);
-            let phase_1s = tile.read(1);
-            let result0 = tile.write();
+            let scalars = tile.scalars();
+            let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
+            let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
+            let x_0s = tile.read::<T>(0);
+            let phase_1s = tile.read::<T>(1);
+            let result0 = tile.write::<T>();
             let mut far_angles = 0;
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let phase_1 = T::new(phase_1s[i]);
-                let v4 = if v3 { phase_1 } else { T::of(0.0) };
-                let v5 = x_0 + v4;
-                far_angles |= u32::from(v5.is_far_angle());
-                let v6 = v5.near_sin();
-                let v8 = v6.sign();
-                let v9 = if v7 { v6 } else { v8 };
-                result0[i] = v9.raw();
+                let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                let v6 = x_0 + v5;
+                let v7 = {
+                    far_angles |= u32::from(v6.is_far_angle());
+                    v6.near_sin()
+                };
+                let v10 = v7.sign();
+                let v11 = if v8 { v7 } else { v10 };
+                result0[i] = v11.raw();
             }
             if far_angles != 0 {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v4 = if v3 { phase_1 } else { T::of(0.0) };
-                    let v5 = x_0 + v4;
-                    let v6 = v5.sin();
-                    let v8 = v6.sign();
-                    let v9 = if v7 { v6 } else { v8 };
-                    result0[i] = v9.raw();
+                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v6 = x_0 + v5;
+                    let v7 = v6.sin();
+                    let v10 = v7.sign();
+                    let v11 = if v8 { v7 } else { v10 };
+                    result0[i] = v11.raw();
                 }
             }
         }
@@ -287,42 +339,144 @@ pub mod wave {
     impl Loop for Backward0 {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let v3 = ::core::hint::black_box(tile.scalar::<T>(0) != T::of(0.0));
-            let v7 = ::core::hint::black_box(tile.scalar::<T>(1) != T::of(0.0));
-            let v14 = ::core::hint::black_box(v7 & v3);
-            let x_0s = tile.read(0);
-            let phase_1s = tile.read(1);
-            let out_grad_10s = tile.read(2);
-            let result0 = tile.write();
-            let result1 = tile.write();
+            let scalars = tile.scalars();
+            let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
+            let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
+            let v16 = ::core::hint::black_box(v8 & v4);
+            let x_0s = tile.read::<T>(0);
+            let phase_1s = tile.read::<T>(1);
+            let out_grad_13s = tile.read::<T>(2);
+            let result0 = tile.write::<T>();
+            let result1 = tile.write::<T>();
             let mut far_angles = 0;
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let phase_1 = T::new(phase_1s[i]);
-                let v4 = if v3 { phase_1 } else { T::of(0.0) };
-                let v5 = x_0 + v4;
-                let out_grad_10 = T::new(out_grad_10s[i]);
-                far_angles |= u32::from(v5.is_far_angle());
-                let v12 = v5.near_cos();
-                let v13 = out_grad_10 * v12;
-                let v15 = if v14 { v13 } else { T::of(0.0) };
-                let v16 = if v7 { v13 } else { T::of(0.0) };
-                result0[i] = v16.raw();
-                result1[i] = v15.raw();
+                let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                let v6 = x_0 + v5;
+                let out_grad_13 = T::new(out_grad_13s[i]);
+                let v14 = {
+                    far_angles |= u32::from(v6.is_far_angle());
+                    v6.near_cos()
+                };
+                let v15 = out_grad_13 * v14;
+                let v17 = if v16 { v15 } else { T::of(0.0) };
+                let v18 = if v8 { v15 } else { T::of(0.0) };
+                result0[i] = v18.raw();
+                result1[i] = v17.raw();
             }
             if far_angles != 0 {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v4 = if v3 { phase_1 } else { T::of(0.0) };
-                    let v5 = x_0 + v4;
-                    let out_grad_10 = T::new(out_grad_10s[i]);
-                    let v12 = v5.cos();
-                    let v13 = out_grad_10 * v12;
-                    let v15 = if v14 { v13 } else { T::of(0.0) };
-                    let v16 = if v7 { v13 } else { T::of(0.0) };
-                    result0[i] = v16.raw();
-                    result1[i] = v15.raw();
+                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v6 = x_0 + v5;
+                    let out_grad_13 = T::new(out_grad_13s[i]);
+                    let v14 = v6.cos();
+                    let v15 = out_grad_13 * v14;
+                    let v17 = if v16 { v15 } else { T::of(0.0) };
+                    let v18 = if v8 { v15 } else { T::of(0.0) };
+                    result0[i] = v18.raw();
+                    result1[i] = v17.raw();
+                }
+            }
+        }
+    }
+    struct Subset1Stage0;
+    impl Loop for Subset1Stage0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let scalars = tile.scalars();
+            let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
+            let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
+            if v8 {
+                let x_0s = tile.read::<T>(0);
+                let phase_1s = tile.read::<T>(1);
+                let out_grad_13s = tile.read::<T>(2);
+                let result0 = tile.write::<T>();
+                let mut far_angles = 0;
+                for i in 0..tile.size() {
+                    let x_0 = T::new(x_0s[i]);
+                    let phase_1 = T::new(phase_1s[i]);
+                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v6 = x_0 + v5;
+                    let out_grad_13 = T::new(out_grad_13s[i]);
+                    let v14 = {
+                        far_angles |= u32::from(v6.is_far_angle());
+                        v6.near_cos()
+                    };
+                    let v15 = out_grad_13 * v14;
+                    let v18 = v15;
+                    result0[i] = v18.raw();
+                }
+                if far_angles != 0 {
+                    for i in 0..tile.size() {
+                        let x_0 = T::new(x_0s[i]);
+                        let phase_1 = T::new(phase_1s[i]);
+                        let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                        let v6 = x_0 + v5;
+                        let out_grad_13 = T::new(out_grad_13s[i]);
+                        let v14 = v6.cos();
+                        let v15 = out_grad_13 * v14;
+                        let v18 = v15;
+                        result0[i] = v18.raw();
+                    }
+                }
+            } else {
+                let result0 = tile.write::<T>();
+                for i in 0..tile.size() {
+                    let v18 = T::of(0.0);
+                    result0[i] = v18.raw();
+                }
+            }
+        }
+    }
+    struct Subset2Stage0;
+    impl Loop for Subset2Stage0 {
+        #[inline(always)]
+        fn run<T: Real>(mut tile: Tile<T::Raw>) {
+            let scalars = tile.scalars();
+            let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
+            let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
+            let v16 = ::core::hint::black_box(v8 & v4);
+            if v16 {
+                let x_0s = tile.read::<T>(0);
+                let phase_1s = tile.read::<T>(1);
+                let out_grad_13s = tile.read::<T>(2);
+                let result0 = tile.write::<T>();
+                let mut far_angles = 0;
+                for i in 0..tile.size() {
+                    let x_0 = T::new(x_0s[i]);
+                    let phase_1 = T::new(phase_1s[i]);
+                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v6 = x_0 + v5;
+                    let out_grad_13 = T::new(out_grad_13s[i]);
+                    let v14 = {
+                        far_angles |= u32::from(v6.is_far_angle());
+                        v6.near_cos()
+                    };
+                    let v15 = out_grad_13 * v14;
+                    let v17 = v15;
+                    result0[i] = v17.raw();
+                }
+                if far_angles != 0 {
+                    for i in 0..tile.size() {
+                        let x_0 = T::new(x_0s[i]);
+                        let phase_1 = T::new(phase_1s[i]);
+                        let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                        let v6 = x_0 + v5;
+                        let out_grad_13 = T::new(out_grad_13s[i]);
+                        let v14 = v6.cos();
+                        let v15 = out_grad_13 * v14;
+                        let v17 = v15;
+                        result0[i] = v17.raw();
+                    }
+                }
+            } else {
+                let result0 = tile.write::<T>();
+                for i in 0..tile.size() {
+                    let v17 = T::of(0.0);
+                    result0[i] = v17.raw();
                 }
             }
         }

@@ -6,13 +6,19 @@ use super::driver::Stream;
 use super::lock;
 use crate::{Error, Result};
 
-/// `Flag` in the prelude: the op's number or 0, whether it was a division, the index and the size.
+/// `Flag` in the prelude: the culprit's number or 0, whether it was a division, the index and the size.
 type Words = [u64; 4];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Culprit {
+    pub(super) op: &'static str,
+    pub(super) axis: Option<&'static str>,
+}
 
 pub(super) struct Flag {
     address: u64,
-    /// An op's number is its place here, from 1.
-    ops: Mutex<Vec<&'static str>>,
+    /// The number of each is its place here, from 1.
+    culprits: Mutex<Vec<Culprit>>,
     /// Held from reading the flag to clearing it, so that a fault is reported once.
     checking: Mutex<()>,
 }
@@ -21,14 +27,14 @@ impl Flag {
     pub(super) fn new(stream: &Stream) -> Result<Self> {
         let address = stream.allocate(size_of::<Words>())?;
         stream.clear(address, size_of::<Words>())?;
-        Ok(Self { address, ops: Mutex::default(), checking: Mutex::default() })
+        Ok(Self { address, culprits: Mutex::default(), checking: Mutex::default() })
     }
 
-    pub(super) fn parameter(&self, op: &'static str) -> [u64; 2] {
-        let mut ops = lock(&self.ops);
-        let place = ops.iter().position(|&known| known == op).unwrap_or_else(|| {
-            ops.push(op);
-            ops.len() - 1
+    pub(super) fn parameter(&self, culprit: Culprit) -> [u64; 2] {
+        let mut culprits = lock(&self.culprits);
+        let place = culprits.iter().position(|&known| known == culprit).unwrap_or_else(|| {
+            culprits.push(culprit);
+            culprits.len() - 1
         });
         [self.address, place as u64 + 1]
     }
@@ -39,11 +45,14 @@ impl Flag {
         stream.download([copy, (self.address, bytemuck::cast_slice_mut(&mut words))])?;
         let [number @ (1..), division, index, size] = words else { return Ok(()) };
         stream.clear(self.address, size_of::<Words>())?;
-        let cause = match division {
-            0 => Error::IndexOutOfRange { index: index.cast_signed(), size: size as usize },
+        let unknown = Culprit { op: "a kernel", axis: None };
+        let Culprit { op, axis } = lock(&self.culprits).get(number as usize - 1).copied().unwrap_or(unknown);
+        let (index, size) = (index.cast_signed(), size as usize);
+        let cause = match (division, axis) {
+            (0, Some(axis)) => Error::PositionOutOfRange { axis, position: index, size },
+            (0, None) => Error::IndexOutOfRange { index, size },
             _ => Error::DivisionByZero,
         };
-        let op = lock(&self.ops).get(number as usize - 1).copied().unwrap_or("a kernel");
         Err(Error::Deferred { op, device: stream.device(), cause: Box::new(cause) })
     }
 }

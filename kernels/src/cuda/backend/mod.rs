@@ -4,7 +4,6 @@ mod blas;
 mod cache;
 mod driver;
 mod faults;
-mod formula;
 mod nvrtc;
 mod parameters;
 mod toolkit;
@@ -14,14 +13,14 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use driver::count;
-pub use formula::compile_program;
 
-use super::{Gpu, Kernel, Product};
-use crate::formula::{Launch, Output, Program};
+use super::{Gpu, Kernel, Loaded, Product};
 use crate::{DType, Result};
 use driver::{Function, Module, Stream};
 use nvrtc::Compiler;
 use parameters::Parameters;
+
+pub(crate) const PRELUDE: &str = include_str!("../prelude.cuh");
 
 pub(super) fn open(ordinal: u8) -> Result<Box<dyn Gpu>> {
     let stream = Stream::open(ordinal)?;
@@ -32,13 +31,18 @@ pub(super) fn open(ordinal: u8) -> Result<Box<dyn Gpu>> {
         blas: Mutex::default(),
         modules: Memo::new(),
         kernels: Memo::new(),
-        formulas: Memo::new(),
+        loaded: Mutex::default(),
     }))
 }
 
 /// Compiles hand-written CUDA for an architecture such as `sm_80`. It needs NVRTC, but no GPU.
 pub fn compile(source: &str, dtype: DType, architecture: &str) -> Result<Vec<u8>> {
     nvrtc::compile(&with_prelude(source, dtype), architecture)
+}
+
+/// As [`compile`], for a source that needs nothing before it.
+pub(crate) fn compile_whole(source: &str, architecture: &str) -> Result<Vec<u8>> {
+    nvrtc::compile(source, architecture)
 }
 
 struct Cuda {
@@ -48,7 +52,7 @@ struct Cuda {
     blas: Mutex<Option<blas::Handle>>,
     modules: Memo<(Text, DType), Module>,
     kernels: Memo<(Text, DType, &'static str), HandWritten>,
-    formulas: Memo<(Text, formula::Variant), Function>,
+    loaded: Mutex<Vec<Function>>,
 }
 
 #[derive(Clone)]
@@ -59,7 +63,7 @@ struct HandWritten {
 }
 
 impl Cuda {
-    fn load(&self, source: &str) -> Result<Module> {
+    fn module(&self, source: &str) -> Result<Module> {
         let compiler = self.compiler.get((), |()| Compiler::new(self.stream.card()).map(Arc::new))?;
         let entry = cache::Entry::new(&[&compiler.identity(), source]);
         if let Some(module) = entry.read().and_then(|image| self.stream.load(&image).ok()) {
@@ -100,14 +104,14 @@ impl Gpu for Cuda {
         self.stream.trim_pool();
     }
 
-    fn faults(&self) -> [u64; 2] {
-        self.faults.parameter(super::BLAMED.get().unwrap_or("a kernel"))
+    fn faults(&self, axis: Option<&'static str>) -> [u64; 2] {
+        self.faults.parameter(faults::Culprit { op: super::BLAMED.get().unwrap_or("a kernel"), axis })
     }
 
     fn launch(&self, kernel: Kernel, grid: [u32; 3], block: [u32; 3], words: &[u64]) -> Result<()> {
         let Kernel { source, name, dtype } = kernel;
         let HandWritten { function, parameters } = self.kernels.get((Text::new(source), dtype, name), |_| {
-            let module = self.modules.get((Text::new(source), dtype), |_| self.load(&with_prelude(source, dtype)))?;
+            let module = self.modules.get((Text::new(source), dtype), |_| self.module(&with_prelude(source, dtype)))?;
             let function = self.stream.function(module, name)?;
             Ok(HandWritten { function, parameters: self.stream.parameters(function)?.map(Arc::new) })
         })?;
@@ -115,8 +119,16 @@ impl Gpu for Cuda {
         self.stream.launch(function, grid, block, &bytemuck::cast_slice(words)[..size])
     }
 
-    fn run(&self, program: &Program, launch: &Launch, outputs: &[Option<Output>]) -> Result<()> {
-        formula::run(self, program, launch, outputs)
+    fn load(&self, source: &str, name: &str) -> Result<Loaded> {
+        let function = self.stream.function(self.module(source)?, name)?;
+        let mut loaded = lock(&self.loaded);
+        loaded.push(function);
+        Ok(Loaded(loaded.len() - 1))
+    }
+
+    fn queue(&self, Loaded(number): Loaded, grid: [u32; 3], block: [u32; 3], words: &[u64]) -> Result<()> {
+        let function = lock(&self.loaded)[number];
+        self.stream.launch(function, grid, block, bytemuck::cast_slice(words))
     }
 
     fn multiply(&self, product: &Product) -> Result<()> {
@@ -130,10 +142,10 @@ impl Gpu for Cuda {
 
 fn with_prelude(source: &str, dtype: DType) -> String {
     let (stored, compute) = (c_type(dtype), c_type(dtype.compute()));
-    format!("{}\ntypedef {stored} S;\ntypedef {compute} T;\n#line 1\n{source}", include_str!("../prelude.cuh"))
+    format!("{PRELUDE}\ntypedef {stored} S;\ntypedef {compute} T;\n#line 1\n{source}")
 }
 
-fn c_type(dtype: DType) -> &'static str {
+pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::F64 => "double",
         DType::F32 => "float",
@@ -147,23 +159,23 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Names static text by its place, so that a launch need not hash it.
 #[derive(PartialEq, Eq, Hash)]
-struct Text(usize, usize);
+pub(crate) struct Text(usize, usize);
 
 impl Text {
-    fn new(text: &'static str) -> Self {
+    pub(crate) fn new(text: &'static str) -> Self {
         Self(text.as_ptr().addr(), text.len())
     }
 }
 
-struct Memo<K, V>(Mutex<HashMap<K, V>>);
+pub(crate) struct Memo<K, V>(Mutex<HashMap<K, V>>);
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(Mutex::default())
     }
 
     /// `make` runs unlocked, so that one thread's compilation does not hold up another's launches.
-    fn get(&self, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<V> {
+    pub(crate) fn get(&self, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<V> {
         if let Some(value) = lock(&self.0).get(&key) {
             return Ok(value.clone());
         }

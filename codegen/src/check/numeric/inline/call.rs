@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::value::{Dims, Logic, Tensor, Value};
 use super::{Frame, Inliner};
-use crate::formula::{Id, Level, Node, Primitive as P, Ty};
+use crate::ir::{Id, Level, Node, Primitive as P, Ty};
 use crate::model::rule::Callee;
 use crate::model::{
     Backward, Body, DType, DimSource, Formula, Op, Output, OutputDType, Placement, Reduce, ReduceDims, Slot, TensorRole,
@@ -41,7 +41,7 @@ impl<'a> Inliner<'a> {
             return Some(value);
         }
         let results = match &op.body {
-            Body::Formula(formula) if !op.random => self.formula(op, formula, &args)?,
+            Body::Formula(formula) if !op.random && op.signature.axes.is_none() => self.formula(op, formula, &args)?,
             Body::Invoke(rule) => {
                 let slots = args.iter().cloned().enumerate().map(|(index, arg)| (Slot::Arg(index), arg)).collect();
                 match self.value(rule, &mut Frame { slots, locals: Vec::new(), is_standard }) {
@@ -118,7 +118,9 @@ impl<'a> Inliner<'a> {
                 // Integers divide, and bools add up, in ways of their own.
                 Node::Apply(P::Div | P::Pow, _) if dtype != DType::F64 => return None,
                 Node::Apply(P::Add, _) if dtype == DType::Bool => return None,
-                Node::Read { slot: Slot::Arg(arg), ty, .. } => self.read(args[arg].unwrapped(), ty)?,
+                Node::Read { slot: Slot::Arg(arg), ty, .. } | Node::Attribute { arg, ty } => {
+                    self.read(args[arg].unwrapped(), ty)?
+                }
                 Node::Present(arg) => args[arg].is_present(&mut self.graph)?,
                 Node::Chosen { arg, choice } => {
                     let Value::Text(texts) = &args[arg] else { return None };
@@ -147,8 +149,9 @@ impl<'a> Inliner<'a> {
         };
         let [one, zero] = [1.0, 0.0].map(|number| self.graph.number(number));
         Some(match (self.graph.ty(id), ty) {
-            (Ty::Bool, Ty::Number) => self.graph.apply(P::Select, &[id, one, zero]),
-            (Ty::Number, Ty::Bool) => self.graph.apply(P::Ne, &[id, zero]),
+            (Ty::Bool, Ty::Number | Ty::Whole) => self.graph.apply(P::Select, &[id, one, zero]),
+            (Ty::Number | Ty::Whole, Ty::Bool) => self.graph.apply(P::Ne, &[id, zero]),
+            (Ty::Whole, Ty::Number) => self.graph.as_float(id),
             _ => id,
         })
     }

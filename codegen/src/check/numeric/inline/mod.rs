@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use value::{Dims, Logic, Tensor, Value};
 
 use super::point::LONGEST_RANDOM_ROW;
-use crate::formula::{Graph, Id, Level, Node, Primitive as P, Reduction, Ty};
+use crate::ir::{AxisSet, Graph, Id, Level, Node, Primitive as P, Reduction, Ty};
 use crate::model::rule::Expr;
-use crate::model::{DType, Formula, Op, OutputDType, Placement, Slot, TensorRole, Type};
+use crate::model::{Condition, DType, Formula, Op, OutputDType, Placement, Slot, TensorRole, Type};
 use crate::standard::Standard;
 
 /// Calls of calls can multiply, so a rule is given up after this many parts, or at this depth.
@@ -27,7 +27,6 @@ pub struct Inliner<'a> {
     pub graph: Graph,
     op: &'a Op,
     formula: &'a Formula,
-    output_levels: &'a [Level],
     callees: &'a Callees<'a>,
     /// The op's rows, if a call could name them.
     rows: Option<Dims>,
@@ -53,9 +52,9 @@ enum Sight {
 }
 
 impl<'a> Inliner<'a> {
-    pub fn new(op: &'a Op, formula: &'a Formula, output_levels: &'a [Level], callees: &'a Callees) -> Self {
+    pub fn new(op: &'a Op, formula: &'a Formula, callees: &'a Callees) -> Self {
         let rows = formula.reduce.as_ref().and_then(|reduce| call::rows(reduce, |arg| Some(Dims::Arg(arg))));
-        Self { graph: formula.graph.clone(), op, formula, output_levels, callees, rows, steps: 0, depth: 0 }
+        Self { graph: formula.graph.clone(), op, formula, callees, rows, steps: 0, depth: 0 }
     }
 
     /// The value of the rule for an argument's gradient, unless it goes beyond what formulas can say.
@@ -65,16 +64,33 @@ impl<'a> Inliner<'a> {
             return None;
         };
         match (self.op.signature.args[arg].placement, extent) {
-            (Placement::Row, Level::Element) => Some(self.graph.intern(Node::Reduce(Reduction::Sum, id))),
+            (Placement::Row, Level::Element) => Some(self.graph.intern(Node::Reduce(Reduction::Sum, AxisSet::ROW, id))),
             (Placement::Row, _) | (_, Level::Element) => Some(id),
             _ => None,
         }
     }
 
+    /// The size that a rule gives an axis, if it is arithmetic on attributes and other sizes.
+    pub fn size(&mut self, rule: &'a Expr) -> Option<Id> {
+        if let Value::Number { id, .. } = *self.rule(rule, Sight::Presence).unwrapped() { Some(id) } else { None }
+    }
+
+    /// The requirements, as far as attributes and the length of the row decide them.
+    pub fn conditions(&mut self) -> Vec<Condition> {
+        let op = self.op;
+        let condition = |requirement: &'a crate::model::Requirement| {
+            let [holds, _] = self.rule(&requirement.condition, Sight::Sizes).possibilities(&mut self.graph);
+            Condition { holds, message: requirement.message.clone() }
+        };
+        op.requirements.iter().map(condition).collect()
+    }
+
     /// A bool that fails only where a requirement is sure to.
     pub fn admissible(&mut self) -> Id {
+        let of_callees =
+            self.formula.conditions.iter().fold(self.graph.flag(true), |all, it| self.graph.and(all, it.holds));
         let [by_attributes, by_sizes] = [Sight::Presence, Sight::Sizes].map(|sight| {
-            self.op.requirements.iter().fold(self.graph.flag(true), |all, requirement| {
+            self.op.requirements.iter().fold(of_callees, |all, requirement| {
                 let [may_hold, _] = self.rule(&requirement.condition, sight).possibilities(&mut self.graph);
                 self.graph.and(all, may_hold)
             })
@@ -83,7 +99,7 @@ impl<'a> Inliner<'a> {
             return by_attributes;
         }
         // Short rows stand in for rows of any length, since the lengths that an op takes may be out of reach.
-        let sides = [self.graph.intern(Node::Count), self.graph.number(LONGEST_RANDOM_ROW as f64)];
+        let sides = [self.graph.count(AxisSet::ROW), self.graph.number(LONGEST_RANDOM_ROW as f64)];
         let is_short = self.graph.apply(P::Le, &sides);
         self.graph.apply(P::Select, &[is_short, by_attributes, by_sizes])
     }
@@ -104,10 +120,11 @@ impl<'a> Inliner<'a> {
             frame.slots.insert(Slot::Arg(index), self.argument(index, sight));
         }
         for (index, output) in self.op.signature.outputs.iter().enumerate() {
-            let (extent, ty) = (self.output_levels[index], self.formula.graph.ty(self.formula.outputs[index]));
+            let (axes, ty) = (self.formula.output_axes[index], self.formula.graph.ty(self.formula.outputs[index]));
+            let extent = if axes.is_empty() { Level::Row } else { Level::Element };
             let dtype = if let OutputDType::Fixed(dtype) = output.dtype { call::class(dtype) } else { DType::F64 };
             for slot in [Slot::Output(index), Slot::OutputGrad(index)] {
-                let id = self.graph.intern(Node::Read { slot, level: extent, ty });
+                let id = self.graph.intern(Node::Read { slot, axes, ty });
                 frame.slots.insert(slot, Value::Tensor(Tensor { id, extent, dtype: Some(dtype) }));
             }
         }
@@ -117,12 +134,10 @@ impl<'a> Inliner<'a> {
 
     fn argument(&mut self, index: usize, sight: Sight) -> Value {
         let (arg, graph) = (&self.op.signature.args[index], &mut self.graph);
-        let mut read = |level, ty| graph.intern(Node::Read { slot: Slot::Arg(index), level, ty });
+        let id = graph.intern(arg.node(index, self.op.dtypes));
         let value = match arg.ty {
-            Type::Int | Type::Ints | Type::Float => {
-                Value::Number { id: read(Level::Scalar, Ty::Number), is_whole: arg.ty != Type::Float }
-            }
-            Type::Bool => Value::Bool(read(Level::Scalar, Ty::Bool)),
+            Type::Int | Type::Ints | Type::Float => Value::Number { id, is_whole: arg.ty != Type::Float },
+            Type::Bool => Value::Bool(id),
             Type::Str => {
                 let when = |(choice, text): (usize, &String)| {
                     (text.clone(), graph.intern(Node::Chosen { arg: index, choice }))
@@ -130,15 +145,15 @@ impl<'a> Inliner<'a> {
                 Value::Text(arg.choices.iter().enumerate().map(when).collect())
             }
             Type::Tensor if sight != Sight::Presence => {
-                let (dtype, ty) = match arg.role {
-                    TensorRole::Mask => (Some(DType::Bool), Ty::Bool),
-                    TensorRole::Index => (Some(DType::I64), Ty::Number),
-                    TensorRole::Mixed => (Some(DType::F64), Ty::Number),
-                    TensorRole::Shared if self.op.dtypes.float => (Some(DType::F64), Ty::Number),
-                    TensorRole::Shared | TensorRole::Any => (None, Ty::Number),
+                let dtype = match arg.role {
+                    TensorRole::Mask => Some(DType::Bool),
+                    TensorRole::Index => Some(DType::I64),
+                    TensorRole::Mixed => Some(DType::F64),
+                    TensorRole::Shared if self.op.dtypes.float => Some(DType::F64),
+                    TensorRole::Shared | TensorRole::Any => None,
                 };
                 let extent = if arg.placement == Placement::Row { Level::Row } else { Level::Element };
-                Value::Tensor(Tensor { id: read(extent, ty), extent, dtype: dtype.filter(|_| sight == Sight::All) })
+                Value::Tensor(Tensor { id, extent, dtype: dtype.filter(|_| sight == Sight::All) })
             }
             Type::Tensor | Type::Tensors | Type::DType => Value::Unknown,
         };
@@ -164,6 +179,7 @@ impl<'a> Inliner<'a> {
             Expr::Literal(literal) => Value::literal(&mut self.graph, literal),
             Expr::None => Value::Absent,
             Expr::Slot(slot) => frame.slots.get(slot)?.clone(),
+            Expr::Count(axis) => Value::Number { id: self.graph.count(AxisSet::of(*axis)), is_whole: true },
             Expr::Local(name) => frame.locals.iter().rfind(|local| local.0 == name)?.1.clone(),
             Expr::List(items) => {
                 let is_single = |item: &Value| matches!(item, Value::Number { .. } | Value::Tensor(_));
@@ -222,10 +238,14 @@ impl<'a> Inliner<'a> {
             | ("item", [Value::Shape(Level::Element), _])
                 if is_along_rows =>
             {
-                Value::Number { id: graph.intern(Node::Count), is_whole: true }
+                Value::Number { id: graph.count(AxisSet::ROW), is_whole: true }
             }
             ("item", [Value::List(items), Value::Number { id, .. }]) if let [Value::Tensor(_), ..] = items[..] => {
                 items.get(graph.as_number(*id).filter(|&place| place >= 0.0)? as usize)?.clone()
+            }
+            // A formula sees a list only through the sizes of axes, for which one number may stand for every item.
+            ("item", [Value::Number { id, .. }, _]) if self.op.signature.axes.is_some() => {
+                Value::Number { id: *id, is_whole: true }
             }
             ("eq", [a, b]) => Value::Bool(equal(graph, a, b)?),
             ("ne", [a, b]) => Value::Bool(equal(graph, a, b).map(|equal| graph.not(equal))?),

@@ -1,7 +1,7 @@
 //! What the parts of a rule stand for, in terms of one row of a formula.
 
-use crate::formula::{Graph, Id, Level, Node, Primitive as P};
-use crate::model::{DType, Literal, Slot};
+use crate::ir::{Graph, Id, Level, Node, Primitive as P};
+use crate::model::{DType, Literal};
 
 #[derive(Clone)]
 pub enum Value {
@@ -85,7 +85,7 @@ impl Value {
 
     pub fn as_dims(&self, graph: &Graph) -> Option<Dims> {
         match self.unwrapped() {
-            &Self::Number { id, .. } if let Node::Read { slot: Slot::Arg(arg), .. } = graph[id] => Some(Dims::Arg(arg)),
+            &Self::Number { id, .. } if let Node::Attribute { arg, .. } = graph[id] => Some(Dims::Arg(arg)),
             &Self::Number { id, .. } => Some(Dims::Literal(vec![graph.as_number(id)? as i64])),
             Self::List(items) if let [only] = &items[..] => only.as_dims(graph),
             Self::List(items) => {

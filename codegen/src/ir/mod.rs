@@ -1,0 +1,18 @@
+//! Formulas as graphs of primitives, in which every value has a set of axes.
+//!
+//! A formula without named axes has just one, [`AxisSet::ROW`]. Its other dimensions are no concern of the graph.
+
+mod axes;
+mod graph;
+mod inlined;
+mod node;
+mod primitive;
+mod simplify;
+mod subscripts;
+
+pub use axes::{Axis, AxisSet};
+pub use graph::{Graph, Id, Level};
+pub use inlined::{CalleeGradient, Inlined, WrittenGradient};
+pub use node::{Node, Reduction, Slot, Ty};
+pub use primitive::Primitive;
+pub use subscripts::{Linear, Subscripts};

@@ -1,0 +1,117 @@
+//! What a value of a formula can be.
+
+use super::{AxisSet, Id, Inlined, Primitive};
+
+/// Something that a gradient can name, by its index in the forward signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Slot {
+    Arg(usize),
+    Output(usize),
+    OutputGrad(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ty {
+    /// Of the type that the call computes in.
+    Number,
+    /// An i64, which becomes a number wherever it meets one.
+    Whole,
+    Bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Max,
+    Min,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// The bits of an f64.
+    Number(u64),
+    Whole(i64),
+    Bool(bool),
+    /// The data of a tensor. Absent, it reads as zero.
+    Read {
+        slot: Slot,
+        axes: AxisSet,
+        ty: Ty,
+    },
+    /// An `int`, `float` or `bool` argument. Absent, it reads as zero.
+    Attribute {
+        arg: usize,
+        ty: Ty,
+    },
+    /// Whether this optional argument was given.
+    Present(usize),
+    /// Whether a gradient arrived for this output.
+    GradPresent(usize),
+    /// Whether this `str` argument has this one of its choices.
+    Chosen {
+        arg: usize,
+        choice: usize,
+    },
+    /// The number of places along these axes.
+    Count(AxisSet),
+    /// The place among those, in row-major order.
+    Position(AxisSet),
+    /// The n-th draw of the forward formula.
+    Uniform(u32, AxisSet),
+    Apply(Primitive, Vec<Id>),
+    /// Runs over these axes, whether or not its operand has them.
+    Reduce(Reduction, AxisSet, Id),
+    /// A position along these axes, unchanged. Wherever it is used, it is an error for it to be out of range.
+    InRange(AxisSet, Id),
+    /// The first operand, read at a position for each of these axes. Out of range it is unspecified.
+    At(AxisSet, Vec<Id>),
+    /// The transpose of `At`: the sum along `over` of the first operand, with each term put at a position for each axis
+    /// of `into`. A term that is out of range is dropped.
+    Scatter {
+        into: AxisSet,
+        over: AxisSet,
+        operands: Vec<Id>,
+    },
+    /// The first operand, which another op computes. Its gradient is that op's written one, which reads the others.
+    Inlined(Inlined, Vec<Id>),
+}
+
+impl Node {
+    pub fn operands(&self) -> &[Id] {
+        match self {
+            Self::Apply(_, operands)
+            | Self::At(_, operands)
+            | Self::Scatter { operands, .. }
+            | Self::Inlined(_, operands) => operands,
+            Self::Reduce(_, _, operand) | Self::InRange(_, operand) => std::slice::from_ref(operand),
+            _ => &[],
+        }
+    }
+
+    /// The same operation on other operands.
+    pub fn map_operands(&self, mut replace: impl FnMut(Id) -> Id) -> Self {
+        let mut node = self.clone();
+        match &mut node {
+            Self::Apply(_, operands)
+            | Self::At(_, operands)
+            | Self::Scatter { operands, .. }
+            | Self::Inlined(_, operands) => operands.iter_mut().for_each(|operand| *operand = replace(*operand)),
+            Self::Reduce(_, _, operand) | Self::InRange(_, operand) => *operand = replace(*operand),
+            _ => {}
+        }
+        node
+    }
+
+    /// The argument, output or gradient whose value it is.
+    pub fn slot(&self) -> Option<Slot> {
+        match *self {
+            Self::Read { slot, .. } => Some(slot),
+            Self::Attribute { arg, .. } => Some(Slot::Arg(arg)),
+            _ => None,
+        }
+    }
+
+    pub fn is_literal(&self) -> bool {
+        matches!(self, Self::Number(_) | Self::Whole(_) | Self::Bool(_))
+    }
+}

@@ -1,0 +1,102 @@
+//! Decides how a formula runs: its passes, stages, regions and loops. All of it is data, which the emitters only print.
+
+pub mod loops;
+pub mod regions;
+mod roots;
+pub mod stages;
+mod temporaries;
+
+use crate::derive::wholes::{self, Overflow};
+use crate::derive::{Analysis, Derived};
+use crate::ir::{Graph, Id, Node, Primitive};
+use crate::model::{Body, Condition, Op};
+use regions::Schedule;
+use stages::Plan;
+
+/// How a formula op runs.
+#[allow(clippy::large_enum_variant, reason = "there is one for each op")]
+pub enum Passes {
+    /// Over elements or rows.
+    Rows { forward: Plan, backward: Vec<Subset> },
+    /// Over named axes.
+    Regions { forward: Schedule, backward: Option<Schedule> },
+}
+
+/// A pass that computes some of the gradients, and passes on those that need no computing.
+pub struct Subset {
+    /// A bit for each that it computes, by its place among the gradients.
+    pub computes: u64,
+    pub plan: Plan,
+}
+
+/// A condition of an op that the formula calls, which is checked before the call starts.
+pub struct Requirement {
+    pub graph: Graph,
+    pub holds: Id,
+    pub scalars: Vec<Id>,
+    pub message: String,
+}
+
+pub fn inherited_requirements(op: &Op) -> Vec<Requirement> {
+    let Body::Formula(formula) = &op.body else { return Vec::new() };
+    let requirement = |condition: &Condition| {
+        let mut graph = formula.graph.clone();
+        let holds = for_kernels(&mut graph, op, &[condition.holds])[0];
+        let scalars = given_scalars(&graph, &graph.reachable([holds]));
+        Requirement { graph, holds, scalars, message: condition.message.clone() }
+    };
+    formula.conditions.iter().map(requirement).collect()
+}
+
+impl Passes {
+    pub fn new(analysis: &Analysis) -> Option<Self> {
+        let (op, Body::Formula(formula), Some(derived)) = (analysis.op, &analysis.op.body, &analysis.formula) else {
+            return None;
+        };
+        let gradients = derived.gradients.as_deref();
+        Some(if op.signature.axes.is_some() {
+            let backward = gradients.map(|gradients| Schedule::backward(op, derived, gradients));
+            Self::Regions { forward: Schedule::forward(op, formula, derived), backward }
+        } else {
+            let backward = gradients.map(|gradients| subsets(op, derived, gradients)).unwrap_or_default();
+            Self::Rows { forward: Plan::forward(op, formula, derived), backward }
+        })
+    }
+}
+
+/// Enough passes that any wanted gradients can be had with no others, largest first: all, all but the first (as when
+/// a pipeline has only the weights' left to do), each alone, and none.
+fn subsets(op: &Op, derived: &Derived, gradients: &[Id]) -> Vec<Subset> {
+    let is_passed = |&place: &usize| matches!(derived.graph[gradients[place]], Node::Read { .. });
+    let (passed, computed): (Vec<usize>, Vec<usize>) = (0..gradients.len()).partition(is_passed);
+    let mut subsets = vec![&computed[..]];
+    subsets.extend((computed.len() > 2).then(|| &computed[1..]));
+    subsets.extend(computed.chunks(1).filter(|_| computed.len() > 1));
+    subsets.extend((!computed.is_empty() && !passed.is_empty()).then_some(&[][..]));
+    let subset = |places: &[usize]| {
+        let plan = Plan::backward(op, derived, gradients, |place| places.contains(&place) || passed.contains(&place));
+        Subset { computes: places.iter().fold(0, |bits, place| bits | 1 << place), plan }
+    };
+    subsets.into_iter().map(subset).collect()
+}
+
+/// The values as kernels compute them: without `detach`, which only differentiation heeds, and with whole numbers settled.
+pub fn for_kernels(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
+    let roots = graph.rebuild(roots, |graph, _, node| match node {
+        Node::Apply(Primitive::Detach, operands) => operands[0],
+        other => graph.simplified(other),
+    });
+    wholes::settle(graph, &roots, Overflow::of(op))
+}
+
+/// The values among these that a call works out before it starts: attributes, sizes and the like.
+pub fn given_scalars(graph: &Graph, nodes: &[Id]) -> Vec<Id> {
+    let is_given = |&id: &Id| graph.is_scalar(id) && graph[id].operands().is_empty() && !graph[id].is_literal();
+    nodes.iter().copied().filter(is_given).collect()
+}
+
+/// The tensor, position or draw that a value is, also if it converts one, which the drivers do as they load it.
+pub fn loaded(graph: &Graph, id: Id) -> Option<&Node> {
+    Some(&graph[graph.before_conversion(id)])
+        .filter(|node| matches!(node, Node::Read { .. } | Node::Position(_) | Node::Uniform(..)))
+}

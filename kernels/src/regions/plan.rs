@@ -1,0 +1,213 @@
+//! Groups a call's regions into sweeps, each of which goes through its blocks once.
+//!
+//! A temporary lives for one block, unless the blocks cut through something that is reduced into it or read from it by
+//! subscript. Then it is kept whole, and what reads it goes in a later sweep, which computes the others again.
+
+use super::blocks::{Cut, Limits};
+use super::work::{Needed, Work};
+
+pub(super) struct Sweep {
+    pub(super) members: Vec<Member>,
+    /// The temporaries that live for one block.
+    pub(super) locals: Vec<usize>,
+    pub(super) finished: Vec<Finished>,
+    pub(super) cut: Cut,
+}
+
+/// A value that a sweep writes, and that outlives it.
+pub(super) struct Finished {
+    pub(super) value: usize,
+    /// The dimensions along which two blocks never write the same element of it.
+    pub(super) owned: u64,
+}
+
+pub(super) struct Member {
+    pub(super) region: usize,
+    /// Whether it writes what outlives the sweep, and not only locals.
+    pub(super) finishes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Life {
+    Unused,
+    Block,
+    Call,
+}
+
+/// What becomes of some regions if certain dimensions are cut into blocks.
+struct Roles {
+    blocked: u64,
+    lives: Vec<Life>,
+    /// For each region, the sweep in which it finishes values, if it has every blocked dimension.
+    sweeps: Vec<Option<usize>>,
+    /// For each region that lacks one and finishes values, the sweep before which it runs, in blocks of its own.
+    asides: Vec<Option<usize>>,
+}
+
+pub(super) fn sweeps(work: &Work) -> Vec<Sweep> {
+    let goals: Vec<bool> = work.values.iter().map(|value| value.is_result).collect();
+    let mut sweeps = Vec::new();
+    let regions: Vec<usize> = (0..work.regions.len()).collect();
+    Planner { work, limits: Limits::of(work), regions: &regions, goals: &goals }.plan(&mut sweeps);
+    sweeps
+}
+
+struct Planner<'a> {
+    work: &'a Work<'a>,
+    limits: Limits,
+    regions: &'a [usize],
+    /// For each value, whether it must be there afterwards.
+    goals: &'a [bool],
+}
+
+impl Planner<'_> {
+    fn each(&self) -> impl DoubleEndedIterator<Item = (usize, &Needed)> {
+        self.regions.iter().map(|&region| (region, &self.work.regions[region]))
+    }
+
+    fn plan(&self, sweeps: &mut Vec<Sweep>) {
+        let open = self.open_dims();
+        let cut = Cut::new(self.work, self.limits, open.blocked, &self.sweep(&open, |_| true, Cut::none(self.work)));
+        let roles = self.roles(cut.dims(self.work));
+        let last = roles.sweeps.iter().chain(&roles.asides).flatten().max();
+        for number in 0..last.map_or(0, |last| last + 1) {
+            let regions: Vec<usize> =
+                self.regions.iter().copied().filter(|&at| roles.asides[at] == Some(number)).collect();
+            if !regions.is_empty() {
+                Planner { regions: &regions, goals: &self.goals_of(&regions, &roles), ..*self }.plan(sweeps);
+            }
+            let sweep = self.sweep(&roles, |own| own == number, cut.clone());
+            sweeps.extend((!sweep.members.is_empty()).then_some(sweep));
+        }
+    }
+
+    /// The roles if every dimension were cut that may be: all that cost next to nothing, and more if those are too few.
+    fn open_dims(&self) -> Roles {
+        let (work, limits, mut roles) = (self.work, self.limits, self.roles(0));
+        let is_used = |&(region, _): &(usize, &Needed)| roles.sweeps[region].is_some() || self.feeds(region, &roles);
+        let lead =
+            self.each().filter(is_used).map(|(_, it)| it.dims).max_by_key(|&dims| work.elements(dims)).unwrap_or(0);
+        let visits = work.elements(lead);
+        if visits <= limits.task {
+            return roles;
+        }
+        let candidates = || work.order.iter().map(|&dim| 1 << dim).filter(|dim| lead & dim != 0);
+        let allowance = (visits / 32).clamp(limits.cache / 2, limits.temporaries);
+        // Twice, since what lacks an outer dimension may be cut along an inner one.
+        for dim in candidates().chain(candidates()) {
+            if let Some(wider) = (roles.blocked & dim == 0).then(|| self.roles(roles.blocked | dim))
+                && self.kept(&wider) <= allowance
+                && wider.sweeps.iter().flatten().all(|&sweep| sweep == 0)
+            {
+                roles = wider;
+            }
+        }
+        loop {
+            let (blocked, in_block) = (roles.blocked, self.in_smallest_block(&roles));
+            let lacks_tasks = limits.tasks > 1 && work.elements(blocked) < 8 && visits >= 16 * limits.task;
+            let memory = |roles: &Roles| self.kept(roles).saturating_add(self.in_smallest_block(roles));
+            let wider = candidates().filter(|dim| blocked & dim == 0).map(|dim| self.roles(blocked | dim));
+            match wider.min_by_key(memory) {
+                Some(wider) if in_block > limits.temporaries && memory(&wider) < memory(&roles) => roles = wider,
+                Some(wider) if lacks_tasks && memory(&wider) <= memory(&roles).max(allowance) => roles = wider,
+                _ => return roles,
+            }
+        }
+    }
+
+    fn feeds(&self, region: usize, roles: &Roles) -> bool {
+        self.work.regions[region].writes.iter().any(|write| roles.lives[write.value] == Life::Block)
+    }
+
+    /// The elements of the temporaries that are kept whole.
+    fn kept(&self, roles: &Roles) -> usize {
+        let kept = (0..self.goals.len()).filter(|&value| roles.lives[value] == Life::Call && !self.goals[value]);
+        kept.fold(0, |sum, value| sum.saturating_add(self.work.size_of(value)))
+    }
+
+    fn in_smallest_block(&self, roles: &Roles) -> usize {
+        let locals = self.work.values.iter().zip(&roles.lives).filter(|(_, life)| **life == Life::Block);
+        locals.fold(0, |sum, (value, _)| sum.saturating_add(self.work.elements(value.dims & !roles.blocked)))
+    }
+
+    fn roles(&self, blocked: u64) -> Roles {
+        let (lives, none) = (self.lives(blocked), vec![None; self.work.regions.len()]);
+        let mut roles = Roles { blocked, lives, sweeps: none.clone(), asides: none };
+        // For each value, the first sweep in or before which it can be read.
+        let mut ready = vec![0; self.goals.len()];
+        for (number, region) in self.each() {
+            let first = region.reads.iter().map(|read| ready[read.value]).max().unwrap_or(0);
+            let is_swept = blocked & !region.dims == 0;
+            for write in &region.writes {
+                let is_finished = roles.lives[write.value] == Life::Call;
+                let wait = usize::from(is_finished && is_swept && blocked != 0);
+                ready[write.value] = ready[write.value].max(first + wait);
+                if is_finished {
+                    *if is_swept { &mut roles.sweeps[number] } else { &mut roles.asides[number] } = Some(first);
+                }
+            }
+        }
+        roles
+    }
+
+    fn lives(&self, blocked: u64) -> Vec<Life> {
+        let work = self.work;
+        // The shortest life that each value's writers allow.
+        let mut shortest = vec![Life::Unused; self.goals.len()];
+        for (write, region) in self.each().flat_map(|(_, it)| it.writes.iter().map(move |write| (write, it))) {
+            let is_cut = (region.dims & !write.direct | write.subscripted) & blocked != 0;
+            let is_small = || work.size_of(write.value) <= self.limits.temporaries;
+            let is_shared = blocked & !write.direct != 0 && (blocked & write.direct == 0 || is_small());
+            let life = if is_cut || is_shared { Life::Call } else { Life::Block };
+            shortest[write.value] = shortest[write.value].max(life);
+        }
+        let mut lives: Vec<Life> =
+            self.goals.iter().map(|&goal| if goal { Life::Call } else { Life::Unused }).collect();
+        for (_, region) in self.each().rev() {
+            let longest = region.writes.iter().map(|write| lives[write.value]).max().unwrap_or(Life::Unused);
+            let is_aside = longest == Life::Call && blocked & !region.dims != 0;
+            for read in
+                region.reads.iter().filter(|read| longest != Life::Unused && shortest[read.value] != Life::Unused)
+            {
+                let needs_all = is_aside || read.subscripted & blocked != 0;
+                lives[read.value] = lives[read.value].max(if needs_all { Life::Call } else { shortest[read.value] });
+            }
+        }
+        lives
+    }
+
+    /// What some regions that are set aside must leave for the others.
+    fn goals_of(&self, aside: &[usize], roles: &Roles) -> Vec<bool> {
+        let mut goals = self.goals.to_vec();
+        for (_, region) in self.each().filter(|(region, _)| !aside.contains(region) || self.feeds(*region, roles)) {
+            for access in region.reads.iter().chain(&region.writes) {
+                goals[access.value] |= roles.lives[access.value] == Life::Call;
+            }
+        }
+        goals
+    }
+
+    /// The regions that finish values in the chosen sweeps, and those that feed them.
+    fn sweep(&self, roles: &Roles, is_chosen: impl Fn(usize) -> bool, cut: Cut) -> Sweep {
+        let mut sweep = Sweep { members: Vec::new(), locals: Vec::new(), finished: Vec::new(), cut };
+        for (number, region) in self.each().rev() {
+            let finishes = roles.sweeps[number].is_some_and(&is_chosen);
+            if finishes || region.writes.iter().any(|write| sweep.locals.contains(&write.value)) {
+                sweep.members.push(Member { region: number, finishes });
+                for read in region.reads.iter().filter(|read| roles.lives[read.value] == Life::Block) {
+                    sweep.locals.extend((!sweep.locals.contains(&read.value)).then_some(read.value));
+                }
+            }
+        }
+        sweep.members.reverse();
+        let finishing = sweep.members.iter().filter(|member| member.finishes);
+        let writes = finishing.flat_map(|member| &self.work.regions[member.region].writes);
+        for write in writes.filter(|write| roles.lives[write.value] == Life::Call) {
+            match sweep.finished.iter_mut().find(|finished| finished.value == write.value) {
+                Some(finished) => finished.owned &= write.direct,
+                None => sweep.finished.push(Finished { value: write.value, owned: write.direct }),
+            }
+        }
+        sweep
+    }
+}

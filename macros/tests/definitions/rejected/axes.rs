@@ -1,0 +1,3 @@
+opforge::define_ops!("axes.yaml");
+
+fn main() {}
