@@ -3,6 +3,7 @@
 mod accumulation;
 mod api;
 mod autograd;
+mod axes;
 mod bad_input;
 mod budget;
 mod budget_sweeps;

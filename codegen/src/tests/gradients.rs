@@ -3,14 +3,17 @@
 
 use super::rejected::messages;
 
-/// The codes for a forward formula and its gradient. `keys` are more keys of the op, with `;` between them.
-fn codes(args: &str, keys: &str, forward: &str, gradient: &str) -> Vec<String> {
+/// A forward formula and its gradient. `keys` are more keys of the op, with `;` between them.
+fn definition(args: &str, keys: &str, forward: &str, gradient: &str) -> String {
     let keys = keys.replace("; ", "\n  ");
-    let text = format!(
+    format!(
         "- op: f\n  args: ({args})\n  {keys}\n  formula: |\n    {forward}\n  backward: g\n\
          - backward_op: g\n  forward: f\n  formula: |\n    {gradient}\n"
-    );
-    messages(text).into_iter().map(|message| message.0).collect()
+    )
+}
+
+fn codes(args: &str, keys: &str, forward: &str, gradient: &str) -> Vec<String> {
+    messages(definition(args, keys, forward, gradient)).into_iter().map(|message| message.0).collect()
 }
 
 /// Arguments, other keys, the forward formula, a right gradient, and a part of it with what makes it wrong.
@@ -167,5 +170,27 @@ fn what_a_requirement_rules_out_is_not_judged() {
         let keys = format!("require: {{that: {that}, else: no}}");
         assert_eq!(codes("Tensor x, float p", &keys, "x * abs(p)", "out_grad * p"), [""; 0], "{that}");
         assert_eq!(codes("Tensor x, float p", &keys, "x * abs(p)", "out_grad / p"), ["E401"], "{that}");
+    }
+}
+
+#[test]
+fn gradients_with_axes_are_checked_on_unequal_sizes() {
+    let shift = "axes: {x: b t, out: b t}";
+    #[rustfmt::skip]
+    let cases = [
+        ["Tensor x", shift, "x.at(t = t - 1).unwrap_or(0)", "out_grad.at(t = t + 1).unwrap_or(0)", "t + 1", "t - 1"],
+        ["Tensor x", shift, "x.at(t = (t + 1) % count(t))", "out_grad.at(t = (t - 1) % count(t))", "t - 1", "t + 1"],
+        ["Tensor x", "axes: {x: b t, out: b}", "mean(x, t)", "out_grad / count(t)", "count(t)", "count(b)"],
+        ["Tensor x", "axes: {x: t, out: t u}; sizes: {u: 3}", "x * u", "out_grad * u", "* u", "* 3"],
+        ["Tensor x", shift, "if t < 20 { x } else { 0 }", "if t < 20 { out_grad } else { 0 }", "{ 0 }", "{ out_grad }"],
+        ["Tensor x", "", "relu(x) * x", "2 * out_grad * relu(x)", "2 *", ""],
+    ];
+    for [args, keys, forward, gradient, part, wrong] in cases {
+        let codes = |gradient: &str| {
+            let text = definition(args, keys, forward, gradient);
+            super::check_with_whole_standard(text).to_string()
+        };
+        assert_eq!(codes(gradient), "", "{forward}");
+        assert!(codes(&gradient.replace(part, wrong)).starts_with("error[E401]"), "{forward}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{library, read};
+use super::{check_with_whole_standard, read};
 use crate::check::formula::call::functions;
 use crate::diagnostic::Code;
 use crate::limits;
@@ -80,7 +80,7 @@ fn the_manual_states_the_limits() {
 
 #[test]
 fn the_manuals_examples_are_valid() {
-    for block in read("docs/definitions.md").split("```yaml\n").skip(1) {
-        assert!(!library(block.split_once("```").unwrap().0).ops.is_empty());
+    for block in (read("docs/definitions.md") + &read("docs/axes.md")).split("```yaml\n").skip(1) {
+        assert_eq!(check_with_whole_standard(block.split_once("```").unwrap().0).to_string(), "");
     }
 }

@@ -15,11 +15,36 @@ pub(super) const LANES: usize = 16;
 /// How one operand or result lies along each line.
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
-    pub(super) element_size: usize,
+    element_size: usize,
     /// Of a column, the bits that count towards its address.
-    pub(super) mask: usize,
+    mask: usize,
     /// For a result, whether it joins what is there.
-    pub(super) combines: bool,
+    combines: bool,
+    /// What it joins otherwise: a neutral chunk for a sum, for a maximum and for a minimum.
+    neutral: *const u8,
+    /// From `LANES - overlap` on, whether each lane of a chunk counts.
+    counted: &'static [u32; 2 * LANES],
+}
+
+impl Stream {
+    /// Its tables must come from outside the loop: where the optimiser can see them, it takes the lanes apart.
+    pub(super) fn new(dtype: DType, mask: usize, combines: bool) -> Self {
+        static F32: [[f32; LANES]; 3] = [[-0.0; LANES], [f32::NEG_INFINITY; LANES], [f32::INFINITY; LANES]];
+        static F64: [[f64; LANES]; 3] = [[-0.0; LANES], [f64::NEG_INFINITY; LANES], [f64::INFINITY; LANES]];
+        static I64: [[i64; LANES]; 3] = [[0; LANES], [i64::MIN; LANES], [i64::MAX; LANES]];
+        static ONLY_NEW: [u32; 2 * LANES] = {
+            let mut flags = [0; 2 * LANES];
+            flags.split_at_mut(LANES).1.copy_from_slice(&[1; LANES]);
+            flags
+        };
+        let neutral = match dtype {
+            DType::F32 => F32.as_ptr().cast(),
+            DType::F64 => F64.as_ptr().cast(),
+            _ => I64.as_ptr().cast(),
+        };
+        let counted = if combines { &ONLY_NEW } else { &[1; 2 * LANES] };
+        Self { element_size: dtype.size(), mask, combines, neutral, counted }
+    }
 }
 
 /// Some lines of a region, of equal length.
@@ -40,7 +65,7 @@ pub struct Chunk<'a, const N: usize> {
     /// It wraps below zero in a line that is shorter than a chunk.
     column: usize,
     /// The first lanes, which an earlier chunk has covered.
-    overlap: i32,
+    overlap: usize,
 }
 
 impl Lines<'_> {
@@ -61,7 +86,7 @@ impl Lines<'_> {
             let (starts, mut next) = (&{ *starts }, 0);
             while next < self.len as isize {
                 let column = next.min(last);
-                visit(Chunk { streams, starts, column: column as usize, overlap: (next - column) as i32 });
+                visit(Chunk { streams, starts, column: column as usize, overlap: (next - column) as usize % LANES });
                 next += LANES as isize;
             }
         }
@@ -86,13 +111,14 @@ impl<const N: usize> Chunk<'_, N> {
     /// Delivers a result, which comes after the operands.
     #[inline(always)]
     pub fn write<T: Number>(&self, at: usize, reduction: Reduction, values: [T; LANES]) {
-        let (address, combines) = (self.address::<T>(at), self.streams[at].combines);
-        let neutral: &[T; LANES] = &[T::of(reduction.neutral()); LANES];
-        // SAFETY: as for a read.
+        let (address, Stream { combines, neutral, counted, .. }) = (self.address::<T>(at), self.streams[at]);
+        let neutral = neutral.cast::<[T; LANES]>().wrapping_add(reduction as usize);
+        // SAFETY: as for a read, and there are three neutral chunks with numbers of this size.
         let mut results = unsafe { select(combines, address.cast_const(), neutral).read() };
-        let overlap = select(combines, self.overlap, 0);
+        let counted = &counted[LANES - self.overlap..][..LANES];
         for lane in 0..LANES {
-            let (earlier, value) = (results[lane], select(lane as i32 >= overlap, values[lane], neutral[0]));
+            let (earlier, value) =
+                (results[lane], select(counted[lane] != 0, values[lane], T::of(reduction.neutral())));
             results[lane] = match reduction {
                 Reduction::Sum => earlier + value,
                 Reduction::Max => earlier.maximum(value),

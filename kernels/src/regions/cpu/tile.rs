@@ -82,7 +82,7 @@ impl<'a> Column<'a> {
             true if combines => reduced_lanes - LANES,
             true => 0,
         };
-        Stream { element_size: self.view.dtype.size(), mask, combines }
+        Stream::new(self.view.dtype, mask, combines)
     }
 
     fn reduction(&self) -> Option<Reduction> {
