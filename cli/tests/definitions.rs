@@ -92,6 +92,21 @@ Retained
 }
 
 #[test]
+fn explain_shows_regions_temporaries_and_blocks() {
+    let ops = "- op: nearest\n  args: (Tensor x, Tensor y)\n  axes: {x: i d, y: j d, out: i}\n  \
+               formula: min(sum(square(x - y), d), j)\n  backward: none\n";
+    let expected = "\
+Regions, forward
+    over [i d j]: sum into #1, from x, y
+    over [i j]: min into out, from #1
+    Temporaries: #1 [i j]
+    Blocks: along `i` or `j`; along `d` only by keeping a temporary whole
+";
+    let (_, text, errors) = opforge(ops, &["explain", "nearest", "--ops", "ops.yaml"]);
+    assert!(text.ends_with(expected), "{text}{errors}");
+}
+
+#[test]
 fn standard_ops_need_no_files() {
     let (status, text, errors) = opforge("", &["explain", "mul"]);
     assert!(status == 0 && errors.is_empty() && text.contains("for the gradient of `x`: `y`\n"), "{text}{errors}");

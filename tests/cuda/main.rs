@@ -1,6 +1,7 @@
 //! The CUDA backend, on a stand-in for a GPU that needs only g++. With `OPFORGE_TEST_GPU=1`, on the real one.
 #![cfg(target_os = "linux")]
 
+mod axes;
 mod failures;
 mod formulas;
 mod harness;

@@ -29,6 +29,24 @@ fn rows_of_an_odd_length_move_16_bytes_at_a_time() {
     });
 }
 
+/// The halves of a zero-bubble backward pass ask for gradients in this way.
+#[test]
+fn a_gradient_that_is_not_wanted_is_not_computed() {
+    counted(|| {
+        let (x, weight, seed) = (leaf(&[64, 256], F32)?, leaf(&[256], F32)?, leaf(&[64, 256], F32)?.detach());
+        let out = ops::rms_norm_with(&x, [256], ops::RmsNormOptions::new().weight(&weight))?;
+        let traffic = |wanted: &[&Tensor]| {
+            let backward = Backward::new().keep_graph().seeded(&out, &seed);
+            accesses(|| backward.gradients(wanted.iter().copied())).map(|accesses| accesses.in_all)
+        };
+        let both = traffic(&[&x, &weight])?;
+        // One access moves four elements.
+        assert!(traffic(&[&weight])? <= both - x.numel() / 4);
+        assert!(traffic(&[&x])? <= both - weight.numel() / 4);
+        Ok(())
+    });
+}
+
 #[test]
 fn no_thread_walks_a_whole_line() {
     counted(|| {

@@ -37,6 +37,8 @@ opforge::define_ops!(
     let left = floor(place);
     x.at(n = left) * (left + 1 - place) + x.at(n = left + 1).unwrap_or(0) * (place - left)
   backward: auto
+  examples:
+    - sample(randn([4], f64), 4 * sigmoid(randn([3], f64)))
 
 - op: spread
   args: (Tensor x, Tensor y)
