@@ -179,6 +179,17 @@ pub fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     f32::dispatch(Body(body))
 }
 
+/// Asks for a cache line that will soon be used. Any address will do.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub(crate) fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch touches nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
 fn run_avx512<K: Task<f32>>(task: K) -> K::Output {

@@ -41,9 +41,10 @@ impl<'a> Case<'a> {
         let rest: Vec<usize> = (0..random.usize(..3)).map(|_| random.usize(1..4)).collect();
         let mut sizes = ["..", "i", "j", "k", "u", "p"].map(|axis| (axis, random.usize(1..5)));
         (sizes[0].1, sizes[5].1) = (rest.iter().product(), 2);
-        match random.usize(..6) {
+        match random.usize(..8) {
             0 => sizes[random.usize(1..5)].1 = 0,
             1 => sizes[random.usize(1..4)].1 = random.usize(17..40),
+            2 => sizes[random.usize(1..4)].1 = random.usize(80..160),
             _ => {}
         }
         let shapes: Vec<_> = NAMES[..4].iter().map(|name| shape(definition, name, &sizes, &rest)).collect();

@@ -176,6 +176,25 @@ fn a_scatter_gives_the_same_bits_on_any_threads() -> Result<()> {
 }
 
 #[test]
+fn long_windows_agree_with_gathers_in_every_layout() -> Result<()> {
+    for (len, size, stride) in [(1100, 3, 1), (333, 3, 2), (640, 2, 2), (700, 9, 7)] {
+        let count = (len - size) / stride + 1;
+        let places: Vec<i64> = (0..count).flat_map(|window| (0..size).map(move |at| window * stride + at)).collect();
+        let gathered = |it: &[Tensor]| {
+            let windows = it[0].index_select(1, Tensor::vector(&places)?)?.reshape([21, count, size])?;
+            windows.logsumexp_with(ops::LogsumexpOptions::new().dim([-1]))
+        };
+        let x = Tensor::randn([21, len], DType::F64)?;
+        let expected = results(std::slice::from_ref(&x), DType::F64, gathered)?;
+        for x in [x.transpose(0, 1)?.contiguous()?.transpose(0, 1)?, x] {
+            let found = results(&[x], DType::F32, |it| windows(&it[0], size, stride))?;
+            found.iter().zip(&expected).for_each(|(found, expected)| assert_close(found, expected, 1e-5));
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_long_sum_of_halves_is_made_in_f32() -> Result<()> {
     let inputs = [Tensor::ones([64, 1024], DType::F32)?, Tensor::ones([1], DType::F32)?];
     assert_eq!(results(&inputs, DType::BF16, |it| filter(&it[0], &it[1]))?[2], [65536.0]);

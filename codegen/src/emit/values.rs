@@ -56,7 +56,7 @@ impl Values<'_> {
     /// The value as it lies in memory, where a bool is 1 or 0.
     pub(super) fn stored(&self, id: Id) -> TokenStream {
         let value = self.value(id);
-        if self.graph.ty(id) == Ty::Bool { quote!(if #value { T::of(1.0) } else { T::of(0.0) }) } else { value }
+        if self.graph.ty(id) == Ty::Bool { quote!(T::select(#value, T::of(1.0), T::of(0.0))) } else { value }
     }
 
     /// The inverse of [`Values::stored`].
@@ -74,7 +74,8 @@ impl Values<'_> {
         let Node::Apply(primitive, _) = self.graph[id] else { unreachable!("anything else is an operand") };
         let operator = |text: &str| text.parse::<TokenStream>().unwrap_or_default();
         match (primitive, primitive.info().operator.map(operator), &operands[..]) {
-            (Primitive::Select, _, [condition, then, otherwise]) => quote!(if #condition { #then } else { #otherwise }),
+            // An `if` may become a branch, which keeps a loop from using vectors.
+            (Primitive::Select, _, [condition, then, otherwise]) => quote!(T::select(#condition, #then, #otherwise)),
             (Primitive::Float, _, [whole]) => quote!(T::from_whole(#whole)),
             // Without the short circuit, which is a branch.
             (Primitive::And, _, [a, b]) => quote!(#a & #b),

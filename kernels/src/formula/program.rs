@@ -149,18 +149,6 @@ pub enum Reduction {
     Min,
 }
 
-impl Reduction {
-    /// What it leaves every value unchanged by, the sign of a zero included.
-    #[inline(always)]
-    pub(crate) fn neutral(self) -> f64 {
-        match self {
-            Self::Sum => -0.0,
-            Self::Max => f64::NEG_INFINITY,
-            Self::Min => f64::INFINITY,
-        }
-    }
-}
-
 /// An error that only the data can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {

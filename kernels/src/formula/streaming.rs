@@ -4,7 +4,7 @@
 //! past the cache, and fetch the next rows meanwhile. That pays only inside the generated loop, line by line.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm256_stream_ps};
+use std::arch::x86_64::{_mm_sfence, _mm256_stream_ps};
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
@@ -63,10 +63,8 @@ impl<'a, R: Pod> Streaming<'a, R> {
     /// Starts to fetch the chunk at this position of the upcoming tiles.
     #[inline(always)]
     pub fn fetch(&self, position: usize) {
-        #[cfg(target_arch = "x86_64")]
         for tile in self.upcoming {
-            // SAFETY: every x86-64 processor has SSE, and a prefetch may name any address.
-            unsafe { _mm_prefetch::<_MM_HINT_T1>(tile.as_ptr().wrapping_add(position).cast()) };
+            crate::isa::prefetch(tile.as_ptr().wrapping_add(position));
         }
     }
 }

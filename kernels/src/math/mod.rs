@@ -69,6 +69,12 @@ pub trait Number:
         pow(exponent) "`self^exponent`, with the special cases of C. An integer's is rounded towards zero.";
     }
 
+    /// As [`select`], for generated code, in which an op may have taken that name.
+    #[inline(always)]
+    fn select<V: Copy>(condition: bool, then: V, otherwise: V) -> V {
+        select(condition, then, otherwise)
+    }
+
     /// An attribute or a size.
     #[inline(always)]
     fn from_scalar(scalar: Scalar) -> Self {

@@ -24,16 +24,17 @@ pub(super) struct Limits {
     pub(super) tasks: usize,
     /// The shortest piece of the innermost dimension.
     line: usize,
+    /// The shortest for a task, if there is another way. Threads that write nearer than this slow each other down.
+    task_line: usize,
 }
 
 impl Limits {
     pub(super) fn of(work: &Work) -> Self {
-        let tasks = if work.device == Device::Cpu { 32 } else { 1 };
-        match work.device {
-            _ if work.has_tiny_blocks => Self { cache: 6, temporaries: 6, task: 1, tasks: tasks.min(4), line: 1 },
-            Device::Cpu => Self { cache: 1 << 16, temporaries: 1 << 21, task: 1 << 15, tasks, line: 64 },
-            Device::Cuda(_) => Self { cache: 1 << 23, temporaries: 1 << 23, task: 1 << 22, tasks, line: 1024 },
-        }
+        let cpu = Self { cache: 1 << 17, temporaries: 1 << 21, task: 1 << 15, tasks: 32, line: 64, task_line: 512 };
+        let gpu = Self { cache: 1 << 23, temporaries: 1 << 23, task: 1 << 22, tasks: 1, line: 1024, task_line: 1024 };
+        let limits = if work.device == Device::Cpu { cpu } else { gpu };
+        let tiny = Self { cache: 6, temporaries: 6, task: 1, tasks: limits.tasks.min(4), line: 1, task_line: 1 };
+        if work.has_tiny_blocks { tiny } else { limits }
     }
 }
 
@@ -82,8 +83,10 @@ impl Cut {
         let visits =
             sweep.members.iter().map(|member| work.elements(work.regions[member.region].dims)).max().unwrap_or(0);
         let wanted = (visits / limits.task).min(limits.tasks);
+        let is_innermost = |dim: usize| work.order.last() == Some(&dim);
         for &dim in order {
-            self.parts[dim] = (shape[dim] / least(dim)).min(wanted / self.tasks()).max(1);
+            let least = if is_innermost(dim) { limits.task_line } else { 1 };
+            self.parts[dim] = (shape[dim] / least).min(wanted / self.tasks()).max(1);
             while self.parts[dim] > 1 && self.partials(work, sweep) > (visits / 32).min(2 * limits.temporaries) {
                 self.parts[dim] /= 2;
             }
@@ -93,10 +96,11 @@ impl Cut {
             let halved = |&dim: &usize| {
                 let mut halved = self.clone();
                 halved.parts[dim] = 2;
-                (shape[dim] >= 2 * least(dim)).then_some(halved)
+                let partials = halved.partials(work, sweep);
+                let cost = if is_innermost(dim) { partials.saturating_add(visits / 8) } else { partials };
+                (shape[dim] >= 2 * least(dim) && partials <= 4 * limits.temporaries).then_some((cost, halved))
             };
-            let cheapest = order.iter().filter_map(halved).min_by_key(|cut| cut.partials(work, sweep));
-            if let Some(cut) = cheapest.filter(|cut| cut.partials(work, sweep) <= 4 * limits.temporaries) {
+            if let Some((_, cut)) = order.iter().filter_map(halved).min_by_key(|(cost, _)| *cost) {
                 *self = cut;
             }
         }

@@ -68,7 +68,7 @@ pub(super) fn run(work: &Work, region: &Region, shape: &[usize], mut views: Vec<
 }
 
 pub(super) fn fill(work: &Work, shape: &[usize], view: &View, reduction: Reduction) -> Result<()> {
-    let identity = Scalar::Float(reduction.neutral() + 0.0);
+    let identity = Scalar::Float(reduction.identity::<f64>());
     let ty = held_as(view.dtype == DType::I64);
     let mut sweep = Sweep::new(shape.into(), u64::MAX, Vec::new());
     let from = sweep.add(constant(identity, view.dtype, shape));

@@ -232,7 +232,8 @@ impl Run<'_> {
                 );
             }
         };
-        View { backing, dtype: self.dtype(store.whole), usage: Use::Replace, place, picks: Vec::new() }
+        let usage = store.combine.map_or(Use::Replace, Use::Combine);
+        View { backing, dtype: self.dtype(store.whole), usage, place, picks: Vec::new() }
     }
 
     fn dtype(&self, whole: bool) -> DType {

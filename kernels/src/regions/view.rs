@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::blocks::Area;
 use super::schedule::Check;
 use crate::formula::Reduction;
+use crate::layout::Dims;
 use crate::memory::Buffer;
 use crate::random::Key;
 use crate::{DType, Device, Scalar};
@@ -27,8 +28,14 @@ impl Affine {
         terms.fold(self.start, i64::wrapping_add)
     }
 
+    /// Its least and greatest value over an area.
+    pub(super) fn bounds_in(&self, area: &Area) -> [i128; 2] {
+        let (corner, shape): (Dims, Dims) = area.iter().map(|range| (range.start, range.len())).unzip();
+        Self { start: self.at(&corner), steps: self.steps.clone() }.bounds(&shape)
+    }
+
     /// Its least and greatest value over a box that starts at the origin.
-    fn bounds(&self, shape: &[usize]) -> [i128; 2] {
+    pub(super) fn bounds(&self, shape: &[usize]) -> [i128; 2] {
         let reaches = self.steps.iter().zip(shape).map(|(&step, &size)| i128::from(step) * (size as i128 - 1));
         reaches.fold([self.start.into(); 2], |[least, most], reach| {
             [least.saturating_add(reach.min(0)), most.saturating_add(reach.max(0))]

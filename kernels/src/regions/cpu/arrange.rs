@@ -1,6 +1,7 @@
 //! Chooses the order in which a region goes through its dimensions, and which of them make up a line.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use super::lines::LANES;
 use crate::layout::Dims;
@@ -77,9 +78,44 @@ pub(super) fn for_lines(shape: &[usize], views: &mut [View]) -> (Dims, usize) {
     let tails = (0..rank.saturating_sub(1)).rev().map(|first| first..rank);
     let costs = singles.chain(tails).map(|line| (cost(&shape, views, line.clone()), line));
     let line = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(0..0, |(_, line)| line);
-    let order: Dims = (0..rank).filter(|dim| !line.contains(dim)).chain(line.clone()).collect();
+    let next = next_to_line(&shape, views, &line);
+    let outer = (0..rank).filter(|&dim| !line.contains(&dim) && Some(dim) != next);
+    let order: Dims = outer.chain(next).chain(line.clone()).collect();
     reorder(views, &order);
     (order.iter().map(|&dim| shape[dim]).collect(), line.len())
+}
+
+/// The dimension along which lines should follow each other, if the order of memory is not the best guide.
+fn next_to_line(shape: &[usize], views: &[View], line: &Range<usize>) -> Option<usize> {
+    let len: usize = shape[line.clone()].iter().product();
+    let moving = || views.iter().filter(|view| line.clone().any(|dim| view.varies(dim)));
+    let mut outer = (0..shape.len()).rev().filter(|dim| !line.contains(dim));
+    if len >= 16 * LANES {
+        // What the next line shares with this one is still in the nearest cache.
+        let traffic = |view: &View| if view.usage == Use::Read { 1 } else { 2 };
+        return outer.min_by_key(|&dim| moving().filter(|view| view.varies(dim)).map(traffic).sum::<usize>());
+    }
+    // A short line that adds to the results of the one before would wait for them, and longer if they are not aligned.
+    let waits = len < 4 * LANES || !len.is_multiple_of(LANES);
+    let is_apart = |dim: usize| moving().all(|view| view.usage == Use::Read || view.varies(dim));
+    outer.find(|&dim| !waits || is_apart(dim))
+}
+
+/// Whole chunks of the last dimension in which no linear pick along it leaves its axis, if they are most of it. There
+/// those picks are only strides.
+pub(super) fn interior(shape: &[usize], views: &[View]) -> Option<Range<usize>> {
+    let (&len, outer) = shape.split_last()?;
+    let picks = views.iter().flat_map(|view| &view.picks).filter(|pick| !matches!(pick.lookup, Lookup::Table(_)));
+    let ranges = picks.filter(|pick| pick.number.steps[outer.len()] != 0).map(|pick| {
+        let ([least, most], step) = (pick.number.bounds(outer), i128::from(pick.number.steps[outer.len()]));
+        let (to_first, to_last) = (least.saturating_neg(), (i128::from(pick.size) - 1).saturating_sub(most));
+        let [near, far] = if step > 0 { [to_first, to_last] } else { [to_last, to_first].map(i128::saturating_neg) };
+        let column = |distance: i128| distance.div_euclid(step.abs()).clamp(-1, len as i128 - 1) + 1;
+        column(near.saturating_sub(1)) as usize..column(far) as usize
+    });
+    let common = ranges.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))?;
+    let end = if common.end == len { len } else { common.end / LANES * LANES };
+    Some(common.start.next_multiple_of(LANES)..end).filter(|interior| interior.len() >= (len / 2).max(4 * LANES))
 }
 
 fn reorder(views: &mut [View], order: &[usize]) {
@@ -89,7 +125,7 @@ fn reorder(views: &mut [View], order: &[usize]) {
 }
 
 /// Roughly the cycles for each element, if these dimensions make up the line.
-fn cost(shape: &[usize], views: &[View], line: std::ops::Range<usize>) -> f64 {
+fn cost(shape: &[usize], views: &[View], line: Range<usize>) -> f64 {
     let len: usize = shape[line.clone()].iter().product();
     let of_view = |view: &View| {
         let lie = lie(view, line.clone().map(|dim| (dim, shape[dim])));

@@ -1,49 +1,48 @@
 //! What the generated loop of a region is given.
 //!
-//! It sees only chunks of sixteen lanes. An operand that is the same all along a line, and a result that is reduced
-//! along it, are a chunk of scratch that does not advance, so one loop with no branch serves every layout.
+//! It sees only chunks of sixteen lanes, in stretches along which every operand and result advances. One that is the
+//! same all along a line, or is reduced along it, is a stretch of scratch that is used again and again. So one loop
+//! with no branch serves every layout.
 
 use std::marker::PhantomData;
 
+use super::places::PLACES;
 use crate::formula::Reduction;
 use crate::isa::{Float, Task};
 use crate::math::{F64, Number, Real, Whole, select};
 use crate::{DType, Scalar};
 
 pub(super) const LANES: usize = 16;
+pub(super) const LONGEST_STRETCH: usize = 16 * LANES;
+
+/// Where one operand or result starts in each line.
+pub(super) type Starts = [*mut u8; PLACES];
 
 /// How one operand or result lies along each line.
 #[derive(Clone, Copy)]
 pub(super) struct Stream {
     element_size: usize,
-    /// Of a column, the bits that count towards its address.
-    mask: usize,
-    /// For a result, whether it joins what is there.
+    /// The bytes from one stretch to the next.
+    advance: usize,
+    /// For a result, whether it joins what is there. A maximum and a minimum always do.
     combines: bool,
-    /// What it joins otherwise: a neutral chunk for a sum, for a maximum and for a minimum.
+    /// What it joins otherwise: a stretch that is neutral in a sum.
     neutral: *const u8,
-    /// From `LANES - overlap` on, whether each lane of a chunk counts.
-    counted: &'static [u32; 2 * LANES],
 }
 
 impl Stream {
-    /// Its tables must come from outside the loop: where the optimiser can see them, it takes the lanes apart.
-    pub(super) fn new(dtype: DType, mask: usize, combines: bool) -> Self {
-        static F32: [[f32; LANES]; 3] = [[-0.0; LANES], [f32::NEG_INFINITY; LANES], [f32::INFINITY; LANES]];
-        static F64: [[f64; LANES]; 3] = [[-0.0; LANES], [f64::NEG_INFINITY; LANES], [f64::INFINITY; LANES]];
-        static I64: [[i64; LANES]; 3] = [[0; LANES], [i64::MIN; LANES], [i64::MAX; LANES]];
-        static ONLY_NEW: [u32; 2 * LANES] = {
-            let mut flags = [0; 2 * LANES];
-            flags.split_at_mut(LANES).1.copy_from_slice(&[1; LANES]);
-            flags
-        };
+    /// `advance` is in elements.
+    pub(super) fn new(dtype: DType, advance: usize, combines: bool) -> Self {
+        // They must come from outside the loop: where the optimiser can see them, it takes the lanes apart.
+        static F32: [f32; LONGEST_STRETCH] = [-0.0; LONGEST_STRETCH];
+        static F64: [f64; LONGEST_STRETCH] = [-0.0; LONGEST_STRETCH];
+        static I64: [i64; LONGEST_STRETCH] = [0; LONGEST_STRETCH];
         let neutral = match dtype {
             DType::F32 => F32.as_ptr().cast(),
             DType::F64 => F64.as_ptr().cast(),
             _ => I64.as_ptr().cast(),
         };
-        let counted = if combines { &ONLY_NEW } else { &[1; 2 * LANES] };
-        Self { element_size: dtype.size(), mask, combines, neutral, counted }
+        Self { element_size: dtype.size(), advance: advance * dtype.size(), combines, neutral }
     }
 }
 
@@ -52,20 +51,22 @@ pub struct Lines<'a> {
     pub(super) scalars: &'a [Scalar],
     /// The operands, and then the results.
     pub(super) streams: &'a [Stream],
-    /// For each line, where each stream starts. This thread alone may write the results there.
-    pub(super) starts: &'a [*mut u8],
-    /// With fewer than a chunk, each stream that advances has room for the rest of one before its start.
+    /// One for each stream. This thread alone may write the results there.
+    pub(super) starts: &'a [Starts],
+    pub(super) count: usize,
+    /// In whole chunks.
     pub(super) len: usize,
+    /// In whole chunks too, and at most [`LONGEST_STRETCH`].
+    pub(super) stretch: usize,
 }
 
 /// Sixteen neighbours in a line.
 pub struct Chunk<'a, const N: usize> {
     streams: &'a [Stream; N],
+    /// Where each stream's stretch starts.
     starts: &'a [*mut u8; N],
-    /// It wraps below zero in a line that is shorter than a chunk.
+    /// From there.
     column: usize,
-    /// The first lanes, which an earlier chunk has covered.
-    overlap: usize,
 }
 
 impl Lines<'_> {
@@ -81,13 +82,21 @@ impl Lines<'_> {
         assert!(self.streams.iter().map(|stream| stream.element_size).eq(element_sizes), "the code is the region's");
         // Constant sizes let the optimiser drop the check of each access.
         let streams = &std::array::from_fn(|at| Stream { element_size: element_sizes[at], ..self.streams[at] });
-        let last = self.len as isize - LANES as isize;
-        for starts in self.starts.as_chunks::<N>().0 {
-            let (starts, mut next) = (&{ *starts }, 0);
-            while next < self.len as isize {
-                let column = next.min(last);
-                visit(Chunk { streams, starts, column: column as usize, overlap: (next - column) as usize % LANES });
-                next += LANES as isize;
+        let (line_starts, &Self { count, len, stretch, .. }) = (&self.starts[..N], self);
+        for line in 0..count.min(PLACES) {
+            let (mut starts, mut left) = ([std::ptr::null_mut(); N], len);
+            starts.iter_mut().zip(line_starts).for_each(|(start, own)| *start = own[line]);
+            while left > 0 {
+                let (end, mut column) = (stretch.min(left), 0);
+                loop {
+                    visit(Chunk { streams, starts: &starts, column });
+                    column += LANES;
+                    if column >= end {
+                        break;
+                    }
+                }
+                starts.iter_mut().zip(streams).for_each(|(start, own)| *start = start.wrapping_add(own.advance));
+                left -= end;
             }
         }
     }
@@ -95,30 +104,29 @@ impl Lines<'_> {
 
 #[allow(unsafe_code)]
 impl<const N: usize> Chunk<'_, N> {
+    /// Its place in a stretch of the stream `at`.
     #[inline(always)]
-    fn address<T: Number>(&self, at: usize) -> *mut [T; LANES] {
+    fn within<T: Number>(&self, stretch: *const u8, at: usize) -> *mut [T; LANES] {
         assert!(self.streams[at].element_size == size_of::<T>());
-        self.starts[at].cast::<T>().wrapping_add(self.column & self.streams[at].mask).cast()
+        stretch.cast::<T>().wrapping_add(self.column).cast_mut().cast()
     }
 
     /// An operand.
     #[inline(always)]
     pub fn read<T: Number>(&self, at: usize) -> [T; LANES] {
         // SAFETY: the driver has checked that each line lies in its memory, and any bits are a number.
-        unsafe { self.address(at).read() }
+        unsafe { self.within(self.starts[at], at).read() }
     }
 
     /// Delivers a result, which comes after the operands.
     #[inline(always)]
     pub fn write<T: Number>(&self, at: usize, reduction: Reduction, values: [T; LANES]) {
-        let (address, Stream { combines, neutral, counted, .. }) = (self.address::<T>(at), self.streams[at]);
-        let neutral = neutral.cast::<[T; LANES]>().wrapping_add(reduction as usize);
-        // SAFETY: as for a read, and there are three neutral chunks with numbers of this size.
-        let mut results = unsafe { select(combines, address.cast_const(), neutral).read() };
-        let counted = &counted[LANES - self.overlap..][..LANES];
+        let (start, Stream { combines, neutral, .. }) = (self.starts[at].cast_const(), self.streams[at]);
+        let earlier = if reduction == Reduction::Sum { select(combines, start, neutral) } else { start };
+        // SAFETY: as for a read, and the neutral stretch has numbers of this size.
+        let mut results = unsafe { self.within::<T>(earlier, at).read() };
         for lane in 0..LANES {
-            let (earlier, value) =
-                (results[lane], select(counted[lane] != 0, values[lane], T::of(reduction.neutral())));
+            let (earlier, value) = (results[lane], values[lane]);
             results[lane] = match reduction {
                 Reduction::Sum => earlier + value,
                 Reduction::Max => earlier.maximum(value),
@@ -126,7 +134,7 @@ impl<const N: usize> Chunk<'_, N> {
             };
         }
         // SAFETY: as for a read, and the line of a result is this thread's to write.
-        unsafe { address.write(results) }
+        unsafe { self.within(start, at).write(results) }
     }
 }
 

@@ -7,7 +7,10 @@
 mod arrange;
 mod lines;
 mod pieces;
+mod places;
+mod runs;
 mod scratch;
+mod tails;
 mod tile;
 mod transfer;
 
@@ -15,11 +18,13 @@ use std::sync::{Mutex, PoisonError};
 
 pub use lines::{Chunk, IntegerRegionLoop, Lines, RegionCode, RegionLoop};
 
+use super::blocks::Area;
 use super::schedule::Check;
-use super::view::{Affine, Span, View};
+use super::view::{Backing, Span, View};
 use super::work::Work;
 use crate::formula::{Compute, Reduction, with_compute};
 use crate::isa::vectorised;
+use crate::layout::Dims;
 use crate::{Error, Result, parallel};
 
 /// # Safety
@@ -28,8 +33,21 @@ pub(super) unsafe fn run(code: RegionCode, work: &Work, shape: &[usize], mut vie
     views.iter_mut().for_each(|view| view.fold_picks(shape));
     let (shape, line_dims) = arrange::for_lines(shape, &mut views);
     let (code, scalars) = (code.select(work.launch.compute), work.launch.scalars);
-    let largest_stand_in = if work.has_tiny_blocks { 3 * lines::LANES } else { 1 << 13 };
-    pieces::Job { code, scalars, line_dims, largest_stand_in, faults }.run(&shape, &views);
+    let largest_stand_in = if work.has_tiny_blocks { 3 * lines::LANES } else { 1 << 14 };
+    let job = pieces::Job { code, scalars, line_dims, largest_stand_in, faults };
+    let Some(interior) = arrange::interior(&shape, &views) else { return job.run(&shape, &views) };
+    let (all, last): (Dims, usize) = ((0..shape.len()).collect(), shape.len() - 1);
+    for part in [interior.clone(), 0..interior.start, interior.end..shape[last]] {
+        let area: Area = shape[..last].iter().map(|&size| 0..size).chain([part]).collect();
+        let (shape, mut views): (Dims, _) = (area.iter().map(ExactSizeIterator::len).collect(), views.clone());
+        if shape[last] > 0 {
+            for view in &mut views {
+                view.restrict(&area, &all);
+                view.fold_picks(&shape);
+            }
+            job.run(&shape, &views);
+        }
+    }
 }
 
 /// Sets a view, which has no picks, to what a reduction starts from.
@@ -39,8 +57,9 @@ pub(super) unsafe fn run(code: RegionCode, work: &Work, shape: &[usize], mut vie
 pub(super) unsafe fn fill(shape: &[usize], view: &View, reduction: Reduction) {
     let mut views = [view.clone()];
     let shape = arrange::in_memory_order(shape, &mut views);
-    let (area, everywhere) = (shape.iter().map(|&size| 0..size).collect(), Affine::new(0, &vec![0; shape.len()]));
-    with_compute!(view.dtype, T => transfer::scatter(&views[0], &area, &[reduction.identity::<T>()], &everywhere, &Faults::default()));
+    let Backing::Memory(span) = view.backing else { unreachable!("a value lies in memory") };
+    let area = shape.iter().map(|&size| 0..size).collect();
+    with_compute!(view.dtype, T => transfer::fill::<T>(span, &views[0], &area, reduction.identity()));
 }
 
 /// Combines partial results into the total, in order.

@@ -169,7 +169,8 @@ impl Job<'_> {
         len: usize,
     ) -> StandIn {
         let mut scratch = Scratch::new(len, view.dtype);
-        let usage = if area == *whole && view.usage != Use::Read { Use::Replace } else { view.usage };
+        let has_one_term = area == *whole && view.usage == Use::Combine(Reduction::Sum);
+        let usage = if has_one_term { Use::Replace } else { view.usage };
         with_compute!(view.dtype, T => match usage {
             Use::Read => transfer::gather::<T>(view, &area, scratch.as_mut_slice(), &place),
             Use::Combine(reduction) => scratch.as_mut_slice::<T>().fill(reduction.identity()),

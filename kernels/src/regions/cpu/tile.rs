@@ -1,22 +1,25 @@
-//! Finds the start of each line for the generated loop, some lines at a time.
+//! Finds the start of each line for the generated loop, a tile of lines at a time.
 
 use smallvec::SmallVec;
 
 use super::arrange::Lie;
-use super::lines::{LANES, Lines, Stream};
+use super::lines::{LANES, LONGEST_STRETCH, Lines, Starts, Stream};
 use super::pieces::{Job, LONGEST_LINE, Operand};
+use super::places::{Locator, NOWHERE, PLACES, Tiles};
 use super::scratch::Scratch;
-use super::transfer::advance;
+use super::tails::Tails;
 use crate::formula::{Compute, Reduction, with_compute};
-use crate::isa::vectorised;
-use crate::layout::Dims;
+use crate::isa::{prefetch, vectorised};
 use crate::regions::blocks::Area;
-use crate::regions::view::{Backing, Span, Use, View};
+use crate::regions::view::{Backing, Lookup, Span, Use, View};
 
-/// The most lines in a tile.
-const LINES: usize = 64;
-/// A long line is reduced into this many lanes, so that each addition need not wait for the one before.
-const WIDE: usize = 4 * LANES;
+/// The most lanes that a view which is still along the line has for all of a tile.
+const STILL_LANES: usize = 2 * PLACES * LANES;
+
+/// A line that a table picks from more bytes than this is fetched ahead, since the processor cannot foresee it.
+const NEAR_BYTES: usize = 1 << 18;
+/// From there on it can.
+const FETCHED_BYTES: usize = 1 << 10;
 
 /// What a line reads where a subscript is out of range.
 static ZEROS: [u64; LONGEST_LINE] = [0; LONGEST_LINE];
@@ -24,157 +27,184 @@ static ZEROS: [u64; LONGEST_LINE] = [0; LONGEST_LINE];
 /// One view's share of a tile.
 struct Column<'a> {
     view: &'a View,
+    locator: Locator<'a>,
     is_still: bool,
-    /// For each line, the number of its first element, or -1 if a subscript is out of range.
-    firsts: [i64; LINES],
-    /// If it is still, lanes for each line. For another result, a line to take what is out of range.
+    /// If it is still, a stretch for each line. For another result, a line to take what is out of range.
     scratch: Option<Scratch>,
+    /// If it gathers terms, and the line is not whole chunks.
+    tails: Option<Tails>,
+}
+
+/// The shape of a tile.
+#[derive(Clone, Copy)]
+struct Extent {
+    lines: usize,
+    len: usize,
+    stretch: usize,
 }
 
 impl Job<'_> {
     /// Every view lies in memory of its own type, and is still or dense along the line.
     pub(super) fn run_tiles(&self, area: &Area, operands: &[Operand]) {
-        let (len, outer) = (self.line_len(area), &area[..self.first_line_dim(area)]);
-        let reduced_lanes = if len >= 8 * WIDE { WIDE } else { LANES };
-        let mut columns: Vec<_> =
-            operands.iter().map(|it| Column::new(it.view, self.lie(it.view, area), len)).collect();
-        let streams: SmallVec<[Stream; 12]> = columns.iter().map(|column| column.stream(reduced_lanes)).collect();
-        let mut starts: Vec<*mut u8> = vec![std::ptr::null_mut(); LINES * columns.len()];
-        let mut run = |columns: &mut [Column], lines: usize| {
-            let starts = &mut starts[..lines * streams.len()];
-            for (number, column) in columns.iter_mut().enumerate() {
-                column.prepare(starts[number..].iter_mut().step_by(streams.len()), lines, len, reduced_lanes);
-            }
-            (self.code)(&Lines { scalars: self.scalars, streams: &streams, starts, len });
-            columns.iter_mut().for_each(|column| column.finish(lines, reduced_lanes));
+        let len = self.line_len(area);
+        let is_still = |operand: &Operand| self.lie(operand.view, area) == Lie::Still;
+        // A longer stretch costs each line more scratch, and each chunk less arithmetic on addresses.
+        let (stretch, most_lines) = if operands.iter().any(is_still) {
+            let chunks = match len / LANES {
+                ..8 => 1,
+                8..32 => 2,
+                _ => 4,
+            };
+            (chunks * LANES, PLACES.min(STILL_LANES / (chunks * LANES)))
+        } else {
+            (LONGEST_STRETCH, PLACES)
         };
-
-        let mut place: Dims = area.iter().map(|range| range.start).collect();
-        let (last, mut lines) = (outer.len().checked_sub(1), 0);
-        loop {
-            let count = last.map_or(1, |last| (outer[last].end - place[last]).min(LINES - lines));
-            columns.iter_mut().for_each(|column| column.locate(&place, last, lines..lines + count));
-            lines += count;
-            last.into_iter().for_each(|last| place[last] += count - 1);
-            let has_more = advance(&mut place, outer, None);
-            if lines == LINES || !has_more {
-                run(&mut columns, std::mem::take(&mut lines));
+        let tiles = Tiles::new(area, (0..self.first_line_dim(area)).collect(), most_lines);
+        let mut starts = vec![[std::ptr::null_mut(); PLACES]; operands.len()];
+        let mut columns: Vec<_> =
+            operands.iter().map(|it| Column::new(it.view, area, &tiles, is_still(it), len)).collect();
+        let streams: SmallVec<[Stream; 12]> = columns.iter().map(|column| column.stream(stretch)).collect();
+        tiles.each(|corner, count| {
+            let extent = Extent { lines: count, len, stretch };
+            let run = |starts: &[Starts], len| {
+                (self.code)(&Lines { scalars: self.scalars, streams: &streams, starts, count, len, stretch });
+            };
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (column, starts) in columns.iter_mut().zip(&mut starts) {
+                        column.prepare(corner, extent, starts);
+                    }
+                },
+            );
+            run(&starts, len / LANES * LANES);
+            if !len.is_multiple_of(LANES) {
+                columns.iter_mut().zip(&mut starts).for_each(|(column, starts)| column.prepare_tails(extent, starts));
+                run(&starts, LANES);
             }
-            if !has_more {
-                return;
-            }
-        }
+            columns.iter_mut().for_each(|column| column.finish(corner, extent));
+        });
     }
 }
 
 impl<'a> Column<'a> {
-    fn new(view: &'a View, lie: Lie, len: usize) -> Self {
-        let is_still = lie == Lie::Still;
+    fn new(view: &'a View, area: &Area, tiles: &Tiles, is_still: bool, len: usize) -> Self {
+        if let (Backing::Memory(span), false, []) = (view.backing, is_still, &view.picks[..]) {
+            // A short line is in a stand-in, whose chunk ends where the line does.
+            let ([least, most], before) = (view.place.bounds_in(area), LANES.saturating_sub(len));
+            assert!(least >= before as i128 && most < span.len as i128, "a view lies within its buffer");
+        }
         let needs_scratch = is_still || view.usage != Use::Read && !view.picks.is_empty();
-        let scratch = needs_scratch.then(|| Scratch::new(if is_still { LINES * WIDE } else { len }, view.dtype));
-        Self { view, is_still, firsts: [0; LINES], scratch }
-    }
-
-    fn stream(&self, reduced_lanes: usize) -> Stream {
-        let combines = self.reduction().is_some();
-        let mask = match self.is_still {
-            false => usize::MAX,
-            true if combines => reduced_lanes - LANES,
-            true => 0,
+        let scratch = needs_scratch.then(|| Scratch::new(if is_still { STILL_LANES } else { len }, view.dtype));
+        let tails = match view.usage {
+            Use::Combine(reduction) if !len.is_multiple_of(LANES) => Some(Tails::new(view.dtype, reduction)),
+            _ => None,
         };
-        Stream::new(self.view.dtype, mask, combines)
+        Self { view, locator: tiles.locator(&view.place, &view.picks), is_still, scratch, tails }
     }
 
-    fn reduction(&self) -> Option<Reduction> {
-        if let Use::Combine(reduction) = self.view.usage { Some(reduction) } else { None }
+    fn stream(&self, stretch: usize) -> Stream {
+        let advance = if self.is_still { 0 } else { stretch };
+        Stream::new(self.view.dtype, advance, matches!(self.view.usage, Use::Combine(_)))
     }
 
     fn span(&self) -> Option<Span> {
         if let Backing::Memory(span) = self.view.backing { Some(span) } else { None }
     }
 
-    /// Finds some lines that follow `place` along a dimension.
-    #[inline]
-    fn locate(&mut self, place: &[usize], dim: Option<usize>, lines: std::ops::Range<usize>) {
-        let firsts = &mut self.firsts[lines];
-        let (first, step) = (self.view.place.at(place), dim.map_or(0, |dim| self.view.place.steps[dim]));
-        (0..).zip(firsts.iter_mut()).for_each(|(line, own)| *own = first + line * step);
-        for pick in &self.view.picks {
-            pick.add_to(firsts, pick.number.at(place), dim.map_or(0, |dim| pick.number.steps[dim]));
+    #[inline(always)]
+    fn prepare(&mut self, corner: &[usize], extent: Extent, starts: &mut Starts) {
+        let (span, Extent { lines, stretch, .. }, dtype) = (self.span(), extent, self.view.dtype);
+        let (Some(scratch), true) = (&mut self.scratch, self.is_still) else {
+            let (span, shift) = (span.expect("what is not in memory is still"), dtype.size().ilog2());
+            if !self.view.picks.is_empty() {
+                return self.pick_lines(span, corner, extent.len, &mut starts[..lines]);
+            }
+            let firsts = starts.iter_mut().zip(self.locator.place.at(corner));
+            return firsts.for_each(|(start, first)| *start = span.start.wrapping_add((first as usize) << shift));
+        };
+        with_compute!(dtype, T => match (self.view.usage, span) {
+            (Use::Read, Some(span)) => {
+                let firsts = &mut [0; PLACES][..lines];
+                self.locator.locate(corner, firsts);
+                spread::<T>(span, firsts, stretch, scratch.as_mut_slice());
+            }
+            (Use::Combine(reduction), _) => scratch.as_mut_slice::<T>()[..lines * stretch].fill(reduction.identity()),
+            _ => {}
+        });
+        let (first, shift) = (scratch.span.address(0, lines * stretch), (stretch * dtype.size()).ilog2());
+        starts.iter_mut().enumerate().for_each(|(line, start)| *start = first.wrapping_add(line << shift));
+    }
+
+    #[inline(always)]
+    fn pick_lines(&self, span: Span, corner: &[usize], len: usize, starts: &mut [*mut u8]) {
+        assert!(len >= LANES, "a short line is in a stand-in");
+        let nowhere = self.scratch.as_ref().map_or(ZEROS.as_ptr().cast_mut().cast(), |scratch| scratch.span.start);
+        let firsts = &mut [0; PLACES][..starts.len()];
+        self.locator.locate(corner, firsts);
+        let has_table = self.view.picks.iter().any(|pick| matches!(pick.lookup, Lookup::Table(_)));
+        let is_far = has_table && span.len * span.dtype.size() > NEAR_BYTES;
+        let fetched = if is_far { FETCHED_BYTES.min(len * span.dtype.size()) } else { 0 };
+        for (start, &first) in starts.iter_mut().zip(&*firsts) {
+            *start = if first == NOWHERE { nowhere } else { span.address(first, len) };
+            (0..fetched).step_by(64).for_each(|byte| prefetch(start.wrapping_add(byte)));
         }
     }
 
-    fn prepare<'s>(&mut self, starts: impl Iterator<Item = &'s mut *mut u8>, lines: usize, len: usize, lanes: usize) {
-        let (span, dtype, reduction) = (self.span(), self.view.dtype, self.reduction());
-        let firsts = &self.firsts[..lines];
-        let (Some(scratch), true) = (&mut self.scratch, self.is_still) else {
-            let span = span.expect("what is not in memory is still");
-            let nowhere = self.scratch.as_ref().map_or(ZEROS.as_ptr().cast_mut().cast(), |scratch| scratch.span.start);
-            // A short line is in a stand-in, whose chunk ends where the line does.
-            let before = LANES.saturating_sub(len);
-            for (start, &first) in starts.zip(firsts) {
-                *start = match first {
-                    -1 if !self.view.picks.is_empty() => nowhere,
-                    _ => span.address(first - before as i64, len + before).wrapping_add(before * dtype.size()),
-                };
-            }
-            return;
-        };
-        let lanes = if reduction.is_some() { lanes } else { LANES };
-        with_compute!(dtype, T => match (self.view.usage, span) {
-            (Use::Read, Some(span)) => spread::<T>(span, firsts, scratch.as_mut_slice()),
-            (Use::Combine(reduction), _) => fill(&mut scratch.as_mut_slice::<T>()[..lines * lanes], reduction.identity()),
-            _ => {}
-        });
-        (0..).zip(starts).for_each(|(line, start)| *start = scratch.span.address(line * lanes as i64, lanes));
+    /// Moves on to the chunk that ends where the line does. In a short line it begins in the room before the start.
+    fn prepare_tails(&mut self, Extent { lines, len, .. }: Extent, starts: &mut Starts) {
+        let distance =
+            if self.is_still { 0 } else { (len as isize - LANES as isize) * self.view.dtype.size() as isize };
+        starts.iter_mut().for_each(|start| *start = start.wrapping_offset(distance));
+        self.tails.iter_mut().for_each(|tails| tails.divert(&mut starts[..lines]));
     }
 
     /// Moves the results that were gathered in lanes to their places.
-    fn finish(&mut self, lines: usize, lanes: usize) {
-        let (span, usage, firsts) = (self.span(), self.view.usage, &self.firsts[..lines]);
+    fn finish(&mut self, corner: &[usize], Extent { lines, len, stretch }: Extent) {
+        // SAFETY: the places of a region's results are its thread's alone, and each line was checked to lie in them.
+        self.tails.iter_mut().for_each(|tails| unsafe { tails.deliver(lines, len % LANES) });
+        let (span, usage) = (self.span(), self.view.usage);
         if let (Some(scratch), Some(span), true) = (&mut self.scratch, span, self.is_still && usage != Use::Read) {
-            with_compute!(span.dtype, T => collect::<T>(scratch.as_mut_slice(), lanes, usage, span, firsts));
+            let firsts = &mut [0; PLACES][..lines];
+            self.locator.locate(corner, firsts);
+            with_compute!(span.dtype, T => vectorised(
+                #[inline(always)]
+                || collect::<T>(scratch.as_mut_slice(), stretch, usage, span, firsts),
+            ));
         }
     }
 }
 
-fn fill<T: Compute>(values: &mut [T], value: T) {
-    vectorised(
-        #[inline(always)]
-        || values.fill(value),
-    );
-}
-
-/// Repeats one element for each line over a chunk.
-fn spread<T: Compute>(span: Span, firsts: &[i64], lanes: &mut [T]) {
+/// Repeats one element for each line over a stretch.
+#[inline(always)]
+fn spread<T: Compute>(span: Span, firsts: &[i64], stretch: usize, lanes: &mut [T]) {
     // SAFETY: nothing writes what a region reads.
     let source = unsafe { span.slice::<T>(0, span.len) };
-    vectorised(
-        #[inline(always)]
-        || {
-            for (lanes, &first) in lanes.as_chunks_mut::<LANES>().0.iter_mut().zip(firsts) {
-                *lanes = [if first < 0 { T::default() } else { source[first as usize] }; LANES];
-            }
-        },
-    );
+    let (chunks, each) = (lanes.as_chunks_mut::<LANES>().0, stretch / LANES);
+    for (line, &first) in firsts.iter().enumerate() {
+        let chunk = [if first == NOWHERE { T::default() } else { source[first as usize] }; LANES];
+        match &mut chunks[line * each..][..each] {
+            [a] => *a = chunk,
+            [a, b] => [*a, *b] = [chunk; 2],
+            [a, b, c, d] => [*a, *b, *c, *d] = [chunk; 4],
+            _ => unreachable!("no stretch of scratch is longer"),
+        }
+    }
 }
 
-fn collect<T: Compute>(values: &mut [T], lanes: usize, usage: Use, span: Span, firsts: &[i64]) {
-    let mut totals = [T::default(); LINES];
+#[inline(always)]
+fn collect<T: Compute>(values: &mut [T], stretch: usize, usage: Use, span: Span, firsts: &[i64]) {
+    let mut totals = [T::default(); PLACES];
+    let totals = &mut totals[..firsts.len()];
     match usage {
-        Use::Combine(reduction) => vectorised(
-            #[inline(always)]
-            || match reduction {
-                // Spelt out so that each arm is compiled for a constant.
-                Reduction::Sum => reduce_lanes(Reduction::Sum, values, lanes, &mut totals[..firsts.len()]),
-                Reduction::Max => reduce_lanes(Reduction::Max, values, lanes, &mut totals[..firsts.len()]),
-                Reduction::Min => reduce_lanes(Reduction::Min, values, lanes, &mut totals[..firsts.len()]),
-            },
-        ),
+        // Spelt out so that each arm is compiled for a constant.
+        Use::Combine(Reduction::Sum) => reduce_lanes(Reduction::Sum, values, stretch, totals),
+        Use::Combine(Reduction::Max) => reduce_lanes(Reduction::Max, values, stretch, totals),
+        Use::Combine(Reduction::Min) => reduce_lanes(Reduction::Min, values, stretch, totals),
         // The line has one element, which is in the last lane.
         _ => totals.iter_mut().zip(values.chunks(LANES)).for_each(|(total, lanes)| *total = lanes[LANES - 1]),
     }
-    for (&total, &first) in totals.iter().zip(firsts).filter(|(_, first)| **first >= 0) {
+    for (&total, &first) in totals.iter().zip(firsts).filter(|(_, first)| **first != NOWHERE) {
         // SAFETY: the places of a region's results are its thread's alone.
         let place = unsafe { &mut span.slice_mut::<T>(first, 1)[0] };
         *place = if let Use::Combine(reduction) = usage { reduction.combine(*place, total) } else { total };
@@ -183,14 +213,14 @@ fn collect<T: Compute>(values: &mut [T], lanes: usize, usage: Use, span: Span, f
 
 /// Halves the lanes of all lines together, so that every step is in whole vectors.
 #[inline(always)]
-fn reduce_lanes<T: Compute>(reduction: Reduction, values: &mut [T], lanes: usize, totals: &mut [T]) {
-    let (lines, mut halves) = (totals.len(), [T::default(); LINES * LANES / 2]);
-    if lanes == WIDE {
-        for line in 0..lines {
-            let wide = &values[line * WIDE..][..WIDE];
-            let four = |lane: usize| reduction.combine_four([0, 1, 2, 3].map(|part| wide[part * LANES + lane]));
-            let narrow: [T; LANES] = std::array::from_fn(four);
-            values[line * LANES..][..LANES].copy_from_slice(&narrow);
+fn reduce_lanes<T: Compute>(reduction: Reduction, values: &mut [T], stretch: usize, totals: &mut [T]) {
+    let (lines, mut halves) = (totals.len(), [T::default(); PLACES * LANES / 2]);
+    let chunks = values.as_chunks_mut::<LANES>().0;
+    for halving in (0..(stretch / LANES).ilog2()).rev() {
+        for pair in 0..lines << halving {
+            let [mut left, right] = [chunks[2 * pair], chunks[2 * pair + 1]];
+            reduction.combine_each(left.iter_mut(), &right);
+            chunks[pair] = left;
         }
     }
     reduction.combine_pairs(&mut halves, &values[..16 * lines]);

@@ -1,266 +1,267 @@
-//! Moves elements between a view and its stand-in: any strides, subscripts and dtypes, in runs as long as they allow.
-
-use std::ops::Range;
-
-use smallvec::SmallVec;
+//! Moves elements between a view and its stand-in: any strides, subscripts and dtypes.
 
 use super::Faults;
+use super::lines::LANES;
+use super::places::NOWHERE;
+use super::runs::{Batch, Path, Run, each_batch};
 use crate::dtype::convert;
 use crate::formula::{Compute, Reduction};
 use crate::isa::vectorised;
-use crate::layout::Dims;
 use crate::regions::blocks::Area;
-use crate::regions::view::{Affine, Backing, Lookup, Pick, Span, Use, View};
+use crate::regions::view::{Affine, Backing, Span, Use, View};
+use crate::transpose::transpose;
 use crate::{DType, Stored, random, with_stored};
 
-/// Steps and starts below this cannot overflow in the arithmetic on runs.
-const TAME: u64 = 1 << 40;
+impl Batch<'_> {
+    /// Hands `read` the first element of each run, and room for its values.
+    #[inline(always)]
+    fn fill<T: Compute>(&self, stand_in: &mut [T], mut read: impl FnMut(i64, &mut [T])) {
+        for &Run { own, first, len } in self.runs {
+            let values = &mut stand_in[own..own + len];
+            if first == NOWHERE { values.fill(T::default()) } else { read(first, values) }
+        }
+    }
 
-/// Where some neighbours in the stand-in lie in the view.
-#[derive(Clone, Copy)]
-enum Run<'a> {
-    Even {
-        first: i64,
-        step: i64,
-    },
-    /// A subscript is out of range.
-    Nowhere,
-    /// Each at `first` and its own offset, or nowhere if that is negative.
-    Listed {
-        first: i64,
-        offsets: &'a [i64],
-    },
-}
+    /// Hands `write` the first element of each run that has a place, and its values.
+    #[inline(always)]
+    fn drain<T: Compute>(&self, stand_in: &[T], mut write: impl FnMut(i64, &[T])) {
+        for &Run { own, first, len } in self.runs {
+            if first != NOWHERE {
+                write(first, &stand_in[own..own + len]);
+            }
+        }
+    }
 
-impl Pick {
-    /// Adds its share to the numbers of some elements, along which its own goes from `number` by `step`. Where the
-    /// position is out of range, or was for an earlier pick, the element's number is -1.
-    #[inline]
-    pub(super) fn add_to(&self, elements: &mut [i64], number: i64, step: i64) {
-        let add = |element: &mut i64, position: i64| {
-            let is_inside = *element >= 0 && (position as u64) < self.size as u64;
-            *element = if is_inside { *element + position * self.stride } else { -1 };
+    /// Its runs, in groups that are neighbours in the view.
+    fn side_by_side(&self) -> impl Iterator<Item = &[Run]> {
+        self.runs.chunk_by(|a, b| a.first != NOWHERE && a.first + 1 == b.first && a.len == b.len)
+    }
+
+    /// Its runs, one after the other in memory of their own.
+    fn packed(&self) -> Vec<Run> {
+        let mut end = 0;
+        let packed = |run: &Run| {
+            end += run.len;
+            Run { own: end - run.len, ..*run }
         };
-        let numbered = (0_i64..).map(|item| number.wrapping_add(item.wrapping_mul(step))).zip(elements);
-        match self.lookup {
-            Lookup::Same => numbered.for_each(|(number, element)| add(element, number)),
-            Lookup::Wrapped => {
-                numbered.for_each(|(number, element)| add(element, number.checked_rem_euclid(self.size).unwrap_or(-1)));
-            }
-            Lookup::Table(span) => {
-                // SAFETY: nothing writes what a region reads.
-                let table = unsafe { span.slice::<i64>(0, span.len) };
-                numbered.for_each(|(number, element)| add(element, table[number as usize]));
-            }
-        }
+        self.runs.iter().map(packed).collect()
     }
 
-    /// Cuts a line into the runs along which the position steps evenly, with the position at the start of each.
-    fn runs(&self, number: i64, step: i64, len: usize, mut visit: impl FnMut(Range<usize>, Option<i64>)) {
-        let (mut item, wraps) = (0, matches!(self.lookup, Lookup::Wrapped) && self.size > 0);
-        while item < len {
-            let position = number + item as i64 * step;
-            let position = if wraps { position.rem_euclid(self.size) } else { position };
-            let is_inside = (0..self.size).contains(&position);
-            // How far the position is from the edge that it is heading for, if there is one.
-            let distance = match (is_inside, step > 0) {
-                (true, true) => self.size - position,
-                (true, false) => position + 1,
-                (false, true) if position < 0 => -position,
-                (false, false) if position >= self.size => position - self.size + 1,
-                (false, _) => i64::MAX,
-            };
-            let count = (distance as u64).div_ceil(step.unsigned_abs()).min((len - item) as u64) as usize;
-            visit(item..item + count, is_inside.then_some(position));
-            item += count;
-        }
-    }
-}
-
-/// Steps to the next place, with the last dimension fastest and one left out. Returns whether there is one.
-#[inline]
-pub(super) fn advance(place: &mut [usize], area: &[Range<usize>], left_out: Option<usize>) -> bool {
-    for dim in (0..area.len()).rev().filter(|&dim| Some(dim) != left_out) {
-        place[dim] += 1;
-        if place[dim] < area[dim].end {
-            return true;
-        }
-        place[dim] = area[dim].start;
-    }
-    false
-}
-
-/// Visits the runs of an area, each with its first element in the stand-in, the step there, and its length.
-fn each_run(view: &View, area: &Area, layout: &Affine, visit: &mut dyn FnMut([usize; 3], Run)) {
-    let long = (0..area.len()).rev().find(|&dim| area[dim].len() >= 8);
-    let along = long.or_else(|| (0..area.len()).max_by_key(|&dim| area[dim].len()));
-    let step_of = |affine: &Affine| along.map_or(0, |dim| affine.steps[dim]);
-    let (len, step, own_step) =
-        (along.map_or(1, |dim| area[dim].len()), step_of(&view.place), step_of(layout) as usize);
-    let (moving, fixed): (Vec<&Pick>, Vec<&Pick>) = view.picks.iter().partition(|pick| step_of(&pick.number) != 0);
-    let (mut offsets, mut listed_for) = (Vec::new(), SmallVec::<[i64; 2]>::new());
-    let mut place: Dims = area.iter().map(|range| range.start).collect();
-    loop {
-        let (own, mut first) = (layout.at(&place) as usize, [view.place.at(&place)]);
-        fixed.iter().for_each(|pick| pick.add_to(&mut first, pick.number.at(&place), 0));
-        let [first] = first;
-        let is_tame =
-            |pick: &Pick| pick.number.at(&place).unsigned_abs().max(step_of(&pick.number).unsigned_abs()) < TAME;
-        match moving[..] {
-            _ if first < 0 && !fixed.is_empty() => visit([own, own_step, len], Run::Nowhere),
-            [] => visit([own, own_step, len], Run::Even { first, step }),
-            [pick] if !matches!(pick.lookup, Lookup::Table(_)) && is_tame(pick) => {
-                pick.runs(pick.number.at(&place), step_of(&pick.number), len, |items, position| {
-                    let run = position.map_or(Run::Nowhere, |position| Run::Even {
-                        first: first + items.start as i64 * step + position * pick.stride,
-                        step: step.wrapping_add(step_of(&pick.number).wrapping_mul(pick.stride)),
-                    });
-                    visit([own + items.start * own_step, own_step, items.len()], run);
-                });
-            }
-            _ => {
-                // Offsets must not be negative, so those of a line that runs backwards count from its other end.
-                let least = (step * (len as i64 - 1)).min(0);
-                let numbers: SmallVec<[i64; 2]> = moving.iter().map(|pick| pick.number.at(&place)).collect();
-                if numbers != listed_for {
-                    offsets.clear();
-                    offsets.extend((0..len as i64).map(|item| item * step - least));
-                    moving
-                        .iter()
-                        .zip(&numbers)
-                        .for_each(|(pick, &at)| pick.add_to(&mut offsets, at, step_of(&pick.number)));
-                    listed_for = numbers;
-                }
-                visit([own, own_step, len], Run::Listed { first: first + least, offsets: &offsets });
-            }
-        }
-        if !advance(&mut place, area, along) {
-            return;
-        }
+    /// The numbers in the stand-in of all its elements.
+    fn owns(&self) -> impl Iterator<Item = usize> {
+        self.runs.iter().flat_map(|run| (0..run.len).map(|item| run.own + item * self.own_step))
     }
 }
 
 /// Fills a stand-in from a view.
 pub(super) fn gather<T: Compute>(view: &View, area: &Area, stand_in: &mut [T], layout: &Affine) {
-    let mut apart = Vec::new();
-    each_run(view, area, layout, &mut |[own, own_step, len], run| {
-        if own_step <= 1 {
-            return read_run(view.backing, run, &mut stand_in[own..own + len]);
+    each_batch(view, area, layout, &mut |batch| {
+        if batch.own_step <= 1 {
+            return read(view.backing, batch, stand_in);
         }
-        apart.resize(len, T::default());
-        read_run(view.backing, run, &mut apart);
-        stand_in[own..].iter_mut().step_by(own_step).zip(&apart).for_each(|(to, from)| *to = *from);
+        let mut values = vec![T::default(); batch.runs.iter().map(|run| run.len).sum()];
+        read(view.backing, &Batch { runs: &batch.packed(), own_step: 1, ..*batch }, &mut values);
+        batch.owns().enumerate().for_each(|(item, own)| stand_in[own] = values[item]);
     });
 }
 
-fn read_run<T: Compute>(backing: Backing, run: Run, values: &mut [T]) {
-    match (backing, run) {
-        (_, Run::Nowhere) => values.fill(T::default()),
+fn read<T: Compute>(backing: Backing, batch: &Batch, stand_in: &mut [T]) {
+    match (backing, batch.path) {
         (Backing::Memory(span), _) => {
             // SAFETY: nothing writes what a region reads.
-            with_stored!(span.dtype, S => read_memory::<S, T>(unsafe { span.slice(0, span.len) }, run, values));
+            with_stored!(span.dtype, S => read_memory::<S, T>(unsafe { span.slice(0, span.len) }, batch, stand_in));
         }
-        (Backing::Constant(value), _) => values.fill(value.cast()),
-        (Backing::Draws(key), Run::Even { first, step }) => match T::DTYPE {
+        (Backing::Constant(value), _) => batch.fill(stand_in, |_, values| values.fill(value.cast())),
+        (Backing::Draws(key), Path::Even(step)) => batch.fill(stand_in, |first, values| match T::DTYPE {
             DType::F32 => random::fill_uniform::<f32>(key, first as u64, step as u64, bytemuck::cast_slice_mut(values)),
             _ => random::fill_uniform::<f64>(key, first as u64, step as u64, bytemuck::cast_slice_mut(values)),
-        },
-        (Backing::Counter, Run::Even { first, step }) => vectorised(
-            #[inline(always)]
-            || (0..values.len()).for_each(|item| values[item] = T::from_i64(first + item as i64 * step)),
-        ),
+        }),
+        (Backing::Counter, Path::Even(step)) => batch.fill(stand_in, |first, values| {
+            vectorised(
+                #[inline(always)]
+                || (0..values.len()).for_each(|item| values[item] = T::from_i64(first + item as i64 * step)),
+            );
+        }),
         _ => unreachable!("only memory has subscripts, and only results are faults or unwanted"),
     }
 }
 
-fn read_memory<S: Stored, T: Compute>(source: &[S], run: Run, values: &mut [T]) {
-    match run {
-        Run::Even { first, step: step @ (1 | 2) } => vectorised(
+fn read_memory<S: Stored, T: Compute>(source: &[S], batch: &Batch, stand_in: &mut [T]) {
+    match batch.path {
+        Path::Even(step @ (1 | 2)) => vectorised(
             #[inline(always)]
             || {
-                let source = &source[first as usize..=first as usize + (values.len() - 1) * step as usize];
-                if step == 1 {
-                    return convert(source, values);
-                }
-                values.iter_mut().zip(source.as_chunks::<2>().0).for_each(|(to, pair)| *to = pair[0].cast());
-                values[values.len() - 1] = source[source.len() - 1].cast();
+                batch.fill(
+                    stand_in,
+                    #[inline(always)]
+                    |first, values| match step {
+                        1 => convert(&source[first as usize..][..values.len()], values),
+                        _ => read_every_other(&source[first as usize..], values),
+                    },
+                );
             },
         ),
-        Run::Even { first, step } => {
-            (0..).zip(values).for_each(|(item, to)| *to = source[(first + item * step) as usize].cast());
+        Path::Even(step @ 3..) => {
+            for runs in batch.side_by_side() {
+                let Run { own, first, len } = runs[0];
+                if first == NOWHERE {
+                    stand_in[own..][..len].fill(T::default());
+                    continue;
+                }
+                transpose(
+                    (&source[first as usize..], step as usize),
+                    [runs.len(), len],
+                    #[inline(always)]
+                    |[row, col], values| convert(values, &mut stand_in[runs[row].own + col..][..values.len()]),
+                );
+            }
         }
-        Run::Listed { first, offsets } => {
+        Path::Even(step) => batch.fill(stand_in, |first, values| {
+            (0..).zip(values).for_each(|(item, to)| *to = source[(first + item * step) as usize].cast());
+        }),
+        Path::Listed(offsets) => batch.fill(stand_in, |first, values| {
             let source = source.get(first as usize..).unwrap_or_default();
             for (to, &offset) in values.iter_mut().zip(offsets) {
                 *to = source.get(offset as usize).map_or_else(T::default, |from| from.cast());
             }
-        }
-        Run::Nowhere => values.fill(T::default()),
+        }),
     }
+}
+
+#[inline(always)]
+fn read_every_other<S: Stored, T: Compute>(source: &[S], values: &mut [T]) {
+    let (len, source) = (values.len(), &source[..2 * values.len() - 1]);
+    let mut chunk = |start: usize, pairs: &[S; 2 * LANES - 1]| {
+        let mut lanes = [T::default(); LANES];
+        (0..LANES).for_each(|lane| lanes[lane] = pairs[2 * lane].cast());
+        values[start..start + LANES].copy_from_slice(&lanes);
+    };
+    let Some(last) = source.last_chunk() else {
+        return values.iter_mut().zip(source.iter().step_by(2)).for_each(|(to, from)| *to = from.cast());
+    };
+    for (number, pairs) in source.as_chunks::<{ 2 * LANES }>().0.iter().enumerate() {
+        chunk(number * LANES, pairs.first_chunk().expect("it is shorter"));
+    }
+    chunk(len - LANES, last);
 }
 
 /// Moves the results in a stand-in to their view.
 pub(super) fn scatter<T: Compute>(view: &View, area: &Area, stand_in: &[T], layout: &Affine, faults: &Faults) {
-    let mut apart = Vec::new();
-    each_run(view, area, layout, &mut |[own, own_step, len], run| {
-        if let (Backing::Memory(span), Use::Replace, 0, Run::Even { first, step: 1 }) =
-            (view.backing, view.usage, own_step, run)
-            && span.dtype == T::DTYPE
-        {
+    each_batch(view, area, layout, &mut |batch| {
+        if batch.own_step == 1 {
+            return write(view, batch, stand_in, faults);
+        }
+        let values: Vec<T> = batch.owns().map(|own| stand_in[own]).collect();
+        write(view, &Batch { runs: &batch.packed(), own_step: 1, ..*batch }, &values, faults);
+    });
+}
+
+/// Sets every element of a view of memory, which has no picks.
+pub(super) fn fill<T: Compute>(span: Span, view: &View, area: &Area, value: T) {
+    let is_zero = bytemuck::bytes_of(&value).iter().all(|&byte| byte == 0);
+    each_batch(view, area, &view.place, &mut |batch| {
+        let Path::Even(step) = batch.path else { unreachable!("it has no picks") };
+        let (count, len) = if step == 1 { (1, batch.runs[0].len) } else { (batch.runs[0].len, 1) };
+        for first in batch.runs.iter().flat_map(|run| (0..count as i64).map(move |item| run.first + item * step)) {
             // SAFETY: the places of a region's results are its thread's alone.
-            return unsafe { span.slice_mut(first, len) }.fill(stand_in[own]);
-        }
-        if own_step != 1 {
-            apart.clear();
-            apart.extend((0..len).map(|item| stand_in[own + item * own_step]));
-        }
-        let values = if own_step == 1 { &stand_in[own..own + len] } else { &apart };
-        match (view.backing, view.usage) {
-            (Backing::Fault(check, size), _) => {
-                let least = values.iter().map(|value| value.cast::<i64>()).filter(|&value| value != 0).min();
-                least.into_iter().for_each(|value| faults.report((check, value, size)));
-            }
-            (Backing::Memory(span), Use::Combine(Reduction::Sum)) => write_memory(span, run, values, T::plus),
-            (Backing::Memory(span), Use::Combine(reduction)) => {
-                write_memory(span, run, values, |earlier, value| reduction.combine(earlier, value));
-            }
-            (Backing::Memory(span), _) => with_stored!(span.dtype, S => match run {
-                // SAFETY: as above.
-                Run::Even { first, step: 1 } => vectorised(#[inline(always)] || convert::<T, S>(values, unsafe { span.slice_mut(first, len) })),
-                _ => write_apart(span, run, values, |_: S, value: T| value.cast()),
-            }),
-            _ => {}
+            let places = unsafe { span.slice_mut(first, len) };
+            // The system's routine for zeros need not read the memory first.
+            if is_zero { bytemuck::fill_zeroes(places) } else { places.fill(value) }
         }
     });
 }
 
-#[inline(always)]
-fn write_memory<T: Compute>(span: Span, run: Run, values: &[T], join: impl Fn(T, T) -> T) {
-    let Run::Even { first, step: 1 } = run else { return write_apart(span, run, values, join) };
-    // SAFETY: the places of a region's results are its thread's alone.
-    let places = unsafe { span.slice_mut::<T>(first, values.len()) };
+fn write<T: Compute>(view: &View, batch: &Batch, stand_in: &[T], faults: &Faults) {
+    match (view.backing, view.usage, batch.path) {
+        (Backing::Fault(check, size), ..) => batch.drain(stand_in, |_, values| {
+            let least = values.iter().map(|value| value.cast::<i64>()).filter(|&value| value != 0).min();
+            least.into_iter().for_each(|value| faults.report((check, value, size)));
+        }),
+        (Backing::Memory(span), Use::Combine(Reduction::Sum), _) => combine(span, batch, stand_in, T::plus),
+        (Backing::Memory(span), Use::Combine(reduction), _) => {
+            combine(span, batch, stand_in, |earlier, value| reduction.combine(earlier, value));
+        }
+        (Backing::Memory(span), _, Path::Even(1)) => with_stored!(span.dtype, S => vectorised(
+            #[inline(always)]
+            // SAFETY: the places of a region's results are its thread's alone.
+            || batch.drain(stand_in, #[inline(always)] |first, values| convert::<T, S>(values, unsafe { span.slice_mut(first, values.len()) })),
+        )),
+        (Backing::Memory(span), ..) => {
+            with_stored!(span.dtype, S => write_strided(span, batch, stand_in, |_: S, value: T| value.cast()));
+        }
+        _ => {}
+    }
+}
+
+fn combine<T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(T, T) -> T) {
+    let Path::Even(1) = batch.path else { return write_strided(span, batch, stand_in, join) };
     vectorised(
         #[inline(always)]
-        || places.iter_mut().zip(values).for_each(|(place, &value)| *place = join(*place, value)),
+        || {
+            batch.drain(
+                stand_in,
+                #[inline(always)]
+                |first, values| {
+                    // SAFETY: the places of a region's results are its thread's alone.
+                    let places = unsafe { span.slice_mut::<T>(first, values.len()) };
+                    places.iter_mut().zip(values).for_each(|(place, &value)| *place = join(*place, value));
+                },
+            );
+        },
     );
 }
 
+/// Runs that are neighbours in the view are written together, in vectors.
+fn write_strided<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(S, T) -> S) {
+    let Path::Even(step @ 2..) = batch.path else { return write_apart(span, batch, stand_in, join) };
+    // SAFETY: the places of a region's results are its thread's alone.
+    let places = |first: i64, len: usize| unsafe { span.slice_mut::<S>(first, len) };
+    for runs in batch.side_by_side().flat_map(|runs| runs.chunks(step as usize)) {
+        let (Run { own, first, len }, distance) = (runs[0], runs[1 % runs.len()].own.wrapping_sub(runs[0].own));
+        let is_even = runs.windows(2).all(|pair| pair[0].own < pair[1].own && pair[1].own - pair[0].own == distance);
+        match runs {
+            [_, odd] if step == 2 => {
+                let values = stand_in[own..own + len].iter().zip(&stand_in[odd.own..odd.own + len]);
+                for (pair, (&even, &odd)) in places(first, 2 * len).as_chunks_mut().0.iter_mut().zip(values) {
+                    *pair = [join(pair[0], even), join(pair[1], odd)];
+                }
+            }
+            [_, _, _, _, ..] if is_even => transpose(
+                (&stand_in[own..], distance),
+                [len, runs.len()],
+                #[inline(always)]
+                |[row, col], values| {
+                    let places = places(first + row as i64 * step + col as i64, values.len());
+                    places.iter_mut().zip(values).for_each(|(place, &value)| *place = join(*place, value));
+                },
+            ),
+            _ => write_apart(span, &Batch { runs, ..*batch }, stand_in, &join),
+        }
+    }
+}
+
 /// Writes element by element, since those between them may be another thread's.
-#[inline(always)]
-fn write_apart<S: Stored, T: Compute>(span: Span, run: Run, values: &[T], join: impl Fn(S, T) -> S) {
+fn write_apart<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(S, T) -> S) {
     assert!(S::DTYPE == span.dtype);
-    let write = |element: i64, value: T| {
-        assert!((element as usize) < span.len, "a view lies within its buffer");
-        let place = span.start.cast::<S>().wrapping_add(element as usize);
-        // SAFETY: it lies in the span, and the places of a region's results are its thread's alone.
+    let start = span.start.cast::<S>();
+    let write = move |element: i64, value: T| {
+        let place = start.wrapping_add(element as usize);
+        // SAFETY: each run is checked to lie in the span, and the places of a region's results are its thread's alone.
         unsafe { place.write(join(place.read(), value)) }
     };
-    match run {
-        Run::Even { first, step } => (0..).zip(values).for_each(|(item, &value)| write(first + item * step, value)),
-        Run::Listed { first, offsets } => {
-            let inside = offsets.iter().zip(values).filter(|(offset, _)| **offset >= 0);
-            inside.for_each(|(offset, &value)| write(first + offset, value));
+    let check = |element: i64| assert!((element as usize) < span.len, "a view lies within its buffer");
+    match batch.path {
+        Path::Even(step) => batch.drain(stand_in, |first, values| {
+            [first, first.saturating_add(step.saturating_mul(values.len() as i64 - 1))].into_iter().for_each(check);
+            (0..).zip(values).for_each(|(item, &value)| write(first + item * step, value));
+        }),
+        Path::Listed(offsets) => {
+            let Some(&farthest) = offsets.iter().max().filter(|&&offset| offset >= 0) else { return };
+            batch.drain(stand_in, |first, values| {
+                [first, first.saturating_add(farthest)].into_iter().for_each(check);
+                let inside = offsets.iter().zip(values).filter(|(offset, _)| **offset >= 0);
+                inside.for_each(|(offset, &value)| write(first + offset, value));
+            });
         }
-        Run::Nowhere => {}
     }
 }
