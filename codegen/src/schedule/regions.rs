@@ -76,6 +76,7 @@ impl Schedule {
         let mut graph = derived.graph.clone();
         roots = roots::unroll(&mut graph, roots);
         let values = for_kernels(&mut graph, op, &roots.iter().map(|root| root.value).collect::<Vec<_>>());
+        let values = roots::without_idle_guards(&mut graph, &values);
         roots.iter_mut().zip(values).for_each(|(root, value)| root.value = value);
         roots.retain(|root| !matches!(root.target, Target::Fault(_)) || graph[root.value] != Node::Whole(0));
         // The gradient of an input that is broadcast is summed on top of whatever gives it.

@@ -1,4 +1,4 @@
-//! What a pass over named axes is to write, with its small axes of fixed size unrolled.
+//! What a pass over named axes is to write, with its small axes of fixed size unrolled and idle guards dropped.
 
 use crate::derive::Fault;
 use crate::ir::{Axis, AxisSet, Graph, Id, Node, Primitive as P, Reduction, Subscripts};
@@ -104,4 +104,27 @@ fn without_zeros(graph: &mut Graph, value: Id) -> Id {
         }
         other => graph.intern(other),
     })[0]
+}
+
+/// Out of range a load gives zero and a store is dropped, so a guard that says no more than that need not be computed.
+pub fn without_idle_guards(graph: &mut Graph, values: &[Id]) -> Vec<Id> {
+    let unguarded = |graph: &mut Graph, value: Id, subscripted: Id| match graph[value].clone() {
+        Node::Apply(P::Select, choice) if [Node::Number(0), Node::Whole(0)].contains(&graph[choice[2]]) => {
+            if graph.inside(&graph.subscripts(subscripted)) == choice[0] { choice[1] } else { value }
+        }
+        _ => value,
+    };
+    graph.rebuild(values, |graph, _, node| {
+        let id = graph.intern(node.clone());
+        match node {
+            Node::Apply(P::Select, choice) if matches!(graph[choice[1]], Node::At(..)) => {
+                unguarded(graph, id, choice[1])
+            }
+            Node::Scatter { into, over, mut operands } => {
+                operands[0] = unguarded(graph, operands[0], id);
+                graph.intern(Node::Scatter { into, over, operands })
+            }
+            _ => id,
+        }
+    })
 }

@@ -87,7 +87,7 @@ impl Cut {
         for &dim in order {
             let least = if is_innermost(dim) { limits.task_line } else { 1 };
             self.parts[dim] = (shape[dim] / least).min(wanted / self.tasks()).max(1);
-            while self.parts[dim] > 1 && self.partials(work, sweep) > (visits / 32).min(2 * limits.temporaries) {
+            while self.parts[dim] > 1 && self.partials(work, sweep) > (visits / 64).min(2 * limits.temporaries) {
                 self.parts[dim] /= 2;
             }
         }

@@ -209,7 +209,7 @@ impl Run<'_> {
             Origin::Position(axes) => (Backing::Counter, self.counter(axes)),
             Origin::Uniform(draw, axes) => (Backing::Draws(launch.key.of_draw(draw)), self.counter(axes)),
         };
-        let view = View { backing, dtype: self.dtype(load.whole), usage: Use::Read, place, picks: Vec::new() };
+        let view = View::new(backing, self.dtype(load.whole), Use::Read, place);
         self.subscripted(view, load.subscripts, block)
     }
 
@@ -232,8 +232,7 @@ impl Run<'_> {
                 );
             }
         };
-        let usage = store.combine.map_or(Use::Replace, Use::Combine);
-        View { backing, dtype: self.dtype(store.whole), usage, place, picks: Vec::new() }
+        View::new(backing, self.dtype(store.whole), store.combine.map_or(Use::Replace, Use::Combine), place)
     }
 
     fn dtype(&self, whole: bool) -> DType {
@@ -246,12 +245,10 @@ impl Run<'_> {
         if *is_local {
             place.start = -place.at(&block.iter().map(|range| range.start).collect::<Dims>());
         }
-        let dtype = self.work.values[value].dtype;
-        self.subscripted(
-            View { backing: Backing::Memory(*span), dtype, usage, place, picks: Vec::new() },
-            subscripts,
-            block,
-        )
+        let mut view = View::new(Backing::Memory(*span), self.work.values[value].dtype, usage, place);
+        let shared = strides.iter().zip(&self.sweep.cut.parts).filter(|&(&stride, &parts)| stride > 0 && parts > 1);
+        view.foreign_runs = shared.map(|(&stride, _)| stride).min().filter(|_| !is_local).unwrap_or(usize::MAX);
+        self.subscripted(view, subscripts, block)
     }
 
     fn subscripted(&self, mut view: View, subscripts: &[Subscript], block: &Area) -> View {

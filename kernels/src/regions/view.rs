@@ -113,6 +113,11 @@ pub(super) enum Lookup {
     Same,
     Wrapped,
     Table(Span),
+    /// In memory that holds every `count`-th element together, in planes this far apart. The count is a power of two.
+    Phases {
+        count: i64,
+        plane: i64,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -131,9 +136,15 @@ pub(super) struct View {
     /// The number of the element, but for what the picks add.
     pub(super) place: Affine,
     pub(super) picks: Vec<Pick>,
+    /// What other threads write in its memory lies in runs of at least this many elements.
+    pub(super) foreign_runs: usize,
 }
 
 impl View {
+    pub(super) fn new(backing: Backing, dtype: DType, usage: Use, place: Affine) -> Self {
+        Self { backing, dtype, usage, place, picks: Vec::new(), foreign_runs: 1 }
+    }
+
     pub(super) fn affines(&self) -> impl Iterator<Item = &Affine> {
         std::iter::once(&self.place).chain(self.picks.iter().map(|pick| &pick.number))
     }

@@ -10,6 +10,7 @@ mod pieces;
 mod places;
 mod runs;
 mod scratch;
+mod stand_in;
 mod tails;
 mod tile;
 mod transfer;
@@ -33,7 +34,7 @@ pub(super) unsafe fn run(code: RegionCode, work: &Work, shape: &[usize], mut vie
     views.iter_mut().for_each(|view| view.fold_picks(shape));
     let (shape, line_dims) = arrange::for_lines(shape, &mut views);
     let (code, scalars) = (code.select(work.launch.compute), work.launch.scalars);
-    let largest_stand_in = if work.has_tiny_blocks { 3 * lines::LANES } else { 1 << 14 };
+    let largest_stand_in = if work.has_tiny_blocks { 3 * lines::LANES } else { 1 << 15 };
     let job = pieces::Job { code, scalars, line_dims, largest_stand_in, faults };
     let Some(interior) = arrange::interior(&shape, &views) else { return job.run(&shape, &views) };
     let (all, last): (Dims, usize) = ((0..shape.len()).collect(), shape.len() - 1);

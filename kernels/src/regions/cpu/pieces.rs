@@ -1,15 +1,16 @@
 //! Gives stand-ins to the views that need them, and cuts an area until those are small and no sum is long.
 
-use smallvec::{SmallVec, smallvec};
+use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
+use super::Faults;
 use super::arrange::{Lie, is_native, lie};
 use super::lines::{LANES, Lines};
-use super::scratch::Scratch;
-use super::{Faults, transfer};
-use crate::formula::{Reduction, with_compute};
-use crate::layout::Dims;
+use super::stand_in::{Layout, StandIn};
+use crate::formula::Reduction;
 use crate::regions::blocks::{Area, even};
-use crate::regions::view::{Affine, Backing, Use, View};
+use crate::regions::view::{Use, View};
 use crate::{DType, Scalar};
 
 pub(super) const LONGEST_LINE: usize = 1 << 14;
@@ -38,14 +39,6 @@ pub(super) struct Operand<'a> {
     is_padded: bool,
 }
 
-struct StandIn {
-    operand: usize,
-    view: View,
-    /// The part of the area along which it varies.
-    area: Area,
-    scratch: Scratch,
-}
-
 /// Pieces of this length along this dimension.
 type Split = (usize, usize);
 
@@ -71,20 +64,22 @@ impl Job<'_> {
         let (mut stand_ins, mut split) = (Vec::new(), None);
         let most = self.largest_stand_in;
         for (number, operand) in given.iter().enumerate().filter(|(_, operand)| self.needs_stand_in(operand, area)) {
-            let (own, layout, len) = self.layout(operand.view, area);
-            match (0..area.len()).find(|&dim| own[dim].len() > 1).filter(|_| len > most) {
+            let is_still = self.lie(operand.view, area) == Lie::Still;
+            let layout = Layout::new(operand.view, area, self.first_line_dim(area), is_still);
+            match self.outermost(operand.view, &layout.area).filter(|_| layout.len > most) {
                 Some(dim) => {
-                    split = split.or(Some((dim, (most / len.div_ceil(own[dim].len())).min(own[dim].len() - 1))))
+                    let size = layout.area[dim].len();
+                    split = split.or(Some((dim, (most / layout.len.div_ceil(size)).min(size - 1))));
                 }
-                None => stand_ins.push(self.stand_in((number, operand.view), area, own, layout, len)),
+                None => stand_ins.push((number, StandIn::new(operand.view, area, layout))),
             }
         }
         let mut operands: SmallVec<[Operand; 12]> = given.into();
-        for StandIn { operand, view, .. } in &stand_ins {
+        for (operand, StandIn { view, .. }) in &stand_ins {
             let is_padded = self.line_len(area) < LANES;
             operands[*operand] = Operand { view, terms: self.terms(view, area), is_padded };
         }
-        let long_sum = stand_ins.iter().find_map(|stand_in| self.split_sum(&stand_in.view, area));
+        let long_sum = stand_ins.iter().find_map(|(_, stand_in)| self.split_sum(&stand_in.view, area));
         match long_sum.or(split).or_else(|| self.split_line(area)) {
             None => self.run_tiles(area, &operands),
             Some((dim, most)) => {
@@ -99,10 +94,15 @@ impl Job<'_> {
             }
         }
         drop(operands);
-        for mut it in stand_ins.into_iter().filter(|it| it.view.usage != Use::Read) {
-            let view = given[it.operand].view;
-            with_compute!(view.dtype, T => transfer::scatter(view, &it.area, it.scratch.as_mut_slice::<T>(), &it.view.place, self.faults));
-        }
+        stand_ins.into_iter().for_each(|(operand, stand_in)| stand_in.deliver(given[operand].view, self.faults));
+    }
+
+    /// Where to cut a view's part of an area so that its pieces lie apart in memory, and lines stay whole.
+    fn outermost(&self, view: &View, area: &Area) -> Option<usize> {
+        let long = (0..area.len()).filter(|&dim| area[dim].len() > 1);
+        let distance = |dim: usize| if view.picks.is_empty() { view.place.steps[dim].unsigned_abs() } else { 0 };
+        let outer = long.clone().filter(|&dim| dim < self.first_line_dim(area));
+        outer.min_by_key(|&dim| Reverse(distance(dim))).or(long.min())
     }
 
     fn needs_stand_in(&self, operand: &Operand, area: &Area) -> bool {
@@ -137,46 +137,5 @@ impl Job<'_> {
         let len = self.line_len(area);
         let dim = (self.first_line_dim(area)..area.len()).find(|&dim| area[dim].len() > 1)?;
         (len > LONGEST_LINE).then(|| (dim, LONGEST_LINE / (len / area[dim].len())))
-    }
-
-    /// The part of an area that a view's stand-in covers, how that lies in scratch, and how much it takes.
-    fn layout(&self, view: &View, area: &Area) -> (Area, Affine, usize) {
-        let (first, is_still) = (self.first_line_dim(area), self.lie(view, area) == Lie::Still);
-        let (mut own, mut strides, mut len): (Area, Dims, usize) = (area.clone(), smallvec![0; area.len()], 1);
-        let mut padding = 0;
-        for dim in (0..area.len()).rev() {
-            if if dim >= first { is_still } else { !view.varies(dim) } {
-                own[dim].end = own[dim].start + 1;
-                continue;
-            }
-            strides[dim] = len;
-            len = len.saturating_mul(own[dim].len());
-            if dim == first {
-                (padding, len) = (LANES.saturating_sub(len), len.next_multiple_of(LANES));
-            }
-        }
-        let mut layout = Affine::new(0, &strides);
-        layout.start = padding as i64 - layout.at(&area.iter().map(|range| range.start).collect::<Dims>());
-        (own, layout, len)
-    }
-
-    fn stand_in(
-        &self,
-        (operand, view): (usize, &View),
-        whole: &Area,
-        area: Area,
-        place: Affine,
-        len: usize,
-    ) -> StandIn {
-        let mut scratch = Scratch::new(len, view.dtype);
-        let has_one_term = area == *whole && view.usage == Use::Combine(Reduction::Sum);
-        let usage = if has_one_term { Use::Replace } else { view.usage };
-        with_compute!(view.dtype, T => match usage {
-            Use::Read => transfer::gather::<T>(view, &area, scratch.as_mut_slice(), &place),
-            Use::Combine(reduction) => scratch.as_mut_slice::<T>().fill(reduction.identity()),
-            Use::Replace => {}
-        });
-        let view = View { backing: Backing::Memory(scratch.span), dtype: view.dtype, usage, place, picks: Vec::new() };
-        StandIn { operand, view, area, scratch }
     }
 }

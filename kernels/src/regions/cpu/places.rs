@@ -47,8 +47,11 @@ impl Tiles {
     pub(super) fn pattern<'a>(&self, affine: &'a Affine) -> Pattern<'a> {
         let (mut offsets, mut known) = ([0_i64; PLACES], 1);
         for (size, step) in self.order.iter().rev().map(|&dim| (self.sizes[dim], affine.steps[dim])) {
-            for place in known..known * size {
-                offsets[place] = offsets[place - known].wrapping_add(step);
+            let (first, copies) = offsets[..known * size].split_at_mut(known);
+            for (position, copy) in (1_i64..).zip(copies.chunks_exact_mut(known)) {
+                copy.iter_mut()
+                    .zip(&*first)
+                    .for_each(|(to, from)| *to = from.wrapping_add(position.wrapping_mul(step)));
             }
             known *= size;
         }
@@ -106,6 +109,9 @@ impl Pick {
             Lookup::Wrapped => {
                 numbered.for_each(|(element, number)| add(element, number.checked_rem_euclid(size).unwrap_or(-1)));
             }
+            Lookup::Phases { count, plane } => numbered.for_each(|(element, number)| {
+                add(element, (number & (count - 1)) * plane + (number >> count.trailing_zeros()));
+            }),
             Lookup::Table(span) => {
                 // SAFETY: nothing writes what a region reads.
                 let table = unsafe { span.slice::<i64>(0, span.len) };

@@ -121,7 +121,7 @@ impl Listing<'_> {
 
 impl Pick {
     fn steps_evenly(&self, number: i64, step: i64) -> bool {
-        !matches!(self.lookup, Lookup::Table(_)) && number.unsigned_abs().max(step.unsigned_abs()) < TAME
+        matches!(self.lookup, Lookup::Same | Lookup::Wrapped) && number.unsigned_abs().max(step.unsigned_abs()) < TAME
     }
 
     /// Cuts a line where the position wraps, or crosses an end of its axis.

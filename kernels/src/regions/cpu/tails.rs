@@ -3,6 +3,7 @@
 use super::lines::{LANES, Starts};
 use super::places::PLACES;
 use super::scratch::Scratch;
+use super::transfer::set;
 use crate::DType;
 use crate::formula::{Compute, Reduction, with_compute};
 use crate::isa::vectorised;
@@ -19,7 +20,7 @@ pub(super) struct Tails {
 impl Tails {
     pub(super) fn new(dtype: DType, reduction: Reduction) -> Self {
         let mut scratch = Scratch::new(PLACES * LANES, dtype);
-        with_compute!(dtype, T => scratch.as_mut_slice::<T>().fill(reduction.identity()));
+        with_compute!(dtype, T => set(scratch.as_mut_slice::<T>(), reduction.identity()));
         Self { reduction, scratch, homes: Box::new([std::ptr::null_mut(); PLACES]) }
     }
 

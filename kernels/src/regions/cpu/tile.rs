@@ -142,12 +142,17 @@ impl<'a> Column<'a> {
         let nowhere = self.scratch.as_ref().map_or(ZEROS.as_ptr().cast_mut().cast(), |scratch| scratch.span.start);
         let firsts = &mut [0; PLACES][..starts.len()];
         self.locator.locate(corner, firsts);
-        let has_table = self.view.picks.iter().any(|pick| matches!(pick.lookup, Lookup::Table(_)));
-        let is_far = has_table && span.len * span.dtype.size() > NEAR_BYTES;
-        let fetched = if is_far { FETCHED_BYTES.min(len * span.dtype.size()) } else { 0 };
+        let (shift, last, mut misfits) = (span.dtype.size().ilog2(), span.len as i64 - len as i64, 0);
         for (start, &first) in starts.iter_mut().zip(&*firsts) {
-            *start = if first == NOWHERE { nowhere } else { span.address(first, len) };
-            (0..fetched).step_by(64).for_each(|byte| prefetch(start.wrapping_add(byte)));
+            *start = if first == NOWHERE { nowhere } else { span.start.wrapping_add((first as usize) << shift) };
+            misfits |= u64::from((first != NOWHERE) & ((first < 0) | (first > last)));
+        }
+        assert!(misfits == 0, "a view lies within its buffer");
+        let has_table = self.view.picks.iter().any(|pick| matches!(pick.lookup, Lookup::Table(_)));
+        if has_table && span.len << shift > NEAR_BYTES {
+            for start in starts {
+                (0..FETCHED_BYTES.min(len << shift)).step_by(64).for_each(|byte| prefetch(start.wrapping_add(byte)));
+            }
         }
     }
 
@@ -184,10 +189,8 @@ fn spread<T: Compute>(span: Span, firsts: &[i64], stretch: usize, lanes: &mut [T
     for (line, &first) in firsts.iter().enumerate() {
         let chunk = [if first == NOWHERE { T::default() } else { source[first as usize] }; LANES];
         match &mut chunks[line * each..][..each] {
-            [a] => *a = chunk,
-            [a, b] => [*a, *b] = [chunk; 2],
-            [a, b, c, d] => [*a, *b, *c, *d] = [chunk; 4],
-            _ => unreachable!("no stretch of scratch is longer"),
+            [one] => *one = chunk,
+            many => many.as_chunks_mut().0.iter_mut().for_each(|two| *two = [chunk; 2]),
         }
     }
 }

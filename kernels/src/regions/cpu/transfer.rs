@@ -1,8 +1,10 @@
 //! Moves elements between a view and its stand-in: any strides, subscripts and dtypes.
 
+use smallvec::SmallVec;
+
 use super::Faults;
 use super::lines::LANES;
-use super::places::NOWHERE;
+use super::places::{NOWHERE, PLACES};
 use super::runs::{Batch, Path, Run, each_batch};
 use crate::dtype::convert;
 use crate::formula::{Compute, Reduction};
@@ -29,6 +31,30 @@ impl Batch<'_> {
             if first != NOWHERE {
                 write(first, &stand_in[own..own + len]);
             }
+        }
+    }
+
+    /// Visits the number in the stand-in and in the view of each element that has a place. They are below `lens`.
+    #[inline(always)]
+    fn each_listed(&self, offsets: &[i64], lens: [usize; 2], mut visit: impl FnMut(usize, usize)) {
+        let Ok(farthest) = usize::try_from(offsets.iter().fold(NOWHERE, |most, &offset| most.max(offset))) else {
+            return;
+        };
+        let placed = self.runs.iter().filter(|run| run.first != NOWHERE);
+        let starts: SmallVec<[[usize; 2]; PLACES]> = placed.map(|run| [run.own, run.first as usize]).collect();
+        let fits =
+            |&[own, first]: &[usize; 2]| own + offsets.len() <= lens[0] && first.saturating_add(farthest) < lens[1];
+        assert!(starts.iter().all(fits), "a view lies within its buffer");
+        let inside = || offsets.iter().enumerate().filter(|(_, offset)| **offset >= 0);
+        // Several runs at once share the offsets, and sums into one place do not wait for each other.
+        let (fours, rest) = starts.as_chunks::<4>();
+        for &four in fours {
+            for (item, &offset) in inside() {
+                four.into_iter().for_each(|[own, first]| visit(own + item, first + offset as usize));
+            }
+        }
+        for &[own, first] in rest {
+            inside().for_each(|(item, &offset)| visit(own + item, first + offset as usize));
         }
     }
 
@@ -119,12 +145,15 @@ fn read_memory<S: Stored, T: Compute>(source: &[S], batch: &Batch, stand_in: &mu
         Path::Even(step) => batch.fill(stand_in, |first, values| {
             (0..).zip(values).for_each(|(item, to)| *to = source[(first + item * step) as usize].cast());
         }),
-        Path::Listed(offsets) => batch.fill(stand_in, |first, values| {
-            let source = source.get(first as usize..).unwrap_or_default();
-            for (to, &offset) in values.iter_mut().zip(offsets) {
-                *to = source.get(offset as usize).map_or_else(T::default, |from| from.cast());
+        Path::Listed(offsets) => {
+            if offsets.contains(&NOWHERE) || batch.runs.iter().any(|run| run.first == NOWHERE) {
+                batch.fill(stand_in, |_, values| values.fill(T::default()));
             }
-        }),
+            batch.each_listed(offsets, [stand_in.len(), source.len()], |own, element| {
+                // SAFETY: both are below the lengths that were given.
+                unsafe { *stand_in.get_unchecked_mut(own) = source.get_unchecked(element).cast() };
+            });
+        }
     }
 }
 
@@ -158,17 +187,20 @@ pub(super) fn scatter<T: Compute>(view: &View, area: &Area, stand_in: &[T], layo
 
 /// Sets every element of a view of memory, which has no picks.
 pub(super) fn fill<T: Compute>(span: Span, view: &View, area: &Area, value: T) {
-    let is_zero = bytemuck::bytes_of(&value).iter().all(|&byte| byte == 0);
     each_batch(view, area, &view.place, &mut |batch| {
         let Path::Even(step) = batch.path else { unreachable!("it has no picks") };
         let (count, len) = if step == 1 { (1, batch.runs[0].len) } else { (batch.runs[0].len, 1) };
         for first in batch.runs.iter().flat_map(|run| (0..count as i64).map(move |item| run.first + item * step)) {
             // SAFETY: the places of a region's results are its thread's alone.
-            let places = unsafe { span.slice_mut(first, len) };
-            // The system's routine for zeros need not read the memory first.
-            if is_zero { bytemuck::fill_zeroes(places) } else { places.fill(value) }
+            set(unsafe { span.slice_mut(first, len) }, value);
         }
     });
+}
+
+pub(super) fn set<T: Compute>(places: &mut [T], value: T) {
+    // The system's routine for zeros need not read the memory first.
+    let is_zero = bytemuck::bytes_of(&value).iter().all(|&byte| byte == 0);
+    if is_zero { bytemuck::fill_zeroes(places) } else { places.fill(value) }
 }
 
 fn write<T: Compute>(view: &View, batch: &Batch, stand_in: &[T], faults: &Faults) {
@@ -222,9 +254,11 @@ fn write_strided<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T
         match runs {
             [_, odd] if step == 2 => {
                 let values = stand_in[own..own + len].iter().zip(&stand_in[odd.own..odd.own + len]);
-                for (pair, (&even, &odd)) in places(first, 2 * len).as_chunks_mut().0.iter_mut().zip(values) {
-                    *pair = [join(pair[0], even), join(pair[1], odd)];
-                }
+                let pairs = places(first, 2 * len).as_chunks_mut().0.iter_mut().zip(values);
+                vectorised(
+                    #[inline(always)]
+                    || pairs.for_each(|(pair, (&even, &odd))| *pair = [join(pair[0], even), join(pair[1], odd)]),
+                );
             }
             [_, _, _, _, ..] if is_even => transpose(
                 (&stand_in[own..], distance),
@@ -256,11 +290,9 @@ fn write_apart<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T],
             (0..).zip(values).for_each(|(item, &value)| write(first + item * step, value));
         }),
         Path::Listed(offsets) => {
-            let Some(&farthest) = offsets.iter().max().filter(|&&offset| offset >= 0) else { return };
-            batch.drain(stand_in, |first, values| {
-                [first, first.saturating_add(farthest)].into_iter().for_each(check);
-                let inside = offsets.iter().zip(values).filter(|(offset, _)| **offset >= 0);
-                inside.for_each(|(offset, &value)| write(first + offset, value));
+            batch.each_listed(offsets, [stand_in.len(), span.len], |own, element| {
+                // SAFETY: it is below the length that was given.
+                write(element as i64, unsafe { *stand_in.get_unchecked(own) });
             });
         }
     }
