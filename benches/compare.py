@@ -42,6 +42,14 @@ OTHER_WORK = {
     **{f"{op}, rows of 50,257": f"{op}:128x50257" for op in ["softmax", "cross_entropy"]},
     "GPT step at width 128, 4 layers, batch 8 x 64": "gpt:8x64x128x4x256",
 }
+AXES_WORK = {
+    "SwiGLU of a tensor's two halves": f"{SQUARE}:gated_halves",
+    "causal filter of 4 taps for each column": f"{SQUARE}:short_filter",
+    "five-point Laplacian that wraps": f"{SQUARE}:laplacian",
+    "mean of 3 x 3 windows at stride 2": f"{SQUARE}:window_mean",
+    "mean of 16 embeddings, 8,192 words of 128": "8192x128:mean_embedding",
+    "pairwise L1 distance, 1,024 points of 64": "1024x64:pairwise_l1",
+}
 
 
 def race(workers: list[Worker], work: str, rounds: int, burst: int) -> dict[str, list[Run]]:
@@ -93,6 +101,12 @@ def compare_others(rounds: int) -> None:
     print_table(["Forward and backward, ms", *EVERYONE[:2], "Lead"], rows)
 
 
+def compare_axes(rounds: int) -> None:
+    workers = [Worker(name) for name in EVERYONE[:3]]
+    rows = (row(label, race(workers, f"axes:{work}", rounds, burst=3)) for label, work in AXES_WORK.items())
+    print_table(["Forward and backward, ms", *EVERYONE[:3], "Lead"], rows)
+
+
 def bandwidth_rows(rounds: int) -> Iterator[list[str]]:
     sizes, (copier, *workers) = [SQUARE, "20480x2048"], [Worker("opforge") for _ in range(3)]
     for op, passes in PASSES.items():
@@ -112,6 +126,7 @@ def main() -> None:
         "ops": compare_ops,
         "gpt2": compare_gpt2,
         "others": compare_others,
+        "axes": compare_axes,
         "bandwidth": compare_bandwidth,
         "recompute": lambda rounds: recompute.compare_policies(rounds, args.plot),
         "planning": recompute.compare_planning,

@@ -64,6 +64,25 @@ def on_rows(name: str, variant: str, wrap: Wrap, rows: int, cols: int) -> Case:
     return differentiated(inputs, wrap(forward))
 
 
+def with_axes(name: str, wrap: Wrap, rows: int, cols: int) -> Case:
+    ids = (scramble(rows * 16, 6) % rows).view(rows, 16)
+
+    def short_filter(x: Tensor, taps: Tensor) -> Tensor:
+        padded = F.pad(x, (0, 0, 3, 0))
+        return taps[0] * x + taps[1] * padded[2:-1] + taps[2] * padded[1:-2] + taps[3] * padded[:-3]
+
+    ops: dict[str, Forward] = {
+        "gated_halves": lambda x: F.silu(x[:, : cols // 2]) * x[:, cols // 2 :],
+        "short_filter": short_filter,
+        "laplacian": lambda x: x.roll(1, 0) + x.roll(-1, 0) + x.roll(1, 1) + x.roll(-1, 1) - 4 * x,
+        "window_mean": lambda x: F.avg_pool2d(x[None], 3, 2)[0],
+        "mean_embedding": lambda table: F.embedding_bag(ids, table, mode="mean"),
+        "pairwise_l1": partial(torch.cdist, p=1),
+    }
+    others = {"short_filter": [noise([4, cols], 2, 1)], "pairwise_l1": [noise([rows, cols], 2, 2)]}
+    return differentiated([noise([rows, cols], 1, 3), *others.get(name, [])], wrap(ops[name]))
+
+
 def attention(*shape: int) -> Case:
     inputs = [noise(list(shape), salt, 1) for salt in (1, 2, 3)]
     return differentiated(inputs, partial(F.scaled_dot_product_attention, is_causal=True))
@@ -167,6 +186,7 @@ def prepare(work: str, wrap: Wrap) -> Case:
         "gpt": partial(training, wrap),
         "blocks": blocks,
         "chain": chain,
+        "axes": partial(with_axes, variant, wrap),
         "attention": attention,
         "conv2d": conv2d,
     }

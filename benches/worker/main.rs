@@ -1,5 +1,6 @@
 //! opforge's side of the comparisons that `benches/run` makes.
 
+mod axes;
 mod gpt;
 mod ops;
 mod protocol;
@@ -33,6 +34,7 @@ fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<
         "blocks" => gpt::blocks(sizes(given)?),
         "chain" => chain(sizes(given)?),
         "copy" => copy(sizes(given)?),
+        "axes" => axes::case(variant, sizes(given)?),
         "attention" => ops::attention(sizes(given)?),
         "conv2d" => ops::conv2d(sizes(given)?),
         _ => ops::on_rows(name, sizes(given)?, variant),

@@ -19,7 +19,7 @@ opforge::define_ops!(
 );
 
 /// Takes the gradients of all inputs, and returns the first.
-fn differentiated<const N: usize>(
+pub fn differentiated<const N: usize>(
     inputs: [Tensor; N],
     forward: impl Fn(&[Tensor; N]) -> Result<Tensor> + 'static,
 ) -> Result<Case> {

@@ -26,9 +26,9 @@ pub enum Error {
     Deferred { op: &'static str, device: crate::Device, cause: Box<Self> },
 }
 
-/// A subscript that is NaN arrives as the least i64.
+/// A subscript that is NaN, or too large to report, arrives as the least i64.
 fn describe_position(position: i64) -> String {
-    if position == i64::MIN { "a position that is NaN".to_owned() } else { format!("position {position}") }
+    if position == i64::MIN { "a position that is NaN or huge".to_owned() } else { format!("position {position}") }
 }
 
 /// The result of a kernel.

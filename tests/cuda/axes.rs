@@ -22,6 +22,12 @@ opforge::define_ops!(
   formula: logsumexp(x.at(t = i * stride - k).unwrap_or(0), k) + x.at(t = (i + 1) % count(t))
   backward: auto
 
+- op: difference
+  args: (Tensor x)
+  axes: {x: b t, out: b t}
+  formula: x - x.at(t = t - 1).unwrap_or(0)
+  backward: auto
+
 - op: look_up
   args: (Tensor table, Tensor ids)
   index: ids
@@ -56,6 +62,14 @@ fn slices_are_views() {
 #[test]
 fn windows_may_overlap_wrap_and_leave_the_tensor() {
     in_blocks_of_either_size(|| compare([&random(&[3, 23], F32)], |[x]| windows(x, 3, 2)));
+}
+
+#[test]
+fn a_large_shift_has_its_edge_cut_off() {
+    on_gpu(|| {
+        compare([&random(&[256, 1027], F32)], |[x]| difference(x));
+        Ok(())
+    });
 }
 
 #[test]

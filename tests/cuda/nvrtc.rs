@@ -45,7 +45,8 @@ fn sample() {
         assert!(compile_formulas(dtype, wide, "sm_90", if dtype.is_float() { 17 } else { 5 }) > 0);
     }
     compile_hand_written(DType::F16, "sm_90");
-    for (op, dtype) in crate::axes::OPS.all().zip([DType::BF16, DType::F32, DType::F16, DType::F64]) {
+    for (op, dtype) in crate::axes::OPS.all().zip([DType::BF16, DType::F32, DType::F16, DType::F64].into_iter().cycle())
+    {
         assert!(op.cubins(dtype, false, "sm_80").unwrap().len() > 2, "{op:?}");
     }
     // Consumer cards do f64 at 1/64 of the rate.

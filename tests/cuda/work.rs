@@ -4,7 +4,7 @@ use opforge::DType::{BF16, F32};
 use opforge::autograd::Backward;
 use opforge::{Result, Tensor, ops};
 
-use crate::harness::{GPU, accesses, logged, on_stand_in, random};
+use crate::harness::{GPU, accesses, indices, logged, on_stand_in, random};
 
 fn counted(body: impl FnOnce() -> Result<()>) {
     on_stand_in(|_, _| {}, body);
@@ -43,6 +43,24 @@ fn a_gradient_that_is_not_wanted_is_not_computed() {
         // One access moves four elements.
         assert!(traffic(&[&weight])? <= both - x.numel() / 4);
         assert!(traffic(&[&x])? <= both - weight.numel() / 4);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_shift_is_a_view_but_for_its_edge() {
+    counted(|| {
+        let x = random(&[256, 1024], F32).to_device(GPU)?;
+        assert!(accesses(|| crate::axes::difference(&x))?.in_all < 7 * x.numel() / 2);
+        Ok(())
+    });
+}
+
+#[test]
+fn no_thread_walks_all_terms_of_a_scatter() {
+    counted(|| {
+        let (table, ids) = (leaf(&[500, 1], F32)?, indices(500, &[1000, 3]).to_device(GPU)?);
+        assert!(accesses(|| crate::axes::look_up(&table, &ids)?.sum()?.backward())?.by_one_thread < 500);
         Ok(())
     });
 }

@@ -40,6 +40,19 @@ opforge::define_ops!(
   examples:
     - sample(randn([4], f64), 4 * sigmoid(randn([3], f64)))
 
+- op: pixel
+  args: (Tensor image, Tensor row)
+  non_differentiable: row
+  axes: {image: p, row: i, out: i}
+  formula: image.at(p = floor(row) * 2048 + 1).unwrap_or(-1)
+  backward: auto
+
+- op: around
+  args: (Tensor x)
+  axes: {x: b t, out: b}
+  formula: sum(x * x.at(t = (t + 1) % count(t)), t)
+  backward: auto
+
 - op: spread
   args: (Tensor x, Tensor y)
   axes: {x: i d, y: j d, out: i}
@@ -118,6 +131,18 @@ fn a_position_out_of_range_is_an_error_only_where_it_is_used() -> Result<()> {
     for place in [f64::NAN, f64::INFINITY, -0.5, 2.0] {
         assert_eq!(sample(&x, tensor(&[place])).unwrap_err().kind(), ErrorKind::Index, "{place}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_huge_position_does_not_wrap_into_range() -> Result<()> {
+    assert_eq!(values(&pixel(tensor(&[2.0, 4.0]), tensor(&[0.5, 1e30, f64::INFINITY]))?), [4.0, -1.0, -1.0]);
+    Ok(())
+}
+
+#[test]
+fn wrapping_around_an_empty_axis_divides_nothing() -> Result<()> {
+    assert_eq!(values(&around(zeros(&[3, 0]))?), [0.0; 3]);
     Ok(())
 }
 

@@ -47,6 +47,13 @@ pub(super) fn of(graph: &mut Graph, op: &Op, outputs: &[Id], output_axes: &[Axis
             (graph.build(P::Eq, &[operand, zero]), one)
         };
         let failed = graph.build(P::And, &[guards[&id], failed]);
+        // A divisor may lack axes of its dividend, and along an empty one nothing is divided.
+        let lacking = Some(graph.axes(id) - graph.axes(failed)).filter(|lacking| has_axes && !lacking.is_empty());
+        let failed = lacking.map_or(failed, |lacking| {
+            let places = graph.count(lacking);
+            let has_places = graph.build(P::Gt, &[places, zero]);
+            graph.build(P::And, &[has_places, failed])
+        });
         let value = graph.build(P::Select, &[failed, value, zero]);
         (value != zero).then_some((fault, value))
     };

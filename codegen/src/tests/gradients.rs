@@ -179,6 +179,7 @@ fn gradients_with_axes_are_checked_on_unequal_sizes() {
     #[rustfmt::skip]
     let cases = [
         ["Tensor x", shift, "x.at(t = t - 1).unwrap_or(0)", "out_grad.at(t = t + 1).unwrap_or(0)", "t + 1", "t - 1"],
+        ["Tensor x", shift, "x.at(t = t - 1).unwrap_or(0)", "out_grad.at(t = t + 1).unwrap_or(0)", ".unwrap_or(0)", ""],
         ["Tensor x", shift, "x.at(t = (t + 1) % count(t))", "out_grad.at(t = (t - 1) % count(t))", "t - 1", "t + 1"],
         ["Tensor x", "axes: {x: b t, out: b}", "mean(x, t)", "out_grad / count(t)", "count(t)", "count(b)"],
         ["Tensor x", "axes: {x: t, out: t u}; sizes: {u: 3}", "x * u", "out_grad * u", "* u", "* 3"],

@@ -1,13 +1,14 @@
 //! Runs one region on one block, on a GPU.
 //!
-//! The kernels are those of formulas with rows. A subscript that stays in range and steps evenly is only strides. Any
-//! other passes through memory: a gather before the region, or a scatter after it.
+//! The kernels are those of formulas with rows. A subscript that stays in range and steps evenly is only strides, and
+//! edges are cut off to make it so. Any other passes through memory: a gather before the region, or a scatter after it.
 
+use super::edges::{around, interior};
 use super::schedule::{Check, Destination, Origin, Region, Schedule};
-use super::view::{Affine, Backing, Lookup, Span, Use, View};
+use super::view::{Affine, Backing, Lookup, Span, Use, View, restricted};
 use super::work::Work;
 use crate::cuda::{self, BLOCK, Kernel};
-use crate::formula::gpu::sweep::{Operand, Sweep, held_as, reduce, word};
+use crate::formula::gpu::traversal::{Operand, Traversal, held_as, reduce, word};
 use crate::formula::gpu::variant::{Item, Section, Source, Target, Transfer};
 use crate::formula::{Reduction, gpu};
 use crate::layout::{Dims, is_one_to_one};
@@ -17,8 +18,8 @@ use crate::{DType, Result, Scalar};
 const SUBSCRIPTS: &str = include_str!("subscripts.cu");
 /// As in subscripts.cu.
 const MOST_DIMS: usize = 64;
-/// How many threads a scatter aims for.
-const SCATTER_THREADS: usize = 1 << 16;
+/// With fewer elements, more launches cost more than a gather does.
+const WORTH_CUTTING: usize = 1 << 18;
 const MOST_BLOCKS: usize = 1 << 20;
 
 /// An operand, and the function of the skeleton that reads it.
@@ -39,11 +40,26 @@ struct Block<'a> {
 }
 
 pub(super) fn run(work: &Work, region: &Region, shape: &[usize], mut views: Vec<View>) -> Result<()> {
+    views.iter_mut().for_each(|view| view.fold_picks(shape));
+    let is_large = work.has_tiny_blocks || shape.iter().product::<usize>() >= WORTH_CUTTING;
+    let with_edges = |dim: usize| {
+        let interior = interior(shape, &views, dim)?;
+        (is_large && (shape[dim].div_ceil(2)..shape[dim]).contains(&interior.len())).then_some((dim, interior))
+    };
+    let Some((dim, interior)) = (0..shape.len()).find_map(with_edges) else {
+        return run_whole(work, region, shape, views);
+    };
+    let all = u64::MAX >> (64 - shape.len());
+    let mut parts = around(shape, dim, interior).filter_map(|area| restricted(&area, all, views.clone()));
+    parts.try_for_each(|(shape, views)| run(work, region, &shape, views))
+}
+
+fn run_whole(work: &Work, region: &Region, shape: &[usize], mut views: Vec<View>) -> Result<()> {
     let mut block = Block { work, shape, held: Vec::new() };
     let results = views.split_off(region.loads.len());
     let reads = views.into_iter().map(|view| block.read(view)).collect::<Result<Vec<_>>>()?;
     let queue = |effects: &[(usize, Effect)]| {
-        gpu::queue(work.device, work.schedule.cuda, work.launch, sweep(region, shape, &reads, effects))
+        gpu::queue(work.device, work.schedule.cuda, work.launch, traversal(region, shape, &reads, effects))
     };
     // Plain stores share a kernel. Sums may overlap each other, or have other rows, so each has its own.
     let mut plain = Vec::new();
@@ -70,46 +86,46 @@ pub(super) fn run(work: &Work, region: &Region, shape: &[usize], mut views: Vec<
 pub(super) fn fill(work: &Work, shape: &[usize], view: &View, reduction: Reduction) -> Result<()> {
     let identity = Scalar::Float(reduction.identity::<f64>());
     let ty = held_as(view.dtype == DType::I64);
-    let mut sweep = Sweep::new(shape.into(), u64::MAX, Vec::new());
-    let from = sweep.add(constant(identity, view.dtype, shape));
-    let to = Target::store(sweep.add(as_strides(view, shape).expect("a value itself has no subscripts")), None);
+    let mut traversal = Traversal::new(shape.into(), u64::MAX, Vec::new());
+    let from = traversal.add(constant(identity, view.dtype, shape));
+    let to = Target::store(traversal.add(as_strides(view, shape).expect("a value itself has no subscripts")), None);
     let writes = vec![Transfer { from: Item::Read(0), to, ty }];
-    sweep.sections.push(Section {
+    traversal.sections.push(Section {
         reads: vec![Source::Load(from)],
         read_types: vec![ty],
         writes,
         ..Section::default()
     });
-    gpu::queue(work.device, "", work.launch, sweep)
+    gpu::queue(work.device, "", work.launch, traversal)
 }
 
 /// The kernel that has these effects on some results. If one is reduced, it is the only one.
-fn sweep(region: &Region, shape: &[usize], reads: &[Reading], effects: &[(usize, Effect)]) -> Sweep {
-    let mut sweep = Sweep::new(shape.into(), u64::MAX, Vec::new());
+fn traversal(region: &Region, shape: &[usize], reads: &[Reading], effects: &[(usize, Effect)]) -> Traversal {
+    let mut traversal = Traversal::new(shape.into(), u64::MAX, Vec::new());
     let mut section = Section { stage: region.number, ..Section::default() };
-    section.reads = reads.iter().map(|(source, operand)| source(sweep.add(operand.clone()))).collect();
+    section.reads = reads.iter().map(|(source, operand)| source(traversal.add(operand.clone()))).collect();
     section.read_types = region.loads.iter().map(|load| held_as(load.whole)).collect();
     section.results = region.stores.iter().map(|store| held_as(store.whole)).collect();
     for (result, effect) in effects {
         let ty = section.results[*result];
         let to = match effect {
             Effect::Check(Check::Position(_, axis), size) => {
-                sweep.checked_axis = Some((axis, *size));
+                traversal.checked_axis = Some((axis, *size));
                 Target::Index
             }
             Effect::Check(..) => Target::Division,
             Effect::Store(operand, combine) if operand.strides.contains(&0) => {
-                sweep.reduced = !super::work::strided_dims(&operand.strides);
-                sweep.row_values.push(ty);
-                sweep.store_rows(&[(0, operand.clone())], *combine);
+                traversal.reduced = !super::work::strided_dims(&operand.strides);
+                traversal.row_values.push(ty);
+                traversal.store_rows(&[(0, operand.clone())], *combine);
                 reduce(region.stores[*result].combine.unwrap_or(Reduction::Sum), 0)
             }
-            Effect::Store(operand, combine) => Target::store(sweep.add(operand.clone()), *combine),
+            Effect::Store(operand, combine) => Target::store(traversal.add(operand.clone()), *combine),
         };
         section.writes.push(Transfer { from: Item::Result(*result), to, ty });
     }
-    sweep.sections.push(section);
-    sweep.finish().expect("it has a section")
+    traversal.sections.push(section);
+    traversal.finish().expect("it has a section")
 }
 
 fn constant(value: Scalar, dtype: DType, shape: &[usize]) -> Operand {
@@ -118,8 +134,7 @@ fn constant(value: Scalar, dtype: DType, shape: &[usize]) -> Operand {
 
 /// A view of memory as a kernel's own operand, unless it has subscripts that strides cannot express.
 fn as_strides(view: &View, shape: &[usize]) -> Option<Operand> {
-    let (Backing::Memory(span), mut view) = (view.backing, view.clone()) else { return None };
-    view.fold_picks(shape);
+    let Backing::Memory(span) = view.backing else { return None };
     let strides = view.place.steps.iter().map(|&step| usize::try_from(step).ok()).collect::<Option<Dims>>()?;
     let mut extents: Vec<_> =
         shape.iter().copied().zip(strides.iter().copied()).filter(|extent| extent.1 != 0).collect();
@@ -159,9 +174,10 @@ impl Block<'_> {
         Ok(operand)
     }
 
-    /// The address of what a view's subscripts add to each element's number, and how that lies.
-    fn offsets(&mut self, view: &View) -> Result<(u64, Affine)> {
-        let dims: Dims = (0..self.shape.len()).rev().filter(|&dim| view.picks_vary(dim)).collect();
+    /// The address of what a view's subscripts add to each element's number, and how that lies. `order` has the
+    /// dimensions, innermost first.
+    fn offsets(&mut self, view: &View, order: &[usize]) -> Result<(u64, Affine)> {
+        let dims: Dims = order.iter().copied().filter(|&dim| view.picks_vary(dim)).collect();
         let (offsets, count) = (self.stage(&dims, DType::I64)?, self.count(&dims));
         for (number, pick) in view.picks.iter().enumerate() {
             let table = if let Lookup::Table(span) = pick.lookup { span.start.addr() as u64 } else { 0 };
@@ -176,20 +192,25 @@ impl Block<'_> {
     fn gather(&mut self, view: &View, span: Span) -> Result<Operand> {
         let dims: Dims = (0..self.shape.len()).rev().filter(|&dim| view.varies(dim)).collect();
         let ((offsets, layout), staged, count) =
-            (self.offsets(view)?, self.stage(&dims, span.dtype)?, self.count(&dims));
+            (self.offsets(view, &dims)?, self.stage(&dims, span.dtype)?, self.count(&dims));
         let words = vec![staged.address, span.start.addr() as u64, offsets, count as u64];
         self.launch("gather", span.dtype, count, [words, self.walk(&dims, [&view.place, &layout])])?;
         Ok(staged)
     }
 
     fn scatter(&mut self, view: &View, span: Span, source: u64, lines: &[usize], terms: &[usize]) -> Result<()> {
-        let ((offsets, layout), [line_count, term_count]) =
-            (self.offsets(view)?, [lines, terms].map(|dims| self.count(dims)));
-        let owners = (SCATTER_THREADS / line_count).clamp(1, term_count);
-        let words =
-            vec![span.start.addr() as u64, source, offsets, line_count as u64, term_count as u64, owners as u64];
-        let walks = [lines, terms].map(|dims| self.walk(dims, [&view.place, &layout]));
-        self.launch("scatter", span.dtype, line_count * owners, [words, walks.concat()])
+        let dims: Dims = terms.iter().chain(lines).copied().filter(|&dim| view.picks_vary(dim)).collect();
+        let ((offsets, layout), order) = (self.offsets(view, &dims)?, self.stage(&dims, DType::I64)?.address);
+        let [count, line_count, term_count] = [&dims, lines, terms].map(|dims| self.count(dims));
+        let sizes = [count as u64, term_count as u64];
+        self.launch("number_terms", DType::I64, count, [vec![order], sizes.into()])?;
+        for merged in 1..=term_count.next_power_of_two().ilog2() {
+            for mask in std::iter::once((1 << merged) - 1).chain((0..merged - 1).rev().map(|bit| 1 << bit)) {
+                self.launch("sort_terms", DType::I64, count, [vec![offsets, order], [&sizes[..], &[mask]].concat()])?;
+            }
+        }
+        let words = vec![span.start.addr() as u64, source, offsets, order, line_count as u64, term_count as u64];
+        self.launch("scatter", span.dtype, line_count * term_count, [words, self.walk(lines, [&view.place, &layout])])
     }
 
     /// The source's `Walk`.
@@ -235,8 +256,8 @@ pub fn compile_schedule(
                 (Destination::Output(output), None) => Effect::Store(operand(outputs[output], [64, 1]), None),
                 (Destination::Temporary(_), None) => Effect::Store(operand(held(store.whole), [64, 1]), None),
             };
-            let sweep = sweep(region, &[64, 64], &reads, &[(number, effect)]);
-            cubins.push(gpu::compile(schedule.cuda, (compute, scalars), sweep, architecture)?);
+            let traversal = traversal(region, &[64, 64], &reads, &[(number, effect)]);
+            cubins.push(gpu::compile(schedule.cuda, (compute, scalars), traversal, architecture)?);
         }
     }
     Ok(cubins)

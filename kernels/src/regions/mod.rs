@@ -6,6 +6,7 @@
 
 mod blocks;
 mod cpu;
+mod edges;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod plan;

@@ -39,21 +39,35 @@ extern "C" __global__ void gather(S* out, const S* source, const i64* offsets, i
     }
 }
 
-// `source` has `terms` terms for each of the `lines`, which never meet in `out`. Of the `owners` threads of a line,
-// each adds to its own places and in order, so no sum depends on timing.
-extern "C" __global__ void scatter(S* out, const S* source, const i64* offsets, i64 lines, i64 terms, i64 owners,
-                                   Walk along_lines, Walk along_terms) {
-    FOR_EACH(i, lines * owners) {
-        i64 line = i % lines, element, first;
-        along_lines.find(line, element, first);
-        for (i64 term = 0; term < terms; term++) {
-            i64 unused, at;
-            along_terms.find(term, unused, at);
-            i64 offset = offsets[first + at];
-            if (offset >= 0 && i64(u64(offset) * 0x9e3779b97f4a7c15 >> 40) % owners == i / lines) {
-                S& sum = out[element + offset];
-                sum = convert<S>(added(convert<T>(sum), convert<T>(source[term * lines + line])));
-            }
+// A scatter's offsets come in groups of `terms`, and are sorted within each. `order` follows them, and breaks ties.
+extern "C" __global__ void number_terms(i64* order, i64 count, i64 terms) { FOR_EACH(i, count) order[i] = i % terms; }
+
+// One step of a bitonic network whose comparisons all ascend, so that a group may have any size.
+extern "C" __global__ void sort_terms(i64* offsets, i64* order, i64 count, i64 terms, i64 mask) {
+    FOR_EACH(i, count) {
+        i64 low = i % terms, high = low ^ mask, j = i - low + high;
+        if (high < low || high >= terms) continue;
+        i64 offset = offsets[i], term = order[i];
+        if (offsets[j] < offset || (offsets[j] == offset && order[j] < term)) {
+            offsets[i] = offsets[j], order[i] = order[j];
+            offsets[j] = offset, order[j] = term;
         }
+    }
+}
+
+// `source` has `terms` terms for each of the `lines`, which never meet in `out`. The thread of a place's first term adds
+// them all, in order, so no sum depends on timing. The walk's numbers are a line's element and its group.
+extern "C" __global__ void scatter(S* out, const S* source, const i64* offsets, const i64* order, i64 lines, i64 terms,
+                                   Walk walk) {
+    FOR_EACH(i, lines * terms) {
+        i64 line = i % lines, element, group;
+        walk.find(line, element, group);
+        i64 first = group + i / lines, offset = offsets[first];
+        if (offset < 0 || (first > group && offsets[first - 1] == offset)) continue;
+        T sum = convert<T>(out[element + offset]);
+        for (i64 at = first; at < group + terms && offsets[at] == offset; at++) {
+            sum = added(sum, convert<T>(source[order[at] * lines + line]));
+        }
+        out[element + offset] = convert<S>(sum);
     }
 }

@@ -8,8 +8,8 @@ use super::blocks::Area;
 use super::cpu::{self, Faults};
 use super::plan::{Finished, Member, Sweep};
 use super::schedule::{AxisBits, Check, Destination, Load, Origin, Position, Region, Store, Subscript};
-use super::view::{Affine, Backing, Lookup, Pick, Span, Use, View};
-use super::work::{Work, bits, elements};
+use super::view::{Affine, Backing, Lookup, Pick, Span, Use, View, restricted};
+use super::work::{Work, elements};
 use crate::formula::{self, Input, Launch, Output, Reduction};
 use crate::layout::Dims;
 use crate::memory::{Account, Buffer};
@@ -46,7 +46,7 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
             };
             homes[value] = Some(Home { span, strides, is_local: false });
         }
-        Run { work, sweep, homes: &homes, new: &new, faults: &faults }.all_tasks()?;
+        Execution { work, sweep, homes: &homes, new: &new, faults: &faults }.all_tasks()?;
         let later = sweeps[number + 1..].iter().flat_map(|sweep| &sweep.members).map(|it| &work.regions[it.region]);
         let used: Vec<usize> =
             later.flat_map(|it| it.reads.iter().chain(&it.writes)).map(|access| access.value).collect();
@@ -74,7 +74,7 @@ fn round_into(output: &mut Output, sums: &Buffer, dtype: DType) -> Result<()> {
     formula::run(&formula::COPY, &launch, &mut [Some(output)])
 }
 
-struct Run<'a> {
+struct Execution<'a> {
     work: &'a Work<'a>,
     sweep: &'a Sweep,
     homes: &'a [Option<Home>],
@@ -83,7 +83,7 @@ struct Run<'a> {
     faults: &'a Faults,
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     fn all_tasks(&self) -> Result<()> {
         let (work, Sweep { locals, finished, cut, .. }) = (self.work, self.sweep);
         let room = |value: usize, len: usize| allocate(work, len, work.values[value].dtype);
@@ -114,7 +114,7 @@ impl Run<'_> {
                     home.span = copies[copy];
                 }
             }
-            if let Err(error) = (Run { homes: &homes, ..*self }).task(task) {
+            if let Err(error) = (Execution { homes: &homes, ..*self }).task(task) {
                 *failure.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
             }
         });
@@ -285,12 +285,4 @@ impl Run<'_> {
         }
         counter
     }
-}
-
-/// The part of an area along `dims` as a box of its own, with no dimension of size one. `None` if it is empty.
-fn restricted(area: &Area, dims: u64, mut views: Vec<View>) -> Option<(Dims, Vec<View>)> {
-    let kept: Dims = bits(dims).filter(|&dim| area[dim].len() != 1).collect();
-    let shape: Dims = kept.iter().map(|&dim| area[dim].len()).collect();
-    views.iter_mut().for_each(|view| view.restrict(area, &kept));
-    (!shape.contains(&0)).then_some((shape, views))
 }

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::blocks::Area;
 use super::schedule::Check;
+use super::work::bits;
 use crate::formula::Reduction;
 use crate::layout::Dims;
 use crate::memory::Buffer;
@@ -183,4 +184,12 @@ impl View {
             false
         });
     }
+}
+
+/// The part of an area along `dims` as a box of its own, with no dimension of size one. `None` if it is empty.
+pub(super) fn restricted(area: &Area, dims: u64, mut views: Vec<View>) -> Option<(Dims, Vec<View>)> {
+    let kept: Dims = bits(dims).filter(|&dim| area[dim].len() != 1).collect();
+    let shape: Dims = kept.iter().map(|&dim| area[dim].len()).collect();
+    views.iter_mut().for_each(|view| view.restrict(area, &kept));
+    (!shape.contains(&0)).then_some((shape, views))
 }

@@ -9,7 +9,7 @@ use crate::ir::{AxisSet, Id, Node, Primitive as P, Subscripts, Ty};
 use crate::parse::ast::{Call, Expr, ExprKind};
 use crate::source::{Name, Span};
 
-/// A rounded float is held within this on its way to a whole number, so that arithmetic on it cannot wrap into range.
+/// A float position beyond this is out of range, whatever whole arithmetic would have wrapped it to.
 const FAR: f64 = (1_u64 << 53) as f64;
 
 impl Lowering<'_> {
@@ -128,7 +128,8 @@ impl Lowering<'_> {
         if self.graph.ty(value) == Ty::Whole {
             return Some(value);
         }
-        let operands = [self.graph.apply(P::IsNan, &[value]), self.graph.whole(i64::MIN), exact];
+        let sides = [self.graph.apply(P::Abs, &[value]), self.graph.number(FAR)];
+        let operands = [self.graph.apply(P::Le, &sides), exact, self.graph.whole(i64::MIN)];
         Some(self.graph.apply(P::Select, &operands))
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Claim, Problem};
 use crate::evaluate::{Along, Dual, Interpreter, Point, Probe, Random, Slopes, Values};
-use crate::ir::{Node, Primitive};
+use crate::ir::{AxisSet, Node, Primitive};
 use crate::model::Slot;
 
 const TOLERANCE: f64 = 1e-6;
@@ -13,6 +13,8 @@ pub enum Verdict {
     Untested,
     Agrees,
     Wrong(Mistake),
+    /// It reads outside these axes at a point where the forward formula does not.
+    Strays(Point, AxisSet),
 }
 
 pub struct Mistake {
@@ -42,7 +44,7 @@ pub(super) struct Comparison<'a> {
 impl Comparison<'_> {
     /// The first mistake stands.
     pub fn judge(mut self, verdict: &mut Verdict) {
-        if let Verdict::Wrong(_) = verdict {
+        if let Verdict::Wrong(_) | Verdict::Strays(..) = verdict {
             return;
         }
         let own = Slot::Arg(self.claim.arg);

@@ -7,7 +7,7 @@ use super::{Branch, Claim, Problem};
 use crate::check::declare::Declared;
 use crate::diagnostic::Code;
 use crate::evaluate::Point;
-use crate::ir::Node;
+use crate::ir::{AxisSet, Node};
 use crate::model::{Arg, Signature, Slot};
 use crate::print::slot_name;
 use crate::source::Span;
@@ -20,6 +20,7 @@ pub(super) fn all(op: &Declared, problem: &Problem, findings: &Findings, branche
             Verdict::Agrees => {}
             // Its requirements are beyond the search, which leaves it to the generated tests as other rules are.
             Verdict::Untested if claim.only_where.is_some() => {}
+            Verdict::Strays(point, axes) => messages.strays(claim, point, *axes),
             Verdict::Untested => messages.untested(claim),
             Verdict::Wrong(mistake @ Mistake { second: None, .. }) => messages.wrong(claim, mistake),
             Verdict::Wrong(mistake @ Mistake { second: Some(by), .. }) => messages.wrong_second(claim, mistake, *by),
@@ -93,6 +94,16 @@ impl Messages<'_> {
             .also(self.forward, "the forward formula")
             .note(format_args!("with {}", self.show(&mistake.point)))
             .help(format_args!("correct it, {exclude}use `backward: auto`, or give the reason under `inexact`"));
+    }
+
+    fn strays(&self, claim: &Claim, point: &Point, axes: AxisSet) {
+        let axis = self.signature().axis_names(axes).join(" ");
+        let message = format!("`{}` reads out of range along `{axis}`", self.name(claim));
+        (self.op.entry.report)
+            .add(Code::WrongGradient, claim.span, message)
+            .also(self.forward, "the forward formula, which stays in range")
+            .note(format_args!("with {}", self.show(point)))
+            .help("put `.unwrap_or(0)` after the `at`");
     }
 
     fn wrong_second(&self, claim: &Claim, mistake: &Mistake, by: Slot) {

@@ -6,7 +6,7 @@ use super::point::Extent;
 use super::steer::{Steering, margin};
 use super::{Claim, Problem};
 use crate::evaluate::{Interpreter, Point, Random, Values};
-use crate::ir::{Id, Node, Primitive};
+use crate::ir::{AxisSet, Id, Node, Primitive};
 
 const RANDOM_POINTS: usize = 32;
 const STEERED_POINTS: usize = 256;
@@ -145,6 +145,11 @@ impl<'a> Search<'a> {
         }
         let new_ways = self.coverage.note_tested(&problem.graph, &values, &live);
         for (claim, verdict) in problem.claims.iter().zip(&mut self.verdicts).filter(|pair| applies(pair.0)) {
+            if let (Verdict::Untested | Verdict::Agrees, Some(axes)) =
+                (&verdict, stray(&self.interpreter, problem, claim, &values))
+            {
+                *verdict = Verdict::Strays(point.clone(), axes);
+            }
             // Steering moves the first place of the row, and a mistake may show only there or only elsewhere.
             let (mut places, len) = (vec![0], point.args[claim.arg].len());
             if len > 1 {
@@ -199,6 +204,15 @@ impl<'a> Search<'a> {
             }
         })
     }
+}
+
+/// The axis outside which a gradient reads with no `unwrap_or`.
+fn stray(interpreter: &Interpreter, problem: &Problem, claim: &Claim, values: &Values) -> Option<AxisSet> {
+    problem.op.signature.axes.as_ref()?;
+    interpreter.live(values, std::iter::once(claim.value)).into_iter().find_map(|(id, lane)| match problem.graph[id] {
+        Node::InRange(axes, _) if interpreter.is_out_of_range(values, id, lane) => Some(axes),
+        _ => None,
+    })
 }
 
 /// Whether the node overflowed or underflowed, or is near to doing so in a product.

@@ -1,6 +1,6 @@
-//! Deals a sweep out to threads. That depends on its shape and strides alone, so sums are the same on every GPU.
+//! Deals a traversal out to threads. That depends on its shape and strides alone, so sums are the same on every GPU.
 
-use super::sweep::{Operand, Sweep};
+use super::traversal::{Operand, Traversal};
 use crate::DType;
 use crate::cuda::BLOCK;
 
@@ -43,20 +43,23 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub(super) fn new(sweep: &Sweep) -> Self {
-        let (row_axes, col_axes) = (axes(sweep, !sweep.reduced), axes(sweep, sweep.reduced));
+    pub(super) fn new(traversal: &Traversal) -> Self {
+        let (row_axes, col_axes) = (axes(traversal, !traversal.reduced), axes(traversal, traversal.reduced));
         let [rows, cols] = [&row_axes, &col_axes].map(|axes| axes.iter().map(|axis| axis.size).product::<usize>());
-        let sizes =
-            sweep.operands.iter().filter(|operand| operand.dtype != DType::Bool).map(|operand| operand.dtype.size());
+        let sizes = traversal
+            .operands
+            .iter()
+            .filter(|operand| operand.dtype != DType::Bool)
+            .map(|operand| operand.dtype.size());
         let width = 16 / sizes.min().unwrap_or(4);
         let run = col_axes.first().map_or(1, |axis| axis.size);
-        let guide = guide(sweep, &row_axes, &col_axes, width);
+        let guide = guide(traversal, &row_axes, &col_axes, width);
         let chunks_in_run = (run + guide.map_or(0, |_| width - 1)).div_ceil(width);
         let chunks = cols / run.max(1) * chunks_in_run;
 
-        let reduces = sweep.sections.iter().any(|section| !section.totals.is_empty());
+        let reduces = traversal.sections.iter().any(|section| !section.totals.is_empty());
         let lanes = match chunks {
-            _ if rows >= WARP && neighbours_are_in_other_rows(sweep, &row_axes, &col_axes) => 1,
+            _ if rows >= WARP && neighbours_are_in_other_rows(traversal, &row_axes, &col_axes) => 1,
             _ if chunks <= WARP || !reduces => chunks.next_power_of_two().min(BLOCK as usize),
             _ => (chunks / CHUNKS_PER_LANE).next_power_of_two().clamp(WARP, BLOCK as usize),
         };
@@ -66,7 +69,7 @@ impl Geometry {
             false => (ENOUGH_THREADS * 128 / threads).min(chunks.div_ceil(lanes)).min(MAX_GRID_Y),
         };
 
-        let mut counts = sweep.operands.iter().map(|operand| reach(sweep, operand)).chain([rows, cols]);
+        let mut counts = traversal.operands.iter().map(|operand| reach(traversal, operand)).chain([rows, cols]);
         let wide = counts.any(|count: usize| count >= 1 << 31);
         Self {
             row_axes,
@@ -92,35 +95,36 @@ impl Geometry {
 }
 
 /// How far an operand's last element is from its first.
-fn reach(sweep: &Sweep, operand: &Operand) -> usize {
-    sweep.shape.iter().zip(&operand.strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum()
+fn reach(traversal: &Traversal, operand: &Operand) -> usize {
+    traversal.shape.iter().zip(&operand.strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum()
 }
 
 /// The largest tensor with contiguous runs, if those are long and not whole chunks apart, as rows of 50,257 are not.
-fn guide(sweep: &Sweep, row_axes: &[Axis], col_axes: &[Axis], width: usize) -> Option<usize> {
+fn guide(traversal: &Traversal, row_axes: &[Axis], col_axes: &[Axis], width: usize) -> Option<usize> {
     let (run, outer) = col_axes.split_first().filter(|(run, _)| run.size >= MIN_CHUNKS_TO_ALIGN * width)?;
-    let contiguous = sweep.operands.iter().enumerate().filter(|(_, it)| it.address != 0 && it.strides[run.dim] == 1);
-    let (guide, largest) = contiguous.max_by_key(|(_, operand)| reach(sweep, operand))?;
+    let contiguous =
+        traversal.operands.iter().enumerate().filter(|(_, it)| it.address != 0 && it.strides[run.dim] == 1);
+    let (guide, largest) = contiguous.max_by_key(|(_, operand)| reach(traversal, operand))?;
     row_axes.iter().chain(outer).any(|axis| largest.strides[axis.dim] % width != 0).then_some(guide)
 }
 
-fn axes(sweep: &Sweep, dims: u64) -> Vec<Axis> {
+fn axes(traversal: &Traversal, dims: u64) -> Vec<Axis> {
     let mut axes = Vec::<Axis>::new();
-    for dim in (0..sweep.shape.len()).rev().filter(|&dim| dims >> dim & 1 == 1 && sweep.shape[dim] != 1) {
+    for dim in (0..traversal.shape.len()).rev().filter(|&dim| dims >> dim & 1 == 1 && traversal.shape[dim] != 1) {
         let continues =
-            |inner: &Axis| sweep.operands.iter().all(|it| it.strides[dim] == it.strides[inner.dim] * inner.size);
+            |inner: &Axis| traversal.operands.iter().all(|it| it.strides[dim] == it.strides[inner.dim] * inner.size);
         match axes.last_mut() {
-            Some(inner) if continues(inner) => inner.size *= sweep.shape[dim],
-            _ => axes.push(Axis { size: sweep.shape[dim], dim }),
+            Some(inner) if continues(inner) => inner.size *= traversal.shape[dim],
+            _ => axes.push(Axis { size: traversal.shape[dim], dim }),
         }
     }
     axes
 }
 
 /// Whether a warp reads memory in order only if each of its lanes takes a row, as in a sum over the first dimension.
-fn neighbours_are_in_other_rows(sweep: &Sweep, row_axes: &[Axis], col_axes: &[Axis]) -> bool {
+fn neighbours_are_in_other_rows(traversal: &Traversal, row_axes: &[Axis], col_axes: &[Axis]) -> bool {
     let ([row, ..], [col, ..]) = (row_axes, col_axes) else { return false };
-    let steps = sweep
+    let steps = traversal
         .operands
         .iter()
         .filter(|operand| operand.address != 0)

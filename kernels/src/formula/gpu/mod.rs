@@ -5,7 +5,7 @@
 
 mod geometry;
 mod plan;
-pub(crate) mod sweep;
+pub(crate) mod traversal;
 pub(crate) mod variant;
 
 use std::sync::LazyLock;
@@ -18,7 +18,7 @@ use crate::random::Key;
 use crate::{DType, Device, Error, Result, Scalar};
 use geometry::{Axis, Geometry};
 use plan::Call;
-use sweep::{Operand, Sweep, word};
+use traversal::{Operand, Traversal, word};
 use variant::Variant;
 
 /// Launches of up to this many axes share a kernel.
@@ -56,36 +56,39 @@ pub(super) fn run(device: Device, program: &Program, launch: &Launch, outputs: &
         outputs,
     };
     let stash = scratch(device, call.rows().saturating_mul(call.stashed().len()), call.widest())?;
-    call.sweeps(stash.address()).into_iter().try_for_each(|sweep| queue(device, program.cuda, launch, sweep))
+    call.traversals(stash.address())
+        .into_iter()
+        .try_for_each(|traversal| queue(device, program.cuda, launch, traversal))
 }
 
 fn scratch(device: Device, len: usize, dtype: DType) -> Result<Buffer> {
     Buffer::on(device, len.saturating_mul(dtype.size()), Account::Activations)
 }
 
-/// Queues a sweep over these generated functions. Of the launch it takes the scalars, and the type to compute in.
-pub(crate) fn queue(device: Device, stages: &'static str, launch: &Launch, sweep: Sweep) -> Result<()> {
+/// Queues a traversal over these generated functions. Of the launch it takes the scalars, and the type to compute in.
+pub(crate) fn queue(device: Device, stages: &'static str, launch: &Launch, traversal: Traversal) -> Result<()> {
     static KERNELS: LazyLock<Memo<(Device, Text, Variant), Loaded>> = LazyLock::new(Memo::new);
     let gpu = cuda::gpu(device)?;
-    let geometry = Geometry::new(&sweep);
+    let geometry = Geometry::new(&traversal);
     if geometry.rows == 0 {
         return Ok(());
     }
     let (blocks, threads) = geometry.blocks();
-    let blocks = i32::try_from(blocks).map_err(|_| Error::TooLarge(sweep.shape.to_vec()))?.cast_unsigned();
-    let (shares, last) = (geometry.shares, sweep.sections.last().map_or(0, |section| section.phase));
+    let blocks = i32::try_from(blocks).map_err(|_| Error::TooLarge(traversal.shape.to_vec()))?.cast_unsigned();
+    let (shares, last) = (geometry.shares, traversal.sections.last().map_or(0, |section| section.phase));
     let phases = if shares == 1 { 1 } else { last + 1 };
     // A last phase that only finishes the rows' values needs each row once.
-    let element_phases = sweep.sections.iter().rfind(|section| !section.per_row).map_or(0, |section| section.phase + 1);
-    let partial_count = if phases == 1 { 0 } else { sweep.row_values.len() * shares * geometry.rows };
+    let element_phases =
+        traversal.sections.iter().rfind(|section| !section.per_row).map_or(0, |section| section.phase + 1);
+    let partial_count = if phases == 1 { 0 } else { traversal.row_values.len() * shares * geometry.rows };
     let partials = scratch(device, partial_count, DType::I64)?;
 
-    let (axis, bound) = sweep.checked_axis.map_or((None, geometry.cols), |(axis, size)| (Some(axis), size));
+    let (axis, bound) = traversal.checked_axis.map_or((None, geometry.cols), |(axis, size)| (Some(axis), size));
     let mut words = [&gpu.faults(axis)[..], &[partials.address(), 0, bound as u64]].concat();
-    add_parameters(&mut words, &geometry, &sweep.operands);
+    add_parameters(&mut words, &geometry, &traversal.operands);
     let scalars = if launch.scalars.is_empty() { &[Scalar::Int(0)] } else { launch.scalars };
     words.extend([launch.compute, DType::I64].into_iter().flat_map(|ty| scalars.iter().map(move |&it| word(it, ty))));
-    let key = (device, Text::new(stages), variant(sweep, &geometry, launch.compute, scalars.len()));
+    let key = (device, Text::new(stages), variant(traversal, &geometry, launch.compute, scalars.len()));
     let function = KERNELS.get(key, |(_, _, variant)| gpu.load(&variant.source(stages), "formula"))?;
     (0..phases).try_for_each(|phase| {
         words[PHASE] = phase as u64;
@@ -94,31 +97,31 @@ pub(crate) fn queue(device: Device, stages: &'static str, launch: &Launch, sweep
     })
 }
 
-/// Compiles a sweep's kernel, with no GPU.
+/// Compiles a traversal's kernel, with no GPU.
 pub(crate) fn compile(
     stages: &str,
     (compute, scalars): (DType, usize),
-    sweep: Sweep,
+    traversal: Traversal,
     architecture: &str,
 ) -> Result<Vec<u8>> {
-    let geometry = Geometry::new(&sweep);
-    cuda::compile_whole(&variant(sweep, &geometry, compute, scalars).source(stages), architecture)
+    let geometry = Geometry::new(&traversal);
+    cuda::compile_whole(&variant(traversal, &geometry, compute, scalars).source(stages), architecture)
 }
 
 fn dims(geometry: &Geometry) -> usize {
     geometry.row_axes.len().max(geometry.col_axes.len()).max(USUAL_DIMS)
 }
 
-fn variant(sweep: Sweep, geometry: &Geometry, compute: DType, scalars: usize) -> Variant {
+fn variant(traversal: Traversal, geometry: &Geometry, compute: DType, scalars: usize) -> Variant {
     Variant {
         compute: c_type(compute),
         wide: geometry.wide,
         dims: dims(geometry),
         width: geometry.width,
-        operands: sweep.operands.iter().map(|operand| c_type(operand.dtype)).collect(),
+        operands: traversal.operands.iter().map(|operand| c_type(operand.dtype)).collect(),
         scalars: scalars.max(1),
-        row_values: sweep.row_values,
-        sections: sweep.sections,
+        row_values: traversal.row_values,
+        sections: traversal.sections,
     }
 }
 
@@ -161,5 +164,8 @@ pub fn compile_program(
     let outputs = outputs.iter().map(|&(dtype, summed)| Some(operand(dtype, summed))).collect();
     let call =
         Call { program, shape: &shape, reduced: 0b10, compute, key: Key::default(), inputs, outputs, in_place: false };
-    call.sweeps(1).into_iter().map(|sweep| compile(program.cuda, (compute, scalars), sweep, architecture)).collect()
+    call.traversals(1)
+        .into_iter()
+        .map(|traversal| compile(program.cuda, (compute, scalars), traversal, architecture))
+        .collect()
 }

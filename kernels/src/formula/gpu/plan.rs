@@ -1,8 +1,8 @@
-//! Turns one run of a program into sweeps, each of which is a kernel over rows and columns.
+//! Turns one run of a program into traversals, each of which is a kernel over rows and columns.
 //!
-//! No sum uses atomics. An output that is summed gets a sweep of its own, whose rows are its elements.
+//! No sum uses atomics. An output that is summed gets a traversal of its own, whose rows are its elements.
 
-use super::sweep::{Operand, Sweep, held_as, reduce};
+use super::traversal::{Operand, Traversal, held_as, reduce};
 use super::variant::{Item, Section, Source, Target, Transfer};
 use crate::DType;
 use crate::formula::{Fault, Level, Program, Read, Reduction, Sink, Stage, Write};
@@ -40,7 +40,7 @@ impl Call<'_> {
     }
 
     /// `stash` is the address of room for each row's [`Call::stashed`] values.
-    pub(super) fn sweeps(&self, stash: u64) -> Vec<Sweep> {
+    pub(super) fn traversals(&self, stash: u64) -> Vec<Traversal> {
         let place = |(slot, value): (usize, usize)| {
             let address = stash + (slot * self.rows() * self.widest().size()) as u64;
             let dtype = if self.program.wholes.has_read(Read::Row(value)) { DType::I64 } else { self.compute };
@@ -76,11 +76,11 @@ impl Call<'_> {
     }
 
     /// The program over its own rows. It fills the stash, and if `stores` it writes the outputs that are not summed.
-    fn by_rows(&self, stores: bool, stash: &[(usize, Operand)]) -> Option<Sweep> {
+    fn by_rows(&self, stores: bool, stash: &[(usize, Operand)]) -> Option<Traversal> {
         let Program { stages, row_values, wholes, .. } = self.program;
         let types = (0..*row_values).map(|value| held_as(wholes.has_read(Read::Row(value))));
-        let mut sweep = Sweep::new(self.shape.into(), self.reduced, types.collect());
-        sweep.store_rows(stash, None);
+        let mut traversal = Traversal::new(self.shape.into(), self.reduced, types.collect());
+        traversal.store_rows(stash, None);
         let is_summed = |output| stages.iter().flat_map(|stage| self.sums(stage)).any(|sum| sum.0 == output);
         let is_wanted = |sink| match sink {
             Sink::Output(output) => stores && self.outputs[output].is_some() && !is_summed(output),
@@ -90,40 +90,40 @@ impl Call<'_> {
         let needed = self.program.needed_stages(self.compute, is_wanted);
         let is_read = |value| needed.iter().any(|&stage| stages[stage].reads.contains(&Read::Row(value)));
         for &number in needed.iter().rev() {
-            let section = self.section(&mut sweep, number, &[], |sweep, sink| match sink {
+            let section = self.section(&mut traversal, number, &[], |traversal, sink| match sink {
                 Sink::Row(value) if is_wanted(sink) || is_read(value) => Some(Target::Row(value)),
                 Sink::Reduce(reduction, value) if is_wanted(sink) || is_read(value) => Some(reduce(reduction, value)),
                 _ if !is_wanted(sink) => None,
-                Sink::Output(output) => Some(Target::store(sweep.add(self.outputs[output].clone()?), None)),
+                Sink::Output(output) => Some(Target::store(traversal.add(self.outputs[output].clone()?), None)),
                 Sink::Fault(Fault::Index) => Some(Target::Index),
                 _ => Some(Target::Division),
             });
-            sweep.sections.extend(section);
+            traversal.sections.extend(section);
         }
-        sweep.finish()
+        traversal.finish()
     }
 
     /// One stage, with some of its outputs summed over `dims`.
-    fn summing(&self, number: usize, dims: u64, outputs: &[usize], stash: &[(usize, Operand)]) -> Sweep {
+    fn summing(&self, number: usize, dims: u64, outputs: &[usize], stash: &[(usize, Operand)]) -> Traversal {
         let per_row = self.program.stages[number].level == Level::Row;
         let shape = self.extent(if per_row { !self.reduced } else { u64::MAX });
-        let mut sweep = Sweep::new(shape, dims, vec![held_as(false); outputs.len()]);
+        let mut traversal = Traversal::new(shape, dims, vec![held_as(false); outputs.len()]);
         let sums: Vec<_> = outputs.iter().filter_map(|&output| self.outputs[output].clone()).enumerate().collect();
-        sweep.store_rows(&sums, None);
-        let section = self.section(&mut sweep, number, stash, |_, sink| {
+        traversal.store_rows(&sums, None);
+        let section = self.section(&mut traversal, number, stash, |_, sink| {
             outputs.iter().position(|&output| sink == Sink::Output(output)).map(|value| reduce(Reduction::Sum, value))
         });
-        sweep.sections.extend(section.map(|section| Section { per_row: false, ..section }));
-        sweep.finish().expect("the stage writes these outputs")
+        traversal.sections.extend(section.map(|section| Section { per_row: false, ..section }));
+        traversal.finish().expect("the stage writes these outputs")
     }
 
     /// A stage with the writes that `target` places, if there are any. It reads row values from `stash` if they are there.
     fn section(
         &self,
-        sweep: &mut Sweep,
+        traversal: &mut Traversal,
         number: usize,
         stash: &[(usize, Operand)],
-        target: impl Fn(&mut Sweep, Sink) -> Option<Target>,
+        target: impl Fn(&mut Traversal, Sink) -> Option<Target>,
     ) -> Option<Section> {
         let (stage, wholes) = (&self.program.stages[number], &self.program.wholes);
         let mut section = Section { stage: number, per_row: stage.level == Level::Row, ..Section::default() };
@@ -134,19 +134,19 @@ impl Call<'_> {
                 Write::Computed(_) => Item::Result(section.results.len()),
             };
             section.results.extend(matches!(write, Write::Computed(_)).then_some(ty));
-            section.writes.extend(target(sweep, write.sink()).map(|to| Transfer { from, to, ty }));
+            section.writes.extend(target(traversal, write.sink()).map(|to| Transfer { from, to, ty }));
         }
         if section.writes.is_empty() {
             return None;
         }
         let source = |read: &Read| match *read {
-            Read::Input(input) => Source::Load(sweep.add(self.inputs[input].clone())),
+            Read::Input(input) => Source::Load(traversal.add(self.inputs[input].clone())),
             Read::Row(value) => match stash.iter().find(|stashed| stashed.0 == value) {
-                Some((_, operand)) => Source::Load(sweep.add(operand.clone())),
+                Some((_, operand)) => Source::Load(traversal.add(operand.clone())),
                 None => Source::Row(value),
             },
-            Read::Index | Read::WholeIndex => Source::Positions(sweep.add(self.counter(self.reduced, 0))),
-            Read::Uniform(draw) => Source::Draws(sweep.add(self.counter(u64::MAX, self.key.of_draw(draw).bits()))),
+            Read::Index | Read::WholeIndex => Source::Positions(traversal.add(self.counter(self.reduced, 0))),
+            Read::Uniform(draw) => Source::Draws(traversal.add(self.counter(u64::MAX, self.key.of_draw(draw).bits()))),
         };
         section.reads = stage.reads.iter().map(source).collect();
         section.read_types = stage.reads.iter().map(|&read| held_as(wholes.has_read(read))).collect();

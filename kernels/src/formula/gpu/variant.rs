@@ -86,7 +86,7 @@ pub(crate) struct Total {
 
 impl Target {
     pub(crate) fn store(operand: usize, combine: Option<Reduction>) -> Self {
-        Self::Store { operand, op: combine.map_or("Replace", super::sweep::operator) }
+        Self::Store { operand, op: combine.map_or("Replace", super::traversal::operator) }
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::lines::LANES;
 use crate::layout::Dims;
+use crate::regions::edges::interior;
 use crate::regions::view::{Backing, Lookup, Use, View};
 
 /// How a view lies along a line.
@@ -101,21 +102,12 @@ fn next_to_line(shape: &[usize], views: &[View], line: &Range<usize>) -> Option<
     outer.find(|&dim| !waits || is_apart(dim))
 }
 
-/// Whole chunks of the last dimension in which no linear pick along it leaves its axis, if they are most of it. There
-/// those picks are only strides.
-pub(super) fn interior(shape: &[usize], views: &[View]) -> Option<Range<usize>> {
+/// The whole chunks in the interior of the last dimension, if they are most of it.
+pub(super) fn interior_chunks(shape: &[usize], views: &[View]) -> Option<Range<usize>> {
     let (&len, outer) = shape.split_last()?;
-    let picks = views.iter().flat_map(|view| &view.picks).filter(|pick| !matches!(pick.lookup, Lookup::Table(_)));
-    let ranges = picks.filter(|pick| pick.number.steps[outer.len()] != 0).map(|pick| {
-        let ([least, most], step) = (pick.number.bounds(outer), i128::from(pick.number.steps[outer.len()]));
-        let (to_first, to_last) = (least.saturating_neg(), (i128::from(pick.size) - 1).saturating_sub(most));
-        let [near, far] = if step > 0 { [to_first, to_last] } else { [to_last, to_first].map(i128::saturating_neg) };
-        let column = |distance: i128| distance.div_euclid(step.abs()).clamp(-1, len as i128 - 1) + 1;
-        column(near.saturating_sub(1)) as usize..column(far) as usize
-    });
-    let common = ranges.reduce(|a, b| a.start.max(b.start)..a.end.min(b.end))?;
-    let end = if common.end == len { len } else { common.end / LANES * LANES };
-    Some(common.start.next_multiple_of(LANES)..end).filter(|interior| interior.len() >= (len / 2).max(4 * LANES))
+    let Range { start, end } = interior(shape, views, outer.len())?;
+    let end = if end == len { len } else { end / LANES * LANES };
+    Some(start.next_multiple_of(LANES)..end).filter(|chunks| chunks.len() >= (len / 2).max(4 * LANES))
 }
 
 fn reorder(views: &mut [View], order: &[usize]) {

@@ -186,13 +186,13 @@ impl RegionCode {
 }
 
 fn dispatch<L: RegionLoop>(lines: &Lines) {
-    struct Run<'a, L>(&'a Lines<'a>, PhantomData<L>);
-    impl<L: RegionLoop> Task<f32> for Run<'_, L> {
+    struct OnIsa<'a, L>(&'a Lines<'a>, PhantomData<L>);
+    impl<L: RegionLoop> Task<f32> for OnIsa<'_, L> {
         type Output = ();
         #[inline(always)]
         fn run<T: Real<Raw = f32>>(self) {
             L::run::<T>(self.0);
         }
     }
-    f32::dispatch(Run::<L>(lines, PhantomData));
+    f32::dispatch(OnIsa::<L>(lines, PhantomData));
 }

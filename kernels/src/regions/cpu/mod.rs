@@ -19,7 +19,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use lines::{Chunk, IntegerRegionLoop, Lines, RegionCode, RegionLoop};
 
-use super::blocks::Area;
+use super::edges::around;
 use super::schedule::Check;
 use super::view::{Backing, Span, View};
 use super::work::Work;
@@ -36,18 +36,15 @@ pub(super) unsafe fn run(code: RegionCode, work: &Work, shape: &[usize], mut vie
     let (code, scalars) = (code.select(work.launch.compute), work.launch.scalars);
     let largest_stand_in = if work.has_tiny_blocks { 3 * lines::LANES } else { 1 << 15 };
     let job = pieces::Job { code, scalars, line_dims, largest_stand_in, faults };
-    let Some(interior) = arrange::interior(&shape, &views) else { return job.run(&shape, &views) };
-    let (all, last): (Dims, usize) = ((0..shape.len()).collect(), shape.len() - 1);
-    for part in [interior.clone(), 0..interior.start, interior.end..shape[last]] {
-        let area: Area = shape[..last].iter().map(|&size| 0..size).chain([part]).collect();
+    let Some(interior) = arrange::interior_chunks(&shape, &views) else { return job.run(&shape, &views) };
+    let all: Dims = (0..shape.len()).collect();
+    for area in around(&shape, shape.len() - 1, interior) {
         let (shape, mut views): (Dims, _) = (area.iter().map(ExactSizeIterator::len).collect(), views.clone());
-        if shape[last] > 0 {
-            for view in &mut views {
-                view.restrict(&area, &all);
-                view.fold_picks(&shape);
-            }
-            job.run(&shape, &views);
+        for view in &mut views {
+            view.restrict(&area, &all);
+            view.fold_picks(&shape);
         }
+        job.run(&shape, &views);
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Faults;
 use super::arrange::{Lie, is_native, lie};
 use super::lines::{LANES, Lines};
-use super::stand_in::{Layout, StandIn};
+use super::stand_in::{Packing, StandIn};
 use crate::formula::Reduction;
 use crate::regions::blocks::{Area, even};
 use crate::regions::view::{Use, View};
@@ -31,7 +31,7 @@ pub(super) struct Job<'a> {
 
 /// A view, as a piece finds it.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a> {
+pub(super) struct Party<'a> {
     pub(super) view: &'a View,
     /// For a sum, how many terms each of its elements may get in all.
     terms: usize,
@@ -44,8 +44,8 @@ type Split = (usize, usize);
 
 impl Job<'_> {
     pub(super) fn run(&self, shape: &[usize], views: &[View]) {
-        let operands = views.iter().map(|view| Operand { view, terms: usize::MAX, is_padded: false });
-        self.cover(&mut shape.iter().map(|&size| 0..size).collect(), &operands.collect::<SmallVec<[_; 12]>>());
+        let parties = views.iter().map(|view| Party { view, terms: usize::MAX, is_padded: false });
+        self.cover(&mut shape.iter().map(|&size| 0..size).collect(), &parties.collect::<SmallVec<[_; 12]>>());
     }
 
     pub(super) fn first_line_dim(&self, area: &Area) -> usize {
@@ -60,41 +60,41 @@ impl Job<'_> {
         lie(view, (self.first_line_dim(area)..area.len()).map(|dim| (dim, area[dim].len())))
     }
 
-    fn cover(&self, area: &mut Area, given: &[Operand]) {
+    fn cover(&self, area: &mut Area, given: &[Party]) {
         let (mut stand_ins, mut split) = (Vec::new(), None);
         let most = self.largest_stand_in;
-        for (number, operand) in given.iter().enumerate().filter(|(_, operand)| self.needs_stand_in(operand, area)) {
-            let is_still = self.lie(operand.view, area) == Lie::Still;
-            let layout = Layout::new(operand.view, area, self.first_line_dim(area), is_still);
-            match self.outermost(operand.view, &layout.area).filter(|_| layout.len > most) {
+        for (number, party) in given.iter().enumerate().filter(|(_, party)| self.needs_stand_in(party, area)) {
+            let is_still = self.lie(party.view, area) == Lie::Still;
+            let packing = Packing::new(party.view, area, self.first_line_dim(area), is_still);
+            match self.outermost(party.view, &packing.area).filter(|_| packing.len > most) {
                 Some(dim) => {
-                    let size = layout.area[dim].len();
-                    split = split.or(Some((dim, (most / layout.len.div_ceil(size)).min(size - 1))));
+                    let size = packing.area[dim].len();
+                    split = split.or(Some((dim, (most / packing.len.div_ceil(size)).min(size - 1))));
                 }
-                None => stand_ins.push((number, StandIn::new(operand.view, area, layout))),
+                None => stand_ins.push((number, StandIn::new(party.view, area, packing))),
             }
         }
-        let mut operands: SmallVec<[Operand; 12]> = given.into();
-        for (operand, StandIn { view, .. }) in &stand_ins {
+        let mut parties: SmallVec<[Party; 12]> = given.into();
+        for (party, StandIn { view, .. }) in &stand_ins {
             let is_padded = self.line_len(area) < LANES;
-            operands[*operand] = Operand { view, terms: self.terms(view, area), is_padded };
+            parties[*party] = Party { view, terms: self.terms(view, area), is_padded };
         }
         let long_sum = stand_ins.iter().find_map(|(_, stand_in)| self.split_sum(&stand_in.view, area));
         match long_sum.or(split).or_else(|| self.split_line(area)) {
-            None => self.run_tiles(area, &operands),
+            None => self.run_tiles(area, &parties),
             Some((dim, most)) => {
                 let (whole, is_in_line) = (area[dim].clone(), dim >= self.first_line_dim(area));
-                operands.iter_mut().for_each(|operand| operand.is_padded &= !is_in_line);
+                parties.iter_mut().for_each(|party| party.is_padded &= !is_in_line);
                 let len = even(whole.len(), most);
                 for start in whole.clone().step_by(len) {
                     area[dim] = start..whole.end.min(start + len);
-                    self.cover(area, &operands);
+                    self.cover(area, &parties);
                 }
                 area[dim] = whole;
             }
         }
-        drop(operands);
-        stand_ins.into_iter().for_each(|(operand, stand_in)| stand_in.deliver(given[operand].view, self.faults));
+        drop(parties);
+        stand_ins.into_iter().for_each(|(party, stand_in)| stand_in.deliver(given[party].view, self.faults));
     }
 
     /// Where to cut a view's part of an area so that its pieces lie apart in memory, and lines stay whole.
@@ -105,15 +105,13 @@ impl Job<'_> {
         outer.min_by_key(|&dim| Reverse(distance(dim))).or(long.min())
     }
 
-    fn needs_stand_in(&self, operand: &Operand, area: &Area) -> bool {
-        let is_out_of_reach = match self.lie(operand.view, area) {
+    fn needs_stand_in(&self, party: &Party, area: &Area) -> bool {
+        let is_out_of_reach = match self.lie(party.view, area) {
             Lie::Still => false,
-            Lie::Dense => self.line_len(area) < LANES && !operand.is_padded,
+            Lie::Dense => self.line_len(area) < LANES && !party.is_padded,
             Lie::Scattered => true,
         };
-        is_out_of_reach
-            || !is_native(operand.view)
-            || operand.terms > TERMS && self.terms(operand.view, area) >= FEW_TERMS
+        is_out_of_reach || !is_native(party.view) || party.terms > TERMS && self.terms(party.view, area) >= FEW_TERMS
     }
 
     /// The dimensions outside the line along which a view gathers terms.

@@ -11,7 +11,7 @@ use crate::regions::blocks::Area;
 use crate::regions::view::{Affine, Backing, Lookup, Pick, Use, View};
 
 /// How a view is to lie in scratch.
-pub(super) struct Layout {
+pub(super) struct Packing {
     /// In elements.
     pub(super) len: usize,
     /// The part of the area along which the view varies.
@@ -29,11 +29,11 @@ enum Form {
 
 pub(super) struct StandIn {
     pub(super) view: View,
-    layout: Layout,
+    packing: Packing,
     scratch: Scratch,
 }
 
-impl Layout {
+impl Packing {
     /// Lines are made of the dimensions from `first_line_dim` on. Along them the view may be still.
     pub(super) fn new(view: &View, area: &Area, first_line_dim: usize, is_still: bool) -> Self {
         let (mut own, mut strides, mut len): (Area, Dims, usize) = (area.clone(), smallvec![0; area.len()], 1);
@@ -107,17 +107,17 @@ fn longest_gap(place: &Affine, area: &Area) -> usize {
 
 impl StandIn {
     /// `whole` is the area for which it stands.
-    pub(super) fn new(view: &View, whole: &Area, layout: Layout) -> Self {
-        let mut scratch = Scratch::new(layout.len, view.dtype);
-        let has_one_term = layout.area == *whole && matches!(layout.form, Form::Places(_));
+    pub(super) fn new(view: &View, whole: &Area, packing: Packing) -> Self {
+        let mut scratch = Scratch::new(packing.len, view.dtype);
+        let has_one_term = packing.area == *whole && matches!(packing.form, Form::Places(_));
         let usage = if has_one_term && view.usage == Use::Combine(Reduction::Sum) { Use::Replace } else { view.usage };
         with_compute!(view.dtype, T => match usage {
-            Use::Read => layout.each_part(view, |view, area, place| transfer::gather::<T>(view, area, scratch.as_mut_slice(), place)),
+            Use::Read => packing.each_part(view, |view, area, place| transfer::gather::<T>(view, area, scratch.as_mut_slice(), place)),
             Use::Combine(reduction) => transfer::set(scratch.as_mut_slice::<T>(), reduction.identity()),
             Use::Replace => {}
         });
         let own = |place| View::new(Backing::Memory(scratch.span), view.dtype, usage, place);
-        let view = match layout.form {
+        let view = match packing.form {
             Form::Places(ref place) => own(place.clone()),
             Form::Footprint { first, len, step } => {
                 let (line, mut number) = (whole.len() - 1, view.place.clone());
@@ -126,16 +126,16 @@ impl StandIn {
                 let mut place = Affine { start: -column, steps: smallvec![0; whole.len()] };
                 place.steps[line] = 1;
                 let lookup = Lookup::Phases { count: step as i64, plane: plane(len, step) as i64 };
-                View { picks: vec![Pick { size: layout.len as i64, stride: 1, number, lookup }], ..own(place) }
+                View { picks: vec![Pick { size: packing.len as i64, stride: 1, number, lookup }], ..own(place) }
             }
         };
-        Self { view, layout, scratch }
+        Self { view, packing, scratch }
     }
 
     /// Moves its results to the view that it stood for.
     pub(super) fn deliver(mut self, view: &View, faults: &Faults) {
         if view.usage != Use::Read {
-            with_compute!(view.dtype, T => self.layout.each_part(view, |view, area, place| {
+            with_compute!(view.dtype, T => self.packing.each_part(view, |view, area, place| {
                 transfer::scatter(view, area, self.scratch.as_mut_slice::<T>(), place, faults);
             }));
         }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::arrange::Lie;
 use super::lines::{LANES, LONGEST_STRETCH, Lines, Starts, Stream};
-use super::pieces::{Job, LONGEST_LINE, Operand};
+use super::pieces::{Job, LONGEST_LINE, Party};
 use super::places::{Locator, NOWHERE, PLACES, Tiles};
 use super::scratch::Scratch;
 use super::tails::Tails;
@@ -45,11 +45,11 @@ struct Extent {
 
 impl Job<'_> {
     /// Every view lies in memory of its own type, and is still or dense along the line.
-    pub(super) fn run_tiles(&self, area: &Area, operands: &[Operand]) {
+    pub(super) fn run_tiles(&self, area: &Area, parties: &[Party]) {
         let len = self.line_len(area);
-        let is_still = |operand: &Operand| self.lie(operand.view, area) == Lie::Still;
+        let is_still = |party: &Party| self.lie(party.view, area) == Lie::Still;
         // A longer stretch costs each line more scratch, and each chunk less arithmetic on addresses.
-        let (stretch, most_lines) = if operands.iter().any(is_still) {
+        let (stretch, most_lines) = if parties.iter().any(is_still) {
             let chunks = match len / LANES {
                 ..8 => 1,
                 8..32 => 2,
@@ -60,9 +60,9 @@ impl Job<'_> {
             (LONGEST_STRETCH, PLACES)
         };
         let tiles = Tiles::new(area, (0..self.first_line_dim(area)).collect(), most_lines);
-        let mut starts = vec![[std::ptr::null_mut(); PLACES]; operands.len()];
+        let mut starts = vec![[std::ptr::null_mut(); PLACES]; parties.len()];
         let mut columns: Vec<_> =
-            operands.iter().map(|it| Column::new(it.view, area, &tiles, is_still(it), len)).collect();
+            parties.iter().map(|it| Column::new(it.view, area, &tiles, is_still(it), len)).collect();
         let streams: SmallVec<[Stream; 12]> = columns.iter().map(|column| column.stream(stretch)).collect();
         tiles.each(|corner, count| {
             let extent = Extent { lines: count, len, stretch };

@@ -14,7 +14,7 @@ pub(crate) struct Operand {
     pub(crate) strides: Dims,
 }
 
-pub(crate) struct Sweep {
+pub(crate) struct Traversal {
     pub(crate) shape: Dims,
     /// A bit for each dimension that makes up a row.
     pub(crate) reduced: u64,
@@ -54,7 +54,7 @@ pub(crate) fn reduce(reduction: Reduction, value: usize) -> Target {
 }
 
 // Sections are added last first, since each is needed only if a later one reads it.
-impl Sweep {
+impl Traversal {
     pub(crate) fn new(shape: Dims, reduced: u64, row_values: Vec<&'static str>) -> Self {
         Self { shape, reduced, operands: Vec::new(), sections: Vec::new(), row_values, checked_axis: None }
     }
