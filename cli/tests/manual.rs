@@ -67,7 +67,7 @@ fn the_messages_and_charts_are_real() {
     assert_shows("docs/cli.md", &shell("opforge eval < request", &[("request", request)]).1);
 }
 
-/// Rust runs as doctests. tutorial.rs follows the tutorial, and the generator's tests check the language's pages.
+/// Rust runs as doctests. tutorial.rs follows the tutorial, and the generator's tests check other YAML.
 #[test]
 fn a_test_compiles_the_code_of_every_page() {
     let library = read("runtime/lib.rs");
@@ -76,7 +76,7 @@ fn a_test_compiles_the_code_of_every_page() {
         let is_doctest = library.contains(&format!("#[doc = include_str!(\"../{page}\")]"));
         assert!(is_doctest || !text.contains("```rust"), "add {page} to `Manual` in runtime/lib.rs");
         assert!(!text.contains("```rust,ignore"), "{page} ignores an example");
-        let is_language = ["docs/definitions.md", "docs/axes.md"].contains(&page.as_str());
+        let is_language = ["README.md", "docs/definitions.md", "docs/axes.md"].contains(&page.as_str());
         assert!(is_language || !text.contains("```yaml"), "put the YAML of {page} in `define_ops!`");
     }
 }

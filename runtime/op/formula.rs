@@ -206,7 +206,8 @@ fn take_dying_input(
     frame: &mut Frame,
     wanted: &Wanted,
 ) -> Option<(Slot, Tensor)> {
-    if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] {
+    // An empty tensor may be a broadcast one, whose strides the drivers would take for a sum.
+    if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] || space.shape.contains(&0) {
         return None;
     }
     pass.inputs.iter().find_map(|&slot| {

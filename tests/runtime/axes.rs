@@ -53,6 +53,18 @@ opforge::define_ops!(
   formula: sum(x * x.at(t = (t + 1) % count(t)), t)
   backward: auto
 
+- op: weighted_pairs
+  args: (Tensor x, Tensor y)
+  axes: {x: i d, y: j d, out: i j}
+  formula: sum(x * y, d) * sum(x, d)
+  backward: auto
+
+- op: previous
+  args: (Tensor x)
+  axes: {x: t, out: t}
+  formula: x.at(t = clamp(t - 1, min = 0))
+  backward: auto
+
 - op: spread
   args: (Tensor x, Tensor y)
   axes: {x: i d, y: j d, out: i}
@@ -143,6 +155,22 @@ fn a_huge_position_does_not_wrap_into_range() -> Result<()> {
 #[test]
 fn wrapping_around_an_empty_axis_divides_nothing() -> Result<()> {
     assert_eq!(values(&around(zeros(&[3, 0]))?), [0.0; 3]);
+    Ok(())
+}
+
+#[test]
+fn a_second_derivative_passes_through_empty_tensors() -> Result<()> {
+    let leaves = [zeros(&[0, 2]).requiring_grad()?, zeros(&[1, 2]).requiring_grad()?];
+    let out = weighted_pairs(&leaves[0], &leaves[1])?;
+    let first = Backward::new().create_graph().seeded(&out, zeros(&[0, 1])).gradients(&leaves)?;
+    let seeded = first.iter().flatten().fold(Backward::new(), |backward, it| backward.seeded(it, it.detach()));
+    assert_eq!(values(&seeded.gradients(&leaves)?[1].clone().unwrap()), [0.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_subscript_may_be_clamped_on_one_side() -> Result<()> {
+    assert_eq!(values(&previous(tensor(&[2.0, 4.0, 8.0]))?), [2.0, 2.0, 4.0]);
     Ok(())
 }
 

@@ -14,6 +14,15 @@ fn help_leads_the_right_way() {
         ("invoke: narrow(x, -1, 0, (x.size(-1) * 0.5) as int)", "divide as ints", "convert by themselves"),
         ("backward: auto\n  formula: frobnicate(x)", "unknown function", "invoke"),
         ("backward: auto\n  formula: cumsum(x, 0)", "cannot call `cumsum`", "did you mean"),
+        ("axes: {x: b t, out: ''}\n  backward: auto\n  formula: logsumexp(x, b, t)", "in a list", "bool"),
+        ("axes: {x: t, out: t}\n  backward: auto\n  formula: x * x.size(0)", "`count(t)`", "index"),
+        ("axes: {x: t, out: t}\n  backward: auto\n  formula: let y = x.at(t = 0); y.unwrap_or(0)", "directly", "`?`"),
+        (
+            "axes: {x: t, out: i}\n  sizes: {i: floor(count(t) / 2)}\n  backward: auto\n  formula: sum(x, t)",
+            "two ints",
+            "`?`",
+        ),
+        ("axes: {x: t, out: i}\n  sizes: {i: t - 1}\n  backward: auto\n  formula: sum(x, t)", "`count(t)`", "expected"),
         ("invoke: sigmoid_gate(x, x)", "`sigmoid_gate` is private", "unknown"),
         ("invoke: x\n  inplace: (x -> out)", "`Param::set`", "unknown"),
     ] {

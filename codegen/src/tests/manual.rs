@@ -80,7 +80,7 @@ fn the_manual_states_the_limits() {
 
 #[test]
 fn the_manuals_examples_are_valid() {
-    for block in (read("docs/definitions.md") + &read("docs/axes.md")).split("```yaml\n").skip(1) {
+    for block in ["README.md", "docs/definitions.md", "docs/axes.md"].map(read).concat().split("```yaml\n").skip(1) {
         assert_eq!(check_with_whole_standard(block.split_once("```").unwrap().0).to_string(), "");
     }
 }

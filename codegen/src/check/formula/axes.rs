@@ -140,8 +140,9 @@ impl Lowering<'_> {
         for id in graph.reachable_until([value], |id| graph.ty(id) != Ty::Number || is_rounded(&graph[id])) {
             let whole = match graph[id].clone() {
                 _ if graph.ty(id) != Ty::Number => id,
-                Node::Number(bits) if f64::from_bits(bits).fract() == 0.0 && id != value => {
-                    graph.whole(f64::from_bits(bits) as i64)
+                // An infinite bound, as in a `clamp` with one, counts as whole.
+                Node::Number(bits) if f64::from_bits(bits).floor() == f64::from_bits(bits) && id != value => {
+                    graph.whole(f64::from_bits(bits).clamp(-FAR, FAR) as i64)
                 }
                 node if is_rounded(&node) => {
                     let [low, high] = [-FAR, FAR].map(|bound| graph.number(bound));

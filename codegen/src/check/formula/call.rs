@@ -31,6 +31,7 @@ const ELSEWHERE: &[(&str, &str)] = &[
     ("powf", "write `pow(x, y)`"),
     ("powi", "write `pow(x, y)`"),
     ("signum", "write `sign(x)`"),
+    ("size", "`count()` is the length of a row, and with `axes`, `count(t)` is the size of an axis"),
 ];
 
 /// The functions that give way to an op of the same name in the caller's crate, which may be older than they are.
@@ -247,8 +248,8 @@ impl Lowering<'_> {
         self.report
             .add(Code::TypeMismatch, expr.span, format_args!("`{function}` takes an optional argument"))
             .label("this is always present")
-            .help(if self.has_axes() && expr.as_name().is_none() {
-                "put it directly after the `at` that may be out of range"
+            .help(if self.has_axes() && self.arg(expr).is_none() {
+                "of an `at` that may be out of range, there is only `unwrap_or`, directly after it"
             } else {
                 "declare the argument with a `?`, as in `Tensor? weight`"
             })

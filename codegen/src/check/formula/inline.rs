@@ -44,6 +44,15 @@ impl<'a> Lowering<'a> {
         let callee = if is_standard { Callee::Standard } else { Callee::Local }(name.text.clone());
         let target = Target { name, callee, signature: &op.signature, defined };
         let row_param = formula.reduce.as_ref().and_then(row_param);
+        let is_axis = |arg: &&Expr| arg.as_name().is_some_and(|name| self.op.signature.axis(name).is_some());
+        let takes_no_tensor = |&at: &usize| op.signature.args.get(at).is_none_or(|param| !param.ty.is_tensor());
+        if let Some(second) =
+            row_param.map(|at| at + 1).filter(takes_no_tensor).and_then(|at| call.args.get(at)).filter(is_axis)
+        {
+            let draft =
+                self.report.add(Code::Arity, second.span, format_args!("`{name}` takes its axes as one argument"));
+            return draft.help(format_args!("put them in a list, as in `{name}(x, [u, v])`")).fail();
+        }
         let places = target.match_arguments(&call.args, &call.named, |at| Some(at) == row_param, self.report)?;
         let written: Vec<&Expr> = call.args.iter().chain(call.named.iter().map(|(_, value)| value)).collect();
         let written: Vec<Option<&Expr>> = places.iter().map(|place| place.map(|at| written[at])).collect();

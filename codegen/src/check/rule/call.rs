@@ -165,6 +165,11 @@ impl<'a> Checker<'a> {
         if with_syntax(Syntax::Field).any(|builtin| builtin.name == name.text) {
             draft = draft.help(format_args!("it is a field: write `x.{name}`, with no brackets"));
         }
+        match name.text.as_str() {
+            "floor" if self.catalog.is_none() => draft = draft.help("here `/` of two ints is an int"),
+            "minimum" | "maximum" if self.catalog.is_none() => draft = draft.help("of numbers, take `min` or `max`"),
+            _ => {}
+        }
         let ops = self.catalog.iter().flat_map(|catalog| catalog.local.keys().copied().chain(catalog.standard.names()));
         draft.suggest(&name.text, ops.chain(methods.map(|name| -> &str { name }))).fail()
     }

@@ -163,6 +163,10 @@ impl<'a> Checker<'a> {
     }
 
     fn name(&mut self, name: &str, span: Span) -> Option<Typed> {
+        if self.scope.get(name).is_none() && self.axes.iter().flatten().any(|axis| axis == name) {
+            let draft = self.report.add(Code::UnknownName, span, format_args!("a rule has no position along `{name}`"));
+            return draft.help(format_args!("its size is `count({name})`")).fail();
+        }
         let typed = self.scope.resolve(name, span, self.report)?;
         if let (Expr::Slot(slot), Ty::Tensor | Ty::Tensors(_)) = (&typed.expr, &typed.ty) {
             self.reads.push((*slot, span));

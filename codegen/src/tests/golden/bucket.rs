@@ -98,7 +98,7 @@ pub mod bucket {
             let width_1 = Whole::from_scalar(scalars[0]);
             let width_2 = T::from_whole(width_1);
             let v9 = ::core::hint::black_box(width_2 == T::of(0.0));
-            let v10 = if v9 { Whole::new(1) } else { Whole::new(0) };
+            let v10 = T::select(v9, Whole::new(1), Whole::new(0));
             let result0 = tile.write::<Whole>();
             for i in 0..tile.size() {
                 result0[i] = v10.raw();

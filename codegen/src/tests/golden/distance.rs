@@ -2,7 +2,7 @@
 ///
 /// `dim` defaults to `-1`.
 ///
-/// Defined at `ops.yaml:58`.
+/// Defined at `ops.yaml:65`.
 #[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
 #[track_caller]
 pub fn distance(
@@ -55,7 +55,7 @@ impl DistanceOptions {
         self
     }
 }
-/// From ops.yaml:58.
+/// From ops.yaml:65.
 pub mod distance {
     use ::opforge::__private::*;
     pub static OP: OpDef = OpDef {

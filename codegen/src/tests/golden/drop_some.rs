@@ -200,7 +200,7 @@ pub mod drop_some {
                 let v2 = v0 < p_1;
                 let x_4 = T::new(x_4s[i]);
                 let v8 = x_4 / v7;
-                let v10 = if v2 { T::of(0.0) } else { v8 };
+                let v10 = T::select(v2, T::of(0.0), v8);
                 result0[i] = v10.raw();
             }
         }
@@ -221,7 +221,7 @@ pub mod drop_some {
                 let out_grad_12 = T::new(out_grad_12s[i]);
                 let v13 = !v2;
                 let v14 = out_grad_12 / v7;
-                let v15 = if v13 { v14 } else { T::of(0.0) };
+                let v15 = T::select(v13, v14, T::of(0.0));
                 result0[i] = v15.raw();
             }
         }

@@ -2,7 +2,7 @@
 ///
 /// The gradient of `x` keeps `weight`. The gradient of `weight` keeps `x`.
 ///
-/// Defined at `ops.yaml:64`.
+/// Defined at `ops.yaml:71`.
 #[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]
 #[track_caller]
 pub fn project(
@@ -17,7 +17,7 @@ pub fn project(
         ],
     )
 }
-/// From ops.yaml:64.
+/// From ops.yaml:71.
 pub mod project {
     use ::opforge::__private::*;
     pub static OP: OpDef = OpDef {

@@ -232,8 +232,8 @@ pub mod reglu {
                 let v10 = gate_0 < T::of(0.0);
                 let v11 = gate_0 == T::of(0.0);
                 let v13 = T::of(0.5) * v8;
-                let v14 = if v11 { v13 } else { v8 };
-                let v15 = if v10 { T::of(0.0) } else { v14 };
+                let v14 = T::select(v11, v13, v8);
+                let v15 = T::select(v10, T::of(0.0), v14);
                 result0[i] = v15.raw();
                 result1[i] = v9.raw();
             }
@@ -255,8 +255,8 @@ pub mod reglu {
                 let v10 = gate_0 < T::of(0.0);
                 let v11 = gate_0 == T::of(0.0);
                 let v13 = T::of(0.5) * v8;
-                let v14 = if v11 { v13 } else { v8 };
-                let v15 = if v10 { T::of(0.0) } else { v14 };
+                let v14 = T::select(v11, v13, v8);
+                let v15 = T::select(v10, T::of(0.0), v14);
                 result0[i] = v15.raw();
             }
         }

@@ -294,7 +294,7 @@ pub mod surprise {
                 let target_8 = Whole::new(target_8s[i]);
                 let v9 = Whole::new(v9s[i]);
                 let v26 = v9 == target_8;
-                let v27 = if v26 { logits_0 } else { T::of(0.0) };
+                let v27 = T::select(v26, logits_0, T::of(0.0));
                 result0[i] = v27.raw();
             }
         }
@@ -322,7 +322,7 @@ pub mod surprise {
                             let logits_0 = T::new(logits_0s[i]);
                             let v9 = Whole::new(v9s[i]);
                             let v26 = v9 == target_8;
-                            let v27 = if v26 { logits_0 } else { T::of(0.0) };
+                            let v27 = T::select(v26, logits_0, T::of(0.0));
                             lanes0[i] = lanes0[i] + v27;
                         }
                     }
@@ -332,7 +332,7 @@ pub mod surprise {
                     let logits_0 = T::new(logits_0s[i]);
                     let v9 = Whole::new(v9s[i]);
                     let v26 = v9 == target_8;
-                    let v27 = if v26 { logits_0 } else { T::of(0.0) };
+                    let v27 = T::select(v26, logits_0, T::of(0.0));
                     sum0 = sum0 + v27;
                 }
                 result0[row] = sum0.raw();
@@ -414,9 +414,9 @@ pub mod surprise {
                 let v20 = target_8 < Whole::new(0);
                 let v21 = target_8 >= v19;
                 let v22 = target_8 + Whole::new(1);
-                let v23 = if v20 { target_8 } else { v22 };
+                let v23 = T::select(v20, target_8, v22);
                 let v24 = v20 | v21;
-                let v25 = if v24 { v23 } else { Whole::new(0) };
+                let v25 = T::select(v24, v23, Whole::new(0));
                 let v28 = T::new(v28s[i]);
                 let v38 = T::new(v38s[i]);
                 let v39 = v38.log();
@@ -473,7 +473,7 @@ pub mod surprise {
                 let v9 = Whole::new(v9s[i]);
                 let v26 = v9 == target_8;
                 let v31 = T::new(v31s[i]);
-                let v34 = if v26 { v31 } else { T::of(0.0) };
+                let v34 = T::select(v26, v31, T::of(0.0));
                 let v36 = logits_0 - v1;
                 let v37 = v36.exp();
                 let v39 = T::new(v39s[i]);
@@ -509,7 +509,7 @@ pub mod surprise {
                         for i in 0..16 {
                             let v9 = Whole::new(v9s[i]);
                             let v26 = v9 == target_8;
-                            let v34 = if v26 { v31 } else { T::of(0.0) };
+                            let v34 = T::select(v26, v31, T::of(0.0));
                             let v37 = T::new(v37s[i]);
                             let v40 = v39 * v37;
                             let v41 = v34 + v40;
@@ -531,7 +531,7 @@ pub mod surprise {
                 for i in 0..cols {
                     let v9 = Whole::new(v9s[i]);
                     let v26 = v9 == target_8;
-                    let v34 = if v26 { v31 } else { T::of(0.0) };
+                    let v34 = T::select(v26, v31, T::of(0.0));
                     let v37 = T::new(v37s[i]);
                     let v40 = v39 * v37;
                     let v41 = v34 + v40;

@@ -311,25 +311,25 @@ pub mod wave {
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let phase_1 = T::new(phase_1s[i]);
-                let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                let v5 = T::select(v4, phase_1, T::of(0.0));
                 let v6 = x_0 + v5;
                 let v7 = {
                     far_angles |= u32::from(v6.is_far_angle());
                     v6.near_sin()
                 };
                 let v10 = v7.sign();
-                let v11 = if v8 { v7 } else { v10 };
+                let v11 = T::select(v8, v7, v10);
                 result0[i] = v11.raw();
             }
             if far_angles != 0 {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
                     let v7 = v6.sin();
                     let v10 = v7.sign();
-                    let v11 = if v8 { v7 } else { v10 };
+                    let v11 = T::select(v8, v7, v10);
                     result0[i] = v11.raw();
                 }
             }
@@ -352,7 +352,7 @@ pub mod wave {
             for i in 0..tile.size() {
                 let x_0 = T::new(x_0s[i]);
                 let phase_1 = T::new(phase_1s[i]);
-                let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                let v5 = T::select(v4, phase_1, T::of(0.0));
                 let v6 = x_0 + v5;
                 let out_grad_13 = T::new(out_grad_13s[i]);
                 let v14 = {
@@ -360,8 +360,8 @@ pub mod wave {
                     v6.near_cos()
                 };
                 let v15 = out_grad_13 * v14;
-                let v17 = if v16 { v15 } else { T::of(0.0) };
-                let v18 = if v8 { v15 } else { T::of(0.0) };
+                let v17 = T::select(v16, v15, T::of(0.0));
+                let v18 = T::select(v8, v15, T::of(0.0));
                 result0[i] = v18.raw();
                 result1[i] = v17.raw();
             }
@@ -369,13 +369,13 @@ pub mod wave {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
                     let out_grad_13 = T::new(out_grad_13s[i]);
                     let v14 = v6.cos();
                     let v15 = out_grad_13 * v14;
-                    let v17 = if v16 { v15 } else { T::of(0.0) };
-                    let v18 = if v8 { v15 } else { T::of(0.0) };
+                    let v17 = T::select(v16, v15, T::of(0.0));
+                    let v18 = T::select(v8, v15, T::of(0.0));
                     result0[i] = v18.raw();
                     result1[i] = v17.raw();
                 }
@@ -398,7 +398,7 @@ pub mod wave {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
                     let out_grad_13 = T::new(out_grad_13s[i]);
                     let v14 = {
@@ -413,7 +413,7 @@ pub mod wave {
                     for i in 0..tile.size() {
                         let x_0 = T::new(x_0s[i]);
                         let phase_1 = T::new(phase_1s[i]);
-                        let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                        let v5 = T::select(v4, phase_1, T::of(0.0));
                         let v6 = x_0 + v5;
                         let out_grad_13 = T::new(out_grad_13s[i]);
                         let v14 = v6.cos();
@@ -448,7 +448,7 @@ pub mod wave {
                 for i in 0..tile.size() {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
-                    let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                    let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
                     let out_grad_13 = T::new(out_grad_13s[i]);
                     let v14 = {
@@ -463,7 +463,7 @@ pub mod wave {
                     for i in 0..tile.size() {
                         let x_0 = T::new(x_0s[i]);
                         let phase_1 = T::new(phase_1s[i]);
-                        let v5 = if v4 { phase_1 } else { T::of(0.0) };
+                        let v5 = T::select(v4, phase_1, T::of(0.0));
                         let v6 = x_0 + v5;
                         let out_grad_13 = T::new(out_grad_13s[i]);
                         let v14 = v6.cos();
