@@ -7,12 +7,28 @@ use opforge_kernels::{DType, Few, Scalar};
 use super::def::{AxisBits, Body, Gradient, Pass, Placement, Reduce, ScalarSource, Slot, Subset};
 use super::space::Space;
 use super::{Context, Frame, Outputs, Value, Values, check};
-use crate::{Meta, Result, Tensor, ensure};
+use crate::{Result, Tensor, ensure};
 
 /// A tensor that a pass is to write.
+#[derive(Clone, Copy)]
 struct Wanted {
-    meta: Meta,
+    /// The argument whose gradient it is, and whose shape it has.
+    like: Option<usize>,
+    /// Whether it has the shape of the space.
+    fills_space: bool,
+    dtype: DType,
     placement: Placement,
+}
+
+/// One run of a pass.
+struct Request<'a> {
+    pass: &'a Pass,
+    space: &'a Space,
+    wanted: &'a [Option<Wanted>],
+    /// A bit for each of those that this run is for.
+    now: u64,
+    /// Only the last may write over its inputs.
+    is_last: bool,
 }
 
 pub(super) fn run_forward(
@@ -21,15 +37,19 @@ pub(super) fn run_forward(
     pass: &Pass,
     args: &mut [Value],
 ) -> Result<Outputs> {
-    let space = Space::new(context.op, reduce, args)?;
-    let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
-        (!output.intermediate || context.wanted != 0).then(|| Wanted {
-            meta: Meta::new(&space.output_shape(output.placement), check::output_dtype(context, args, index)),
-            placement: output.placement,
-        })
-    });
-    let wanted: Few<_> = wanted.collect();
-    Ok(launch(context, pass, &space, &mut Frame::forward(args), &wanted, true)?.into_iter().flatten().collect())
+    let (space, mut wanted, mut outputs) = (&Space::new(context.op, reduce, args)?, Few::new(), Outputs::new());
+    for (index, output) in context.op.outputs.iter().enumerate() {
+        let placement = output.placement;
+        wanted.push((!output.intermediate || context.wanted != 0).then(|| Wanted {
+            like: None,
+            fills_space: placement == Placement::Element,
+            dtype: check::output_dtype(context, args, index),
+            placement,
+        }));
+    }
+    let request = Request { pass, space, wanted: &wanted, now: u64::MAX, is_last: true };
+    request.run(context, &mut Frame::forward(args), |_, output| outputs.push(output))?;
+    Ok(outputs)
 }
 
 /// The gradients, each summed to its input's shape.
@@ -39,30 +59,30 @@ pub(crate) fn run_backward(
     subsets: &[Subset],
     frame: &mut Frame,
 ) -> Result<Values> {
-    let (space, mut gradients, mut wanted) = (space_of(context, frame)?, Values::new(), Few::new());
+    let (space, mut gradients, mut wanted) = (&space_of(context, frame)?, Values::new(), Few::new());
     let mut pending = 0_u64;
     for (index, input) in gradient.inputs.iter().enumerate() {
-        let own = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg));
-        let placement = context.op.placement(Slot::Arg(input.arg));
-        let own = own.map(|(shape, dtype)| Wanted { meta: Meta::new(shape, dtype), placement });
-        let view = own.as_ref().and_then(|own| as_view(context, &subsets[0].pass, &space, frame, index, own));
-        pending |= u64::from(own.is_some() && view.is_none()) << index;
-        wanted.push(own);
-        gradients.push(view.into());
+        gradients.push(Value::None);
+        let Some((shape, dtype)) = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg))
+        else {
+            wanted.push(None);
+            continue;
+        };
+        let (fills_space, placement) = (shape.iter().eq(&space.shape), context.op.placement(Slot::Arg(input.arg)));
+        let own = Wanted { like: Some(input.arg), fills_space, dtype, placement };
+        match as_view(context, &subsets[0].pass, space, frame, index, &own) {
+            Some(view) => gradients[index] = view.into(),
+            None => pending |= 1 << index,
+        }
+        wanted.push(Some(own));
     }
     let only_passed = !subsets[0].computes;
     for Subset { computes, pass } in subsets {
         let now = pending & (computes | only_passed);
-        if now == 0 || computes & !pending != 0 {
-            continue;
-        }
-        pending &= !now;
-        let wanted: Few<_> =
-            wanted.iter_mut().enumerate().map(|(index, own)| own.take_if(|_| now >> index & 1 == 1)).collect();
-        for (gradient, computed) in
-            gradients.iter_mut().zip(launch(context, pass, &space, frame, &wanted, pending == 0)?)
-        {
-            computed.into_iter().for_each(|computed| *gradient = computed.into());
+        if now != 0 && computes & !pending == 0 {
+            pending &= !now;
+            let request = Request { pass, space, wanted: &wanted, now, is_last: pending == 0 };
+            request.run(context, frame, |index, gradient| gradients[index] = gradient.into())?;
         }
     }
     Ok(gradients)
@@ -90,12 +110,11 @@ fn as_view(
         },
         _ => None,
     })?;
-    let source =
-        frame[slot].tensor().filter(|source| source.dtype() == wanted.meta.dtype() && !source.view().is_number)?;
-    if wanted.meta.shape() != &space.shape[..] {
+    let source = frame[slot].tensor().filter(|source| source.dtype() == wanted.dtype && !source.view().is_number)?;
+    if !wanted.fills_space {
         return None;
     }
-    if source.shape() == wanted.meta.shape() {
+    if source.shape().iter().eq(&space.shape) {
         return Some(source.clone());
     }
     let strides = space.align(context.op.placement(slot), source.shape(), source.strides(), 0);
@@ -103,18 +122,20 @@ fn as_view(
 }
 
 /// `count` gives the number of places along some axes.
-pub(super) fn scalars(
+#[inline]
+pub(super) fn collect_scalars(
     sources: &[ScalarSource],
     compute: DType,
     count: impl Fn(AxisBits) -> usize,
     frame: &Frame,
-) -> Result<Few<Scalar>> {
-    let scalars: Few<Scalar> = sources.iter().map(|&source| scalar(source, &count, frame)).collect();
+    scalars: &mut Few<Scalar>,
+) -> Result<()> {
+    sources.iter().for_each(|&source| scalars.push(scalar(source, &count, frame)));
     if compute == DType::I64 {
         let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
         ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
     }
-    Ok(scalars)
+    Ok(())
 }
 
 pub(crate) fn scalar(source: ScalarSource, count: impl FnOnce(AxisBits) -> usize, frame: &Frame) -> Scalar {
@@ -143,78 +164,106 @@ pub(crate) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
     if context.dtype != DType::I64 && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
 }
 
-/// After the last pass of a call, nothing reads its inputs.
-fn launch(
-    context: &Context,
-    pass: &Pass,
-    space: &Space,
-    frame: &mut Frame,
-    wanted: &[Option<Wanted>],
-    is_last: bool,
-) -> Result<Few<Option<Tensor>>> {
-    let compute = compute_dtype(context, frame);
-    let scalars = scalars(pass.scalars, compute, |_| space.count(), frame)?;
-    let mut reused = Few::<(Slot, usize)>::new();
-    let mut tensors = Few::new();
-    for (index, wanted) in wanted.iter().enumerate() {
-        tensors.push(match wanted {
-            None => None,
-            Some(wanted) => {
-                Some(match is_last.then(|| take_dying_input(context, pass, space, frame, wanted)).flatten() {
-                    Some((slot, tensor)) => {
-                        reused.push((slot, index));
-                        tensor
-                    }
-                    None => Tensor::allocate(wanted.meta.shape(), wanted.meta.dtype(), Account::Activations)?,
-                })
-            }
-        });
+// On small tensors all the time goes here. So lists are filled where they lie: moving one costs more than making it.
+impl Request<'_> {
+    #[inline]
+    fn run(&self, context: &Context, frame: &mut Frame, mut deliver: impl FnMut(usize, Tensor)) -> Result<()> {
+        let mut tensors = Few::new();
+        self.fill(context, frame, &mut tensors)?;
+        for (index, tensor) in tensors.iter_mut().enumerate() {
+            tensor.take().into_iter().for_each(|tensor| deliver(index, tensor));
+        }
+        Ok(())
     }
 
-    let inputs =
-        pass.inputs.iter().map(|&slot| match (frame[slot].tensor(), reused.iter().find(|(taken, _)| *taken == slot)) {
-            (Some(tensor), _) => {
-                tensor.as_input(space.align(context.op.placement(slot), tensor.shape(), tensor.strides(), 0))
+    fn fill(&self, context: &Context, frame: &mut Frame, tensors: &mut Few<Option<Tensor>>) -> Result<()> {
+        let (Self { pass, space, .. }, compute) = (self, self.compute(context, frame));
+        let (mut scalars, mut reused) = (Few::new(), Few::<(Slot, usize)>::new());
+        collect_scalars(pass.scalars, compute, |_| space.count(), frame, &mut scalars)?;
+        // The strides of the outputs, and then of the inputs, that do not have the space's shape.
+        let mut spread = Few::new();
+        for (index, wanted) in self.wanted.iter().enumerate() {
+            let Some(wanted) = wanted.as_ref().filter(|_| self.now >> index & 1 == 1) else {
+                tensors.push(None);
+                continue;
+            };
+            let tensor = match self.take_dying_input(context, frame, wanted) {
+                Some((slot, tensor)) => {
+                    reused.push((slot, index));
+                    tensor
+                }
+                None => self.allocate(frame, wanted)?,
+            };
+            if !wanted.fills_space {
+                spread.push(space.align(wanted.placement, tensor.shape(), tensor.strides(), 0));
             }
-            (None, Some(&(_, output))) => Input::InPlace(output),
-            // Absent, or read only by a gradient that is not wanted.
-            (None, None) => Input::Constant(Scalar::Int(0)),
-        });
-    let inputs: Few<_> = inputs.collect();
-    let outputs = tensors.iter_mut().zip(wanted).map(|(tensor, wanted)| {
-        let (tensor, wanted) = (tensor.as_mut()?, wanted.as_ref()?);
-        let strides = space.align(wanted.placement, tensor.shape(), tensor.strides(), 0);
-        Some(Output { buffer: tensor.unshared_buffer()?, dtype: wanted.meta.dtype(), offset: 0, strides })
-    });
-    let launch = Launch {
-        shape: &space.shape,
-        reduced: space.reduced,
-        compute,
-        scalars: &scalars,
-        inputs: &inputs,
-        key: context.key,
-    };
-    formula::run(&pass.program, &launch, &mut outputs.collect::<Few<_>>())?;
-    Ok(tensors)
-}
+            tensors.push(Some(tensor));
+        }
+        let is_spread = |tensor: &&Tensor| !tensor.view().is_number && !tensor.shape().iter().eq(&space.shape);
+        for &slot in pass.inputs {
+            if let Some(tensor) = frame[slot].tensor().filter(is_spread) {
+                spread.push(space.align(context.op.placement(slot), tensor.shape(), tensor.strides(), 0));
+            }
+        }
 
-/// Takes a dying input whose buffer suits an output.
-fn take_dying_input(
-    context: &Context,
-    pass: &Pass,
-    space: &Space,
-    frame: &mut Frame,
-    wanted: &Wanted,
-) -> Option<(Slot, Tensor)> {
-    // An empty tensor may be a broadcast one, whose strides the drivers would take for a sum.
-    if wanted.placement != Placement::Element || wanted.meta.shape() != &space.shape[..] || space.shape.contains(&0) {
-        return None;
+        let mut spread = spread.iter();
+        let mut next_spread = || &spread.next().expect("they were listed in this order")[..];
+        let (mut outputs, mut inputs) = (Few::new(), Few::new());
+        for pair in tensors.iter_mut().zip(self.wanted) {
+            let (Some(tensor), Some(wanted)) = pair else {
+                outputs.push(None);
+                continue;
+            };
+            let (buffer, own) = tensor.unshared_parts().expect("it is new, or was dying");
+            let strides = if wanted.fills_space { own.strides() } else { next_spread() };
+            outputs.push(Some(Output { buffer, dtype: wanted.dtype, offset: 0, strides }));
+        }
+        for &slot in pass.inputs {
+            inputs.push(match frame[slot].tensor() {
+                Some(tensor) => tensor.as_input(if is_spread(&tensor) { next_spread() } else { tensor.strides() }),
+                None if let Some(&(_, output)) = reused.iter().find(|it| it.0 == slot) => Input::InPlace(output),
+                // Absent, or read only by a gradient that is not wanted.
+                None => Input::Constant(Scalar::Int(0)),
+            });
+        }
+        let (shape, reduced, key) = (&space.shape[..], space.reduced, context.key);
+        let launch = Launch { shape, reduced, compute, scalars: &scalars, inputs: &inputs, key };
+        Ok(formula::run(&pass.program, &launch, &mut outputs)?)
     }
-    pass.inputs.iter().find_map(|&slot| {
-        let own = frame[slot].shape_and_dtype().filter(|_| context.op.placement(slot) == Placement::Element);
-        own.filter(|&own| own == (wanted.meta.shape(), wanted.meta.dtype()))?;
-        Some((slot, take_if_dying(&mut frame[slot])?))
-    })
+
+    #[inline]
+    fn allocate(&self, frame: &Frame, wanted: &Wanted) -> Result<Tensor> {
+        let allocate = |shape: &[usize]| Tensor::allocate(shape, wanted.dtype, Account::Activations);
+        match wanted.like.and_then(|arg| frame.args[arg].shape()) {
+            _ if wanted.fills_space => allocate(&self.space.shape),
+            Some(shape) => allocate(shape),
+            None => allocate(&self.space.output_shape(wanted.placement)),
+        }
+    }
+
+    /// An f32 counts exactly only to 2^24.
+    #[inline]
+    fn compute(&self, context: &Context, frame: &Frame) -> DType {
+        let compute = compute_dtype(context, frame);
+        let counts = || self.pass.program.stages.iter().any(|stage| stage.reads.contains(&Read::Index));
+        let is_long = self.space.reduced.is_some() && self.space.count() > 1 << 24;
+        if compute == DType::F32 && is_long && counts() { DType::F64 } else { compute }
+    }
+
+    /// An input that nothing will read again, and that lies as the result would.
+    #[inline]
+    fn take_dying_input(&self, context: &Context, frame: &mut Frame, wanted: &Wanted) -> Option<(Slot, Tensor)> {
+        let shape = &self.space.shape[..];
+        // An empty tensor may be a broadcast one, whose strides the drivers would take for a sum.
+        if !self.is_last || wanted.placement != Placement::Element || !wanted.fills_space || shape.contains(&0) {
+            return None;
+        }
+        self.pass.inputs.iter().find_map(|&slot| {
+            let own = frame[slot].tensor().filter(|_| context.op.placement(slot) == Placement::Element)?;
+            (own.dtype() == wanted.dtype && own.shape().iter().eq(shape)).then_some(())?;
+            Some((slot, take_if_dying(&mut frame[slot])?))
+        })
+    }
 }
 
 /// Takes a tensor that nothing else can see and that can stand in for a new one, leaving its shape.

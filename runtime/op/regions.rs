@@ -60,20 +60,25 @@ fn launch(
     wanted: impl Iterator<Item = Option<(Slot, Meta)>>,
 ) -> Result<Few<Option<Tensor>>> {
     let compute = compute_dtype(context, frame);
-    let scalars = formula::scalars(pass.scalars, compute, |axes| space.count(axes), frame)?;
+    let mut scalars = Few::new();
+    formula::collect_scalars(pass.scalars, compute, |axes| space.count(axes), frame, &mut scalars)?;
     let allocate =
         |(slot, meta): (Slot, Meta)| Ok((slot, Tensor::allocate(meta.shape(), meta.dtype(), Account::Activations)?));
     let mut tensors: Few<Option<(Slot, Tensor)>> =
         wanted.map(|it| it.map(allocate).transpose()).collect::<Result<_>>()?;
-    let inputs = pass.inputs.iter().map(|&slot| match frame[slot].tensor() {
-        Some(tensor) => tensor.as_input(space.strides(slot, tensor.shape(), tensor.strides())),
+    let lined_up = |slot: Slot, tensor: &Tensor| space.strides(slot, tensor.shape(), tensor.strides());
+    let read: Few<_> =
+        pass.inputs.iter().map(|&slot| frame[slot].tensor().map(|it| (it, lined_up(slot, it)))).collect();
+    let inputs = read.iter().map(|read| match read {
+        Some((tensor, strides)) => tensor.as_input(strides),
         // Absent, or read only by a gradient that is not wanted.
         None => Input::Constant(Scalar::Int(0)),
     });
     let inputs: Few<_> = inputs.collect();
-    let outputs = tensors.iter_mut().map(|wanted| {
-        let (slot, tensor) = wanted.as_mut()?;
-        let (strides, dtype) = (space.strides(*slot, tensor.shape(), tensor.strides()), tensor.dtype());
+    let written: Few<_> = tensors.iter().map(|it| it.as_ref().map(|(slot, tensor)| lined_up(*slot, tensor))).collect();
+    let outputs = tensors.iter_mut().zip(&written).map(|(wanted, strides)| {
+        let ((_, tensor), strides) = wanted.as_mut().zip(strides.as_ref())?;
+        let dtype = tensor.dtype();
         Some(Output { buffer: tensor.unshared_buffer()?, dtype, offset: 0, strides })
     });
     let launch =

@@ -17,7 +17,17 @@ pub(crate) struct Space {
 
 impl Space {
     /// Needs only the shapes of `args`.
+    #[inline]
     pub(crate) fn new(op: &OpDef, reduce: Option<&Reduce>, args: &[Value]) -> Result<Self> {
+        let mut shapes = args.iter().filter_map(Value::shape).filter(|shape| !shape.is_empty());
+        let first = shapes.next().unwrap_or_default();
+        if reduce.is_none() && shapes.all(|shape| shape.iter().eq(first)) {
+            return Ok(Self { shape: dims(first), reduced: None, keepdim: false });
+        }
+        Self::lined_up(op, reduce, args)
+    }
+
+    fn lined_up(op: &OpDef, reduce: Option<&Reduce>, args: &[Value]) -> Result<Self> {
         let tensors = || {
             args.iter()
                 .enumerate()
@@ -27,7 +37,7 @@ impl Space {
         for (name, _, own) in tensors().filter(|(_, placement, _)| *placement == Placement::Element) {
             if shape.is_empty() {
                 shape = dims(own);
-            } else if shape[..] != *own {
+            } else if !own.is_empty() && !shape.iter().eq(own) {
                 let Some(wider) = broadcast_shapes(&shape, own) else {
                     bail!(Shape, "{name} has shape {own:?}, which does not broadcast with {shape:?}")
                 };
@@ -96,10 +106,12 @@ impl Space {
     }
 
     /// Spreads a value for each dimension of a tensor over those of the space, with `absent` where it is broadcast.
+    #[inline(always)]
     pub(crate) fn align(&self, placement: Placement, shape: &[usize], values: &[usize], absent: usize) -> Dims {
-        if shape.len() == self.shape.len() && shape.iter().eq(&self.shape) {
-            return dims(values);
-        }
+        if shape.iter().eq(&self.shape) { dims(values) } else { self.spread(placement, shape, values, absent) }
+    }
+
+    fn spread(&self, placement: Placement, shape: &[usize], values: &[usize], absent: usize) -> Dims {
         // With keepdim, a per-row output already has every dimension.
         let placement = if shape.len() == self.shape.len() { Placement::Element } else { placement };
         let mut aligned: Dims = smallvec![absent; self.shape.len()];

@@ -1,7 +1,7 @@
 //! Copies, casts and sums that no graph records: what kernels and the runtime itself are made of.
 
 use opforge_kernels::formula::{self, Input, Launch, Output, Program};
-use opforge_kernels::layout::{Dims, Layout};
+use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
 use opforge_kernels::random::Key;
 use opforge_kernels::{DType, Scalar};
@@ -31,13 +31,7 @@ impl Tensor {
 
     fn copied_to(&self, shape: &[usize], dtype: DType, account: Account) -> Result<Self> {
         let mut sum = Self::allocate_on(self.device(), shape, dtype, account)?;
-        sum.write(
-            self.shape(),
-            self.compute_with(dtype),
-            &formula::COPY,
-            &[self.as_input(self.strides().into())],
-            no_key(),
-        )?;
+        sum.write(self.shape(), self.compute_with(dtype), &formula::COPY, &[self.as_input(self.strides())], no_key())?;
         Ok(sum)
     }
 
@@ -66,19 +60,20 @@ impl Tensor {
         let (own, others, dtype) = (self.device(), other.device(), self.dtype());
         ensure!(own == others, Device, "cannot add a gradient on {others} to one on {own}");
         ensure!(place.shape() == other.shape(), Shape, "cannot add {:?} to {:?}", other.meta(), self.meta());
-        let inputs = [Input::InPlace(0), other.as_input(other.strides().into())];
+        let inputs = [Input::InPlace(0), other.as_input(other.strides())];
         let buffer = self.unshared_buffer().expect("the caller made it so");
         run(&formula::ADD, dtype.compute(), &inputs, no_key(), buffer, dtype, place)
     }
 
     /// Writes the elements to the places in `buffer` that `layout`, which has this tensor's shape, gives them.
     pub(crate) fn copy_into(&self, buffer: &mut Buffer, dtype: DType, layout: &Layout) -> Result<()> {
-        let inputs = [self.as_input(self.strides().into())];
+        let inputs = [self.as_input(self.strides())];
         run(&formula::COPY, self.compute_with(dtype), &inputs, no_key(), buffer, dtype, layout)
     }
 
     /// This tensor as a formula's operand, with one stride for each dimension of the launch.
-    pub(crate) fn as_input(&self, strides: Dims) -> Input<'_> {
+    #[inline]
+    pub(crate) fn as_input<'a>(&'a self, strides: &'a [usize]) -> Input<'a> {
         self.as_number().map_or_else(
             || Input::Strided { buffer: self.buffer(), dtype: self.dtype(), offset: self.layout().offset(), strides },
             Input::Constant,
@@ -116,6 +111,6 @@ fn run(
     layout: &Layout,
 ) -> Result<()> {
     let launch = Launch { shape: layout.shape(), reduced: None, compute, scalars: &[], inputs, key };
-    let output = Output { buffer, dtype, offset: layout.offset(), strides: layout.strides().into() };
+    let output = Output { buffer, dtype, offset: layout.offset(), strides: layout.strides() };
     Ok(formula::run(program, &launch, &mut [Some(output)])?)
 }

@@ -203,8 +203,14 @@ impl Tensor {
 
     /// The buffer, if this tensor fills it and nothing else can see it.
     pub(crate) fn unshared_buffer(&mut self) -> Option<&mut Buffer> {
+        self.unshared_parts().map(|(buffer, _)| buffer)
+    }
+
+    /// The same, with the layout.
+    pub(crate) fn unshared_parts(&mut self) -> Option<(&mut Buffer, &Layout)> {
         let fills = Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.buffer) == 1 && self.fills_buffer();
-        fills.then(|| Arc::get_mut(&mut Arc::get_mut(&mut self.0)?.buffer)).flatten()
+        let Inner { buffer, view, .. } = fills.then(|| Arc::get_mut(&mut self.0)).flatten()?;
+        Some((Arc::get_mut(buffer)?, &view.layout))
     }
 
     /// The elements for writing, in place if they are unshared and otherwise in a copy that counts as state.

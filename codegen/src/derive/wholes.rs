@@ -48,7 +48,10 @@ pub fn settle(graph: &mut Graph, roots: &[Id], overflow: Overflow) -> Vec<Id> {
             (&Node::Apply(comparison, _), &[Some(a), Some(b)]) => {
                 let rounded = graph.build(comparison, &[a.float, b.float]);
                 let (holds, exact) = (graph.build(P::And, &[a.holds, b.holds]), graph.simplified(node));
-                if a.bits.max(b.bits) <= FLOAT_BITS {
+                // An i64 for each element would halve a loop's vectors. A row too long for f32 to count runs in f64.
+                let is_index = |whole: &Forms| matches!(graph[whole.exact], Node::Position(_));
+                let has_index = overflow == Overflow::BecomesFloat && [a, b].iter().any(is_index);
+                if a.bits.max(b.bits) <= FLOAT_BITS || has_index {
                     rounded
                 } else {
                     graph.build(P::Select, &[holds, exact, rounded])

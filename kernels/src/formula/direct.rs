@@ -17,12 +17,14 @@ const STAGED: usize = 2048;
 pub(super) fn run<T: Compute>(stage: &Stage, launch: &Launch, outputs: &mut [Option<Output>]) {
     let code = stage.code.as_ref().and_then(T::select).expect("the stage computes something, in a type that it takes");
     let len: usize = launch.shape.iter().product();
-    let writes = outputs.iter_mut().enumerate().filter_map(|(number, output)| {
-        let Output { buffer, offset, .. } = output.as_mut()?;
-        Some((number, &mut buffer.as_mut_slice::<T>()[*offset..][..len]))
-    });
-    let (numbers, mut writes): (Few<usize>, Few<&mut [T]>) = writes.unzip();
-    let pass = Direct { code, stage, launch, outputs: &numbers };
+    let (mut present, mut writes) = (0, Few::<&mut [T]>::new());
+    for (number, output) in outputs.iter_mut().enumerate() {
+        if let Some(Output { buffer, offset, .. }) = output {
+            writes.push(&mut buffer.as_mut_slice()[*offset..][..len]);
+            present |= 1 << number;
+        }
+    }
+    let pass = Direct { code, stage, launch, present };
     if len <= TASK {
         return pass.run(0..len, &mut writes);
     }
@@ -35,8 +37,8 @@ struct Direct<'a, T> {
     code: TileFn<T>,
     stage: &'a Stage,
     launch: &'a Launch<'a>,
-    /// The number of each write's output.
-    outputs: &'a [usize],
+    /// A bit for each output that is there.
+    present: u64,
 }
 
 impl<T: Compute> Direct<'_, T> {
@@ -51,21 +53,25 @@ impl<T: Compute> Direct<'_, T> {
     fn run(&self, range: Range<usize>, writes: &mut [&mut [T]]) {
         let staged = self.inputs().filter(|input| !matches!(input, Input::Strided { .. })).count();
         if staged == 0 {
-            return self.run_tile(range.clone(), range.start, &mut [], writes);
+            return self.run_tile(range, true, &mut [], writes);
         }
         let room = STAGED.min(range.len());
         with_scratch(staged * room.next_multiple_of(16), |scratch| {
+            if room == range.len() {
+                return self.run_tile(range, true, scratch, writes);
+            }
             for tile in chunks(range.clone(), room) {
-                self.run_tile(tile, range.start, scratch, writes);
+                let within = tile.start - range.start..tile.end - range.start;
+                let mut writes: Few<&mut [T]> = writes.iter_mut().map(|write| &mut write[within.clone()]).collect();
+                self.run_tile(tile, within.start == 0, scratch, &mut writes);
             }
         });
     }
 
-    /// `writes` start at the element `first`. The tile that starts there leaves the constants in scratch for the rest.
-    #[inline]
-    fn run_tile(&self, tile: Range<usize>, first: usize, mut scratch: &mut [T], writes: &mut [&mut [T]]) {
-        let (len, within) = (tile.len(), tile.start - first..tile.end - first);
-        let room = if tile.start == first { len.next_multiple_of(16) } else { STAGED };
+    /// The first tile leaves the constants in scratch for the rest.
+    fn run_tile<'t>(&'t self, tile: Range<usize>, is_first: bool, mut scratch: &'t mut [T], writes: &mut [&mut [T]]) {
+        let len = tile.len();
+        let room = if is_first { len.next_multiple_of(16) } else { STAGED };
         let mut reads = Few::<&[T]>::new();
         for input in self.inputs() {
             if let Input::Strided { buffer, offset, .. } = input {
@@ -74,16 +80,16 @@ impl<T: Compute> Direct<'_, T> {
             }
             let own = &mut scratch.split_off_mut(..room).unwrap_or_default()[..len];
             match *input {
-                Input::Constant(value) if tile.start == first => own.fill(value.cast()),
-                Input::InPlace(output) if let Some(write) = self.outputs.iter().position(|&own| own == output) => {
-                    own.copy_from_slice(&writes[write][within.clone()]);
+                Input::Constant(value) if is_first => own.fill(value.cast()),
+                Input::InPlace(output) => {
+                    own.copy_from_slice(writes[(self.present & ((1 << output) - 1)).count_ones() as usize]);
                 }
                 _ => {}
             }
             reads.push(own);
         }
-        let mut writes: Few<&mut [T]> = writes.iter_mut().map(|write| &mut write[within.clone()]).collect();
-        let scalars = self.launch.scalars;
-        (self.code)(Tile { len, shape: [1, len], scalars, reads: &reads, writes: writes.iter_mut(), streaming: None });
+        let (scalars, mut lent) = (self.launch.scalars, Few::<&mut [T]>::new());
+        writes.iter_mut().for_each(|write| lent.push(write));
+        (self.code)(Tile { len, shape: [1, len], scalars, reads: &reads, writes: lent.iter_mut(), streaming: None });
     }
 }

@@ -23,23 +23,35 @@ pub fn run(program: &Program, launch: &Launch, outputs: &mut [Option<Output>]) -
     if launch.shape.contains(&0) && outputs.iter().flatten().all(|output| output.buffer.is_empty()) {
         return Ok(());
     }
-    let stages = program.needed_stages(launch.compute, |sink| match sink {
+    let is_wanted = |sink| match sink {
         Sink::Output(output) => outputs[output].is_some(),
         other => matches!(other, Sink::Fault(_)),
-    });
-    let choice = route::choose(program, &stages, launch, outputs);
-    // That route is safe code.
-    if !matches!(choice, Choice::Direct) {
-        soundness::check(program, launch, outputs);
-    }
-    match choice {
+    };
+    let mut stages = Few::new();
+    program.needed_stages(launch.compute, is_wanted, &mut stages);
+    match &route::choose(program, &stages, launch, outputs) {
         Choice::Direct => {
             with_compute!(launch.compute, T => direct::run::<T>(&program.stages[stages[0]], launch, outputs));
             Ok(())
         }
+        choice => run_checked((program, &stages), launch, choice, outputs),
+    }
+}
+
+/// The routes that are not safe code alone. Out of line, so that a direct launch does not pay for their stack.
+#[inline(never)]
+fn run_checked(
+    (program, stages): (&Program, &[usize]),
+    launch: &Launch,
+    choice: &Choice,
+    outputs: &mut [Option<Output>],
+) -> Result<()> {
+    soundness::check(program, launch, outputs);
+    match *choice {
+        Choice::Direct => unreachable!("it needs no check"),
         Choice::ThroughCopy { input } => run_with_copy(program, launch, outputs, input),
-        Choice::Tiles { axes, grids, blocks } => {
-            with_compute!(launch.compute, T => run_tiles::<T>((program, &stages), launch, (&axes, &grids, blocks), outputs))
+        Choice::Tiles { ref axes, ref grids, blocks } => {
+            with_compute!(launch.compute, T => run_tiles::<T>((program, stages), launch, (axes, grids, blocks), outputs))
         }
         #[cfg(feature = "cuda")]
         Choice::Gpu(device) => super::gpu::run(device, program, launch, outputs),
@@ -76,11 +88,11 @@ fn run_tiles<T: Compute>(
 fn run_with_copy(program: &Program, launch: &Launch, outputs: &mut [Option<Output>], input: usize) -> Result<()> {
     let (dtype, strides) = (launch.compute, contiguous_strides(launch.shape));
     let mut buffer = Buffer::new(launch.shape.iter().product::<usize>() * dtype.size(), Account::Activations)?;
-    let copy = Output { buffer: &mut buffer, dtype, offset: 0, strides: strides.clone() };
+    let copy = Output { buffer: &mut buffer, dtype, offset: 0, strides: &strides };
     let alone = Launch { reduced: None, inputs: &launch.inputs[input..=input], ..*launch };
     Forced { route: None, ..forced() }.scope(|| run(&COPY, &alone, &mut [Some(copy)]))?;
     let mut inputs = launch.inputs.to_vec();
-    inputs[input] = Input::Strided { buffer: &buffer, dtype, offset: 0, strides };
+    inputs[input] = Input::Strided { buffer: &buffer, dtype, offset: 0, strides: &strides };
     run(program, &Launch { inputs: &inputs, ..*launch }, outputs)
 }
 

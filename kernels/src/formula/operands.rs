@@ -1,6 +1,5 @@
 //! What one run of a program is given.
 
-use crate::layout::Dims;
 use crate::memory::Buffer;
 use crate::random::Key;
 use crate::{DType, Scalar};
@@ -22,7 +21,7 @@ pub struct Launch<'a> {
 }
 
 /// A tensor that a program reads.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub enum Input<'a> {
     /// Elements in a buffer.
     Strided {
@@ -33,7 +32,7 @@ pub enum Input<'a> {
         /// The position of the first element.
         offset: usize,
         /// One for each dimension of the launch.
-        strides: Dims,
+        strides: &'a [usize],
     },
     /// One value for every element.
     Constant(Scalar),
@@ -51,5 +50,5 @@ pub struct Output<'a> {
     pub offset: usize,
     /// One for each dimension of the launch. Results are summed along those with stride zero, and an output for which
     /// that happens must fill its buffer.
-    pub strides: Dims,
+    pub strides: &'a [usize],
 }

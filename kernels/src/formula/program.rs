@@ -34,6 +34,7 @@ impl Wholes {
     /// For a program that has none.
     pub const NONE: Self = Self { inputs: &[], row_values: &[], outputs: &[] };
 
+    #[inline]
     pub(super) fn has_read(&self, read: Read) -> bool {
         match read {
             Read::Input(input) => self.inputs.contains(&input),
@@ -43,6 +44,7 @@ impl Wholes {
         }
     }
 
+    #[inline]
     pub(super) fn has_sink(&self, sink: Sink) -> bool {
         match sink {
             Sink::Output(output) => self.outputs.contains(&output),
@@ -53,10 +55,10 @@ impl Wholes {
 }
 
 impl Program {
-    /// The numbers of the stages that these sinks need, in order. A fault is wanted only if it can happen in `compute`.
+    /// Fills an empty list with the numbers of the stages that these sinks need, in order. A fault is wanted only if it
+    /// can happen in `compute`.
     #[inline]
-    pub(super) fn needed_stages(&self, compute: DType, is_wanted: impl Fn(Sink) -> bool) -> Few<usize> {
-        let mut needed = Few::new();
+    pub(super) fn needed_stages(&self, compute: DType, is_wanted: impl Fn(Sink) -> bool, needed: &mut Few<usize>) {
         for (number, stage) in self.stages.iter().enumerate().rev() {
             let is_needed = |write: &Write| match write.sink() {
                 Sink::Fault(Fault::Division) if compute != DType::I64 => false,
@@ -70,7 +72,6 @@ impl Program {
             }
         }
         needed.reverse();
-        needed
     }
 }
 

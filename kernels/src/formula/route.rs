@@ -47,6 +47,10 @@ impl Forced {
         let _restore = Restore(FORCED.replace(self));
         body()
     }
+
+    fn takes(self, route: Route, usually: bool) -> bool {
+        self.route.map_or(usually, |forced| forced == route)
+    }
 }
 
 pub(crate) fn forced() -> Forced {
@@ -73,15 +77,24 @@ pub(super) fn choose<'a>(
     if let Some(device @ Device::Cuda(_)) = outputs.iter().flatten().next().map(|output| output.buffer.device()) {
         return Choice::Gpu(device);
     }
-    let Forced { route, tiny_blocks } = forced();
-    let takes = |own: Route, usually: bool| route.map_or(usually, |route| route == own);
-    if takes(Route::Direct, true) && is_direct(program, stages, launch, outputs) {
+    if forced().takes(Route::Direct, true) && is_direct(program, stages, launch, outputs) {
         return Choice::Direct;
     }
+    choose_tiles(program, stages, launch, outputs)
+}
+
+#[inline(never)]
+fn choose_tiles<'a>(
+    program: &Program,
+    stages: &[usize],
+    launch: &Launch<'a>,
+    outputs: &[Option<Output>],
+) -> Choice<'a> {
+    let forced = forced();
     let axes = Axes::new(launch, outputs);
     // Each stage would turn such an input again.
     let is_large = stages.len() >= 2 && axes.cols >= 32 && axes.rows * axes.cols >= 2 * TASK;
-    if takes(Route::ThroughCopy, is_large)
+    if forced.takes(Route::ThroughCopy, is_large)
         && let Some(input) = crosswise_input(program, launch, &axes, outputs)
     {
         return Choice::ThroughCopy { input };
@@ -90,13 +103,13 @@ pub(super) fn choose<'a>(
         Input::Strided { offset, strides, .. } => axes.grid(*offset, strides),
         Input::Constant(_) => Grid::default(),
         Input::InPlace(output) => {
-            outputs[*output].as_ref().map_or_else(Grid::default, |it| axes.grid(it.offset, &it.strides))
+            outputs[*output].as_ref().map_or_else(Grid::default, |it| axes.grid(it.offset, it.strides))
         }
     };
     let grids: Few<Grid> = launch.inputs.iter().map(grid).collect();
-    let mut blocks = Blocks::new(&axes, launch.reduced.is_some(), &grids, tiny_blocks);
+    let mut blocks = Blocks::new(&axes, launch.reduced.is_some(), &grids, forced.tiny_blocks);
     let are_too_few = axes.rows.div_ceil(blocks.rows) < 8 && blocks.rows * axes.cols >= 4 * TASK;
-    blocks.are_shared = takes(Route::SharedBlocks, are_too_few);
+    blocks.are_shared = forced.takes(Route::SharedBlocks, are_too_few);
     Choice::Tiles { axes, grids, blocks }
 }
 
@@ -114,7 +127,7 @@ fn is_direct(program: &Program, stages: &[usize], launch: &Launch, outputs: &[Op
     };
     let is_plain_write = |write: &Write| match *write {
         Write::Computed(sink @ Sink::Output(output)) if !program.wholes.has_sink(sink) => {
-            outputs[output].as_ref().is_some_and(|output| fits(output.dtype, &output.strides))
+            outputs[output].as_ref().is_some_and(|output| fits(output.dtype, output.strides))
         }
         Write::Passed(_, Sink::Output(output)) => outputs[output].is_none(),
         _ => false,
@@ -126,7 +139,7 @@ fn is_direct(program: &Program, stages: &[usize], launch: &Launch, outputs: &[Op
 /// An input whose rows lie across those of an output.
 fn crosswise_input(program: &Program, launch: &Launch, axes: &Axes, outputs: &[Option<Output>]) -> Option<usize> {
     let natural = contiguous_strides(launch.shape);
-    outputs.iter().flatten().find(|output| output.strides == natural && axes.grid(0, &natural).cols.is_dense())?;
+    outputs.iter().flatten().find(|output| *output.strides == *natural && axes.grid(0, &natural).cols.is_dense())?;
     (0..launch.inputs.len()).find(|&input| match &launch.inputs[input] {
         Input::Strided { strides, .. } if !program.wholes.has_read(Read::Input(input)) => {
             axes.grid(0, strides).runs_along_rows(axes.rows)

@@ -15,7 +15,8 @@ pub(super) fn check(program: &Program, launch: &Launch, outputs: &[Option<Output
         let is_column = |dim: usize| launch.reduced.is_some_and(|reduced| reduced >> dim & 1 == 1);
         let mut extents = SmallVec::<[_; 4]>::new();
         let level = program.stages[writer(program, index)].level;
-        for (dim, (&size, &stride)) in launch.shape.iter().zip(strides).enumerate().filter(|(_, (size, _))| **size != 1)
+        for (dim, (&size, &stride)) in
+            launch.shape.iter().zip(*strides).enumerate().filter(|(_, (size, _))| **size != 1)
         {
             if level == Level::Row && (launch.reduced.is_none() || is_column(dim)) {
                 assert!(stride == 0, "an output with a value for each row steps along the row");
@@ -29,7 +30,7 @@ pub(super) fn check(program: &Program, launch: &Launch, outputs: &[Option<Output
     for (index, input) in launch.inputs.iter().enumerate() {
         let Input::InPlace(output) = *input else { continue };
         let strides = &outputs[output].as_ref().expect("an input is in place in a wanted output").strides;
-        let (writer, mut extents) = (writer(program, output), launch.shape.iter().zip(strides));
+        let (writer, mut extents) = (writer(program, output), launch.shape.iter().zip(*strides));
         assert!(
             program.stages[writer].level == Level::Element && extents.all(|(&size, &stride)| size == 1 || stride != 0),
             "an input is in place in an output that is summed, or has a value for each row"
@@ -73,9 +74,7 @@ mod tests {
     fn run_in_place(stages: &'static [Stage], strides: &[[usize; 2]]) {
         let mut buffers: Vec<_> = strides.iter().map(|_| Buffer::zeroed(64, Account::State).unwrap()).collect();
         let outputs = buffers.iter_mut().zip(strides);
-        let outputs = outputs.map(|(buffer, strides)| {
-            Some(Output { buffer, dtype: DType::F32, offset: 0, strides: strides[..].into() })
-        });
+        let outputs = outputs.map(|(buffer, strides)| Some(Output { buffer, dtype: DType::F32, offset: 0, strides }));
         let (inputs, key) = (&[Input::InPlace(0)], Key::from_bits(0));
         let launch = Launch { shape: &[4, 4], reduced: Some(2), compute: DType::F32, scalars: &[], inputs, key };
         formula::run(

@@ -35,8 +35,7 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
         for &value in &new {
             let own = &work.values[value];
             let output = value.checked_sub(first_output).and_then(|output| outputs[output].as_mut());
-            let strides =
-                output.as_ref().map_or_else(|| work.strides(own.dims, shape), |output| output.strides.clone());
+            let strides = output.as_ref().map_or_else(|| work.strides(own.dims, shape), |output| output.strides.into());
             let span = match output {
                 // A sum of halves is gathered in f32, and rounded once.
                 Some(output) if own.reduction.is_none() || output.dtype == own.dtype => {
@@ -68,9 +67,9 @@ fn allocate(work: &Work, len: usize, dtype: DType) -> Result<Buffer> {
 
 fn round_into(output: &mut Output, sums: &Buffer, dtype: DType) -> Result<()> {
     let (shape, inputs) =
-        (&[sums.len() / dtype.size()], &[Input::Strided { buffer: sums, dtype, offset: 0, strides: smallvec![1] }]);
+        (&[sums.len() / dtype.size()], &[Input::Strided { buffer: sums, dtype, offset: 0, strides: &[1] }]);
     let launch = Launch { shape, reduced: None, compute: dtype, scalars: &[], inputs, key: Default::default() };
-    let output = Output { buffer: output.buffer, dtype: output.dtype, offset: 0, strides: smallvec![1] };
+    let output = Output { buffer: output.buffer, dtype: output.dtype, offset: 0, strides: &[1] };
     formula::run(&formula::COPY, &launch, &mut [Some(output)])
 }
 

@@ -85,7 +85,7 @@ impl<'a> Work<'a> {
         let value = |dims, is_result| Value { dims, dtype: launch.compute, is_result, reduction: None };
         let temporaries = schedule.temporaries.iter().map(|temporary| value(dims_of(axes, temporary.axes), false));
         let results =
-            outputs.iter().map(|it| value(it.as_ref().map_or(0, |it| strided_dims(&it.strides)), it.is_some()));
+            outputs.iter().map(|it| value(it.as_ref().map_or(0, |it| strided_dims(it.strides)), it.is_some()));
         let mut work = Self {
             schedule,
             launch,

@@ -71,10 +71,10 @@ pub mod surprise {
                     stages: &[
                         Stage {
                             level: Level::Element,
-                            reads: &[Read::Input(0), Read::Input(1), Read::WholeIndex],
+                            reads: &[Read::Input(0), Read::Input(1), Read::Index],
                             writes: &[
                                 Write::Passed(0, Sink::Reduce(Reduction::Max, 0)),
-                                Write::Computed(Sink::Reduce(Reduction::Sum, 1)),
+                                Write::Computed(Sink::Reduce(Reduction::Sum, 2)),
                             ],
                             code: Some(
                                 Code::float::<Forward0>()
@@ -84,7 +84,7 @@ pub mod surprise {
                                         &[
                                             RowRead::Elements(Read::Input(0)),
                                             RowRead::Value(Read::Input(1)),
-                                            RowRead::Rows(Read::WholeIndex),
+                                            RowRead::Rows(Read::Index),
                                         ],
                                         true,
                                     ),
@@ -93,7 +93,7 @@ pub mod surprise {
                         Stage {
                             level: Level::Element,
                             reads: &[Read::Input(0), Read::Row(0)],
-                            writes: &[Write::Computed(Sink::Reduce(Reduction::Sum, 2))],
+                            writes: &[Write::Computed(Sink::Reduce(Reduction::Sum, 1))],
                             code: Some(
                                 Code::float::<Forward1>()
                                     .by_row::<
@@ -111,7 +111,7 @@ pub mod surprise {
                             level: Level::Row,
                             reads: &[
                                 Read::Row(0),
-                                Read::Input(1),
+                                Read::Input(2),
                                 Read::Row(1),
                                 Read::Row(2),
                             ],
@@ -124,13 +124,13 @@ pub mod surprise {
                     ],
                     row_values: 3,
                     wholes: Wholes {
-                        inputs: &[1],
+                        inputs: &[2],
                         row_values: &[],
                         outputs: &[],
                     },
-                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, i64 read1, i64 read2, T& result0) {\n    const T logits_0_ = read0;\n    const i64 target_8_ = read1;\n    const i64 v9_ = read2;\n    const bool v26_ = v9_ == target_8_;\n    const T v27_ = v26_ ? logits_0_ : of(0.0);\n    result0 = v27_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    result0 = v37_;\n}\nDEVICE void stage2(const T* scalars, const i64* wholes, T read0, i64 read1, T read2, T read3, T& result0, i64& result1) {\n    const T v1_ = read0;\n    const i64 target_8_ = read1;\n    const i64 v19_ = wholes[0];\n    const bool v20_ = target_8_ < i64(0LL);\n    const bool v21_ = target_8_ >= v19_;\n    const i64 v22_ = added(target_8_, i64(1LL));\n    const i64 v23_ = v20_ ? target_8_ : v22_;\n    const bool v24_ = v20_ || v21_;\n    const i64 v25_ = v24_ ? v23_ : i64(0LL);\n    const T v28_ = read2;\n    const T v38_ = read3;\n    const T v39_ = log(v38_);\n    const T v40_ = added(v1_, v39_);\n    const T v41_ = subtracted(v40_, v28_);\n    result0 = v41_;\n    result1 = v25_;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T logits_0_ = read0;\n    const T target_42_ = read1;\n    const T v43_ = read2;\n    const bool v61_ = v43_ == target_42_;\n    const T v62_ = v61_ ? logits_0_ : of(0.0);\n    result0 = v62_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    result0 = v37_;\n}\nDEVICE void stage2(const T* scalars, const i64* wholes, T read0, i64 read1, T read2, T read3, T& result0, i64& result1) {\n    const T v1_ = read0;\n    const i64 target_8_ = read1;\n    const i64 v19_ = wholes[0];\n    const bool v20_ = target_8_ < i64(0LL);\n    const bool v21_ = target_8_ >= v19_;\n    const i64 v22_ = added(target_8_, i64(1LL));\n    const i64 v23_ = v20_ ? target_8_ : v22_;\n    const bool v24_ = v20_ || v21_;\n    const i64 v25_ = v24_ ? v23_ : i64(0LL);\n    const T v38_ = read2;\n    const T v39_ = log(v38_);\n    const T v40_ = added(v1_, v39_);\n    const T v63_ = read3;\n    const T v64_ = subtracted(v40_, v63_);\n    result0 = v64_;\n    result1 = v25_;\n}\n",
                 },
-                inputs: &[Slot::Arg(0), Slot::Arg(1)],
+                inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::Arg(1)],
                 scalars: &[ScalarSource::Count(1)],
             },
         },
@@ -193,10 +193,10 @@ pub mod surprise {
                                             reads: &[
                                                 Read::Input(1),
                                                 Read::Row(0),
-                                                Read::Input(2),
-                                                Read::WholeIndex,
                                                 Read::Row(1),
                                                 Read::Row(3),
+                                                Read::Input(2),
+                                                Read::Index,
                                             ],
                                             writes: &[Write::Computed(Sink::Output(0))],
                                             code: Some(
@@ -207,10 +207,10 @@ pub mod surprise {
                                                         &[
                                                             RowRead::Rows(Read::Input(1)),
                                                             RowRead::Value(Read::Row(0)),
-                                                            RowRead::Value(Read::Input(2)),
-                                                            RowRead::Rows(Read::WholeIndex),
                                                             RowRead::Value(Read::Row(1)),
                                                             RowRead::Value(Read::Row(3)),
+                                                            RowRead::Value(Read::Input(2)),
+                                                            RowRead::Rows(Read::Index),
                                                             RowRead::Terms(2),
                                                         ],
                                                         false,
@@ -219,12 +219,8 @@ pub mod surprise {
                                         },
                                     ],
                                     row_values: 4,
-                                    wholes: Wholes {
-                                        inputs: &[2],
-                                        row_values: &[],
-                                        outputs: &[],
-                                    },
-                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T out_grad_30_ = read0;\n    const T v31_ = negated(out_grad_30_);\n    result0 = v31_;\n}\nDEVICE void stage2(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    result0 = v37_;\n}\nDEVICE void stage3(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T out_grad_30_ = read0;\n    const T v38_ = read1;\n    const T v39_ = divide(out_grad_30_, v38_);\n    result0 = v39_;\n}\nDEVICE void stage4(const T* scalars, const i64* wholes, T read0, T read1, i64 read2, i64 read3, T read4, T read5, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const i64 target_8_ = read2;\n    const i64 v9_ = read3;\n    const bool v26_ = v9_ == target_8_;\n    const T v31_ = read4;\n    const T v34_ = v26_ ? v31_ : of(0.0);\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    const T v39_ = read5;\n    const T v40_ = multiplied(v39_, v37_);\n    const T v41_ = added(v34_, v40_);\n    result0 = v41_;\n}\n",
+                                    wholes: Wholes::NONE,
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T out_grad_30_ = read0;\n    const T v31_ = negated(out_grad_30_);\n    result0 = v31_;\n}\nDEVICE void stage2(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    result0 = v37_;\n}\nDEVICE void stage3(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T out_grad_30_ = read0;\n    const T v38_ = read1;\n    const T v39_ = divide(out_grad_30_, v38_);\n    result0 = v39_;\n}\nDEVICE void stage4(const T* scalars, const i64* wholes, T read0, T read1, T read2, T read3, T read4, T read5, T& result0) {\n    const T logits_0_ = read0;\n    const T v1_ = read1;\n    const T v31_ = read2;\n    const T v36_ = subtracted(logits_0_, v1_);\n    const T v37_ = exp(v36_);\n    const T v39_ = read3;\n    const T v40_ = multiplied(v39_, v37_);\n    const T target_42_ = read4;\n    const T v43_ = read5;\n    const bool v44_ = v43_ == target_42_;\n    const T v45_ = v44_ ? v31_ : of(0.0);\n    const T v46_ = added(v45_, v40_);\n    result0 = v46_;\n}\n",
                                 },
                                 inputs: &[Slot::OutputGrad(0), Slot::Arg(0), Slot::Arg(1)],
                                 scalars: &[],
@@ -254,26 +250,28 @@ pub mod surprise {
                     Step::Tensor(Slot::Arg(1), Ty::Whole),
                     Step::Position(1),
                     Step::Number(0.0),
-                    Step::Apply(&standard::eq::OP, &[7, 6]),
                     Step::Tensor(Slot::OutputGrad(0), Ty::Number),
-                    Step::Apply(&standard::div::OP, &[10, 5]),
-                    Step::Apply(&standard::mul::OP, &[11, 4]),
+                    Step::Apply(&standard::div::OP, &[9, 5]),
+                    Step::Apply(&standard::mul::OP, &[10, 4]),
                     Step::Number(1.0),
-                    Step::Apply(&standard::r#where::OP, &[9, 13, 8]),
+                    Step::Detach(9),
+                    Step::Convert(6, Ty::Number),
+                    Step::Convert(7, Ty::Number),
+                    Step::Apply(&standard::eq::OP, &[15, 14]),
+                    Step::Apply(&standard::r#where::OP, &[16, 12, 8]),
                     Step::Reduce {
                         op: &standard::amax::OP,
                         over: 1,
-                        terms: 14,
+                        terms: 17,
                         empty: -f64::INFINITY,
                     },
-                    Step::Apply(&standard::gt::OP, &[15, 8]),
-                    Step::Detach(10),
-                    Step::Apply(&standard::r#where::OP, &[16, 10, 17]),
-                    Step::Apply(&standard::neg::OP, &[18]),
-                    Step::Apply(&standard::r#where::OP, &[9, 19, 8]),
-                    Step::Apply(&standard::add::OP, &[20, 12]),
+                    Step::Apply(&standard::gt::OP, &[18, 8]),
+                    Step::Apply(&standard::r#where::OP, &[19, 9, 13]),
+                    Step::Apply(&standard::neg::OP, &[20]),
+                    Step::Apply(&standard::r#where::OP, &[16, 21, 8]),
+                    Step::Apply(&standard::add::OP, &[22, 11]),
                 ],
-                results: &[StepResult { step: 21, axes: 1 }],
+                results: &[StepResult { step: 23, axes: 1 }],
             }),
         }),
         random: false,
@@ -286,16 +284,16 @@ pub mod surprise {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let logits_0s = tile.read::<T>(0);
-            let target_8s = tile.read::<Whole>(1);
-            let v9s = tile.read::<Whole>(2);
+            let target_42s = tile.read::<T>(1);
+            let v43s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let logits_0 = T::new(logits_0s[i]);
-                let target_8 = Whole::new(target_8s[i]);
-                let v9 = Whole::new(v9s[i]);
-                let v26 = v9 == target_8;
-                let v27 = T::select(v26, logits_0, T::of(0.0));
-                result0[i] = v27.raw();
+                let target_42 = T::new(target_42s[i]);
+                let v43 = T::new(v43s[i]);
+                let v61 = v43 == target_42;
+                let v62 = T::select(v61, logits_0, T::of(0.0));
+                result0[i] = v62.raw();
             }
         }
     }
@@ -304,36 +302,36 @@ pub mod surprise {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let logits_0s = tile.rows::<T>(0);
-            let target_8s = tile.row_values::<Whole>(1);
-            let v9s = tile.rows::<Whole>(2);
+            let target_42s = tile.row_values::<T>(1);
+            let v43s = tile.rows::<T>(2);
             let [rows, cols] = tile.shape();
             let result0 = tile.write::<T>();
             for row in 0..rows {
-                let target_8 = Whole::new(target_8s[row]);
+                let target_42 = T::new(target_42s[row]);
                 let logits_0s = &logits_0s.0[row * logits_0s.1..][..cols];
-                let v9s = &v9s.0[row * v9s.1..][..cols];
+                let v43s = &v43s.0[row * v43s.1..][..cols];
                 let mut sum0 = T::of(0.0);
                 for run in runs_of_chunks(cols) {
                     let mut lanes0: Lanes<T> = [T::of(0.0); 16];
                     for chunk in run {
                         let logits_0s = &logits_0s.as_chunks::<16>().0[chunk];
-                        let v9s = &v9s.as_chunks::<16>().0[chunk];
+                        let v43s = &v43s.as_chunks::<16>().0[chunk];
                         for i in 0..16 {
                             let logits_0 = T::new(logits_0s[i]);
-                            let v9 = Whole::new(v9s[i]);
-                            let v26 = v9 == target_8;
-                            let v27 = T::select(v26, logits_0, T::of(0.0));
-                            lanes0[i] = lanes0[i] + v27;
+                            let v43 = T::new(v43s[i]);
+                            let v61 = v43 == target_42;
+                            let v62 = T::select(v61, logits_0, T::of(0.0));
+                            lanes0[i] = lanes0[i] + v62;
                         }
                     }
                     sum0 = sum0 + sum_of_lanes(lanes0);
                 }
                 for i in cols - cols % 16..cols {
                     let logits_0 = T::new(logits_0s[i]);
-                    let v9 = Whole::new(v9s[i]);
-                    let v26 = v9 == target_8;
-                    let v27 = T::select(v26, logits_0, T::of(0.0));
-                    sum0 = sum0 + v27;
+                    let v43 = T::new(v43s[i]);
+                    let v61 = v43 == target_42;
+                    let v62 = T::select(v61, logits_0, T::of(0.0));
+                    sum0 = sum0 + v62;
                 }
                 result0[row] = sum0.raw();
             }
@@ -404,8 +402,8 @@ pub mod surprise {
             let v19 = Whole::from_scalar(scalars[0]);
             let v1s = tile.read::<T>(0);
             let target_8s = tile.read::<Whole>(1);
-            let v28s = tile.read::<T>(2);
-            let v38s = tile.read::<T>(3);
+            let v38s = tile.read::<T>(2);
+            let v63s = tile.read::<T>(3);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<Whole>();
             for i in 0..tile.size() {
@@ -417,12 +415,12 @@ pub mod surprise {
                 let v23 = T::select(v20, target_8, v22);
                 let v24 = v20 | v21;
                 let v25 = T::select(v24, v23, Whole::new(0));
-                let v28 = T::new(v28s[i]);
                 let v38 = T::new(v38s[i]);
                 let v39 = v38.log();
                 let v40 = v1 + v39;
-                let v41 = v40 - v28;
-                result0[i] = v41.raw();
+                let v63 = T::new(v63s[i]);
+                let v64 = v40 - v63;
+                result0[i] = v64.raw();
                 result1[i] = v25.raw();
             }
         }
@@ -461,25 +459,25 @@ pub mod surprise {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let logits_0s = tile.read::<T>(0);
             let v1s = tile.read::<T>(1);
-            let target_8s = tile.read::<Whole>(2);
-            let v9s = tile.read::<Whole>(3);
-            let v31s = tile.read::<T>(4);
-            let v39s = tile.read::<T>(5);
+            let v31s = tile.read::<T>(2);
+            let v39s = tile.read::<T>(3);
+            let target_42s = tile.read::<T>(4);
+            let v43s = tile.read::<T>(5);
             let result0 = tile.write::<T>();
             for i in 0..tile.size() {
                 let logits_0 = T::new(logits_0s[i]);
                 let v1 = T::new(v1s[i]);
-                let target_8 = Whole::new(target_8s[i]);
-                let v9 = Whole::new(v9s[i]);
-                let v26 = v9 == target_8;
                 let v31 = T::new(v31s[i]);
-                let v34 = T::select(v26, v31, T::of(0.0));
                 let v36 = logits_0 - v1;
                 let v37 = v36.exp();
                 let v39 = T::new(v39s[i]);
                 let v40 = v39 * v37;
-                let v41 = v34 + v40;
-                result0[i] = v41.raw();
+                let target_42 = T::new(target_42s[i]);
+                let v43 = T::new(v43s[i]);
+                let v44 = v43 == target_42;
+                let v45 = T::select(v44, v31, T::of(0.0));
+                let v46 = v45 + v40;
+                result0[i] = v46.raw();
             }
         }
     }
@@ -487,33 +485,33 @@ pub mod surprise {
     impl Loop for Backward4ByRow {
         #[inline(always)]
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
-            let target_8s = tile.row_values::<Whole>(2);
-            let v9s = tile.rows::<Whole>(3);
-            let v31s = tile.row_values::<T>(4);
-            let v39s = tile.row_values::<T>(5);
+            let v31s = tile.row_values::<T>(2);
+            let v39s = tile.row_values::<T>(3);
+            let target_42s = tile.row_values::<T>(4);
+            let v43s = tile.rows::<T>(5);
             let v37s = tile.rows::<T>(6);
             let [rows, cols] = tile.shape();
             if let Some(streaming) = tile.streaming() {
                 let mut result0 = tile.stream();
                 for row in 0..rows {
-                    let target_8 = Whole::new(target_8s[row]);
                     let v31 = T::new(v31s[row]);
                     let v39 = T::new(v39s[row]);
-                    let v9s = &v9s.0[row * v9s.1..][..cols];
+                    let target_42 = T::new(target_42s[row]);
                     let v37s = &v37s.0[row * v37s.1..][..cols];
+                    let v43s = &v43s.0[row * v43s.1..][..cols];
                     for chunk in 0..cols / 16 {
                         streaming.fetch(row * cols + chunk * 16);
-                        let v9s = &v9s.as_chunks::<16>().0[chunk];
                         let v37s = &v37s.as_chunks::<16>().0[chunk];
+                        let v43s = &v43s.as_chunks::<16>().0[chunk];
                         let mut lanes0 = [T::of(0.0).raw(); 16];
                         for i in 0..16 {
-                            let v9 = Whole::new(v9s[i]);
-                            let v26 = v9 == target_8;
-                            let v34 = T::select(v26, v31, T::of(0.0));
                             let v37 = T::new(v37s[i]);
                             let v40 = v39 * v37;
-                            let v41 = v34 + v40;
-                            lanes0[i] = v41.raw();
+                            let v43 = T::new(v43s[i]);
+                            let v44 = v43 == target_42;
+                            let v45 = T::select(v44, v31, T::of(0.0));
+                            let v46 = v45 + v40;
+                            lanes0[i] = v46.raw();
                         }
                         result0.push(lanes0);
                     }
@@ -522,20 +520,20 @@ pub mod surprise {
             }
             let result0 = tile.write::<T>();
             for row in 0..rows {
-                let target_8 = Whole::new(target_8s[row]);
                 let v31 = T::new(v31s[row]);
                 let v39 = T::new(v39s[row]);
-                let v9s = &v9s.0[row * v9s.1..][..cols];
+                let target_42 = T::new(target_42s[row]);
                 let v37s = &v37s.0[row * v37s.1..][..cols];
+                let v43s = &v43s.0[row * v43s.1..][..cols];
                 let result0 = &mut result0[row * cols..][..cols];
                 for i in 0..cols {
-                    let v9 = Whole::new(v9s[i]);
-                    let v26 = v9 == target_8;
-                    let v34 = T::select(v26, v31, T::of(0.0));
                     let v37 = T::new(v37s[i]);
                     let v40 = v39 * v37;
-                    let v41 = v34 + v40;
-                    result0[i] = v41.raw();
+                    let v43 = T::new(v43s[i]);
+                    let v44 = v43 == target_42;
+                    let v45 = T::select(v44, v31, T::of(0.0));
+                    let v46 = v45 + v40;
+                    result0[i] = v46.raw();
                 }
             }
         }

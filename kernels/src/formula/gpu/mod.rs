@@ -12,7 +12,6 @@ use std::sync::LazyLock;
 
 use super::{Input, Launch, Output, Program, Read};
 use crate::cuda::{self, Loaded, Memo, Text, c_type};
-use crate::layout::Dims;
 use crate::memory::{Account, Buffer};
 use crate::random::Key;
 use crate::{DType, Device, Error, Result, Scalar};
@@ -27,13 +26,13 @@ const USUAL_DIMS: usize = 4;
 const PHASE: usize = 3;
 
 pub(super) fn run(device: Device, program: &Program, launch: &Launch, outputs: &[Option<Output>]) -> Result<()> {
-    let tensor = |buffer: &Buffer, dtype: DType, offset: usize, strides: &Dims| Operand {
+    let tensor = |buffer: &Buffer, dtype: DType, offset: usize, strides: &[usize]| Operand {
         dtype,
         address: buffer.address() + (offset * dtype.size()) as u64,
         value: 0,
-        strides: strides.clone(),
+        strides: strides.into(),
     };
-    let output = |it: &Output| tensor(it.buffer, it.dtype, it.offset, &it.strides);
+    let output = |it: &Output| tensor(it.buffer, it.dtype, it.offset, it.strides);
     let outputs: Vec<_> = outputs.iter().map(|it| it.as_ref().map(output)).collect();
     let input = |(number, input): (usize, &Input)| match input {
         Input::Strided { buffer, dtype, offset, strides } => tensor(buffer, *dtype, *offset, strides),

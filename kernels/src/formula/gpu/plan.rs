@@ -87,7 +87,8 @@ impl Call<'_> {
             Sink::Row(value) | Sink::Reduce(_, value) => stash.iter().any(|stashed| stashed.0 == value),
             Sink::Fault(_) => stores,
         };
-        let needed = self.program.needed_stages(self.compute, is_wanted);
+        let mut needed = crate::Few::new();
+        self.program.needed_stages(self.compute, is_wanted, &mut needed);
         let is_read = |value| needed.iter().any(|&stage| stages[stage].reads.contains(&Read::Row(value)));
         for &number in needed.iter().rev() {
             let section = self.section(&mut traversal, number, &[], |traversal, sink| match sink {
