@@ -66,6 +66,15 @@ fn a_count_passes_what_an_f32_can_hold() -> Result<()> {
 }
 
 #[test]
+fn a_position_is_exact_in_a_row_that_an_f32_cannot_count() -> Result<()> {
+    let last = (1_i64 << 24) + 1;
+    let ends = Tensor::vector(&[50.0_f32, 60.0])?;
+    let logits = opforge::ops::cat(&[Tensor::zeros([last - 1], DType::F32)?, ends])?.unsqueeze(0)?;
+    assert!(logits.cross_entropy(Tensor::vector(&[last])?)?.item::<f32>()? < 1e-4);
+    Ok(())
+}
+
+#[test]
 fn a_count_is_replayed_under_recompute() -> Result<()> {
     let x = leaf(&[2.0, -1.0, 3.0]);
     recompute(|| (&x * x.gt(0)?.sum()?.cast(DType::F64)?)?.sum())?.backward()?;
