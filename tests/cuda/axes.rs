@@ -22,6 +22,13 @@ opforge::define_ops!(
   formula: logsumexp(x.at(t = i * stride - k).unwrap_or(0), k) + x.at(t = (i + 1) % count(t))
   backward: auto
 
+- op: reversed_windows
+  args: (Tensor x, Tensor weight)
+  axes: {x: b t, weight: k, out: b i}
+  sizes: {i: count(t) - count(k) + 1}
+  formula: sum(x.at(t = i + k) * weight.at(k = count(k) - 1 - k), k) * x.at(t = count(t) - 1 - i)
+  backward: auto
+
 - op: difference
   args: (Tensor x)
   axes: {x: b t, out: b t}
@@ -62,6 +69,13 @@ fn slices_are_views() {
 #[test]
 fn windows_may_overlap_wrap_and_leave_the_tensor() {
     in_blocks_of_either_size(|| compare([&random(&[3, 23], F32)], |[x]| windows(x, 3, 2)));
+}
+
+#[test]
+fn reads_that_stay_in_range_may_overlap_and_step_backwards() {
+    in_blocks_of_either_size(|| {
+        compare([&random(&[3, 300], F32), &random(&[4], F32)], |[x, weight]| reversed_windows(x, weight));
+    });
 }
 
 #[test]

@@ -39,8 +39,7 @@ struct Block<'a> {
     held: Vec<Buffer>,
 }
 
-pub(super) fn run(work: &Work, region: &Region, shape: &[usize], mut views: Vec<View>) -> Result<()> {
-    views.iter_mut().for_each(|view| view.fold_picks(shape));
+pub(super) fn run(work: &Work, region: &Region, shape: &[usize], views: Vec<View>) -> Result<()> {
     let is_large = work.has_tiny_blocks || shape.iter().product::<usize>() >= WORTH_CUTTING;
     let with_edges = |dim: usize| {
         let interior = interior(shape, &views, dim)?;
@@ -135,6 +134,9 @@ fn constant(value: Scalar, dtype: DType, shape: &[usize]) -> Operand {
 /// A view of memory as a kernel's own operand, unless it has subscripts that strides cannot express.
 fn as_strides(view: &View, shape: &[usize]) -> Option<Operand> {
     let Backing::Memory(span) = view.backing else { return None };
+    // A view that steps backwards, or overlaps itself, still needs its picks for the gather or scatter.
+    let mut view = view.clone();
+    view.fold_picks(shape);
     let strides = view.place.steps.iter().map(|&step| usize::try_from(step).ok()).collect::<Option<Dims>>()?;
     let mut extents: Vec<_> =
         shape.iter().copied().zip(strides.iter().copied()).filter(|extent| extent.1 != 0).collect();
