@@ -83,8 +83,10 @@ impl Writer<'_> {
         let reads = self.reads(body, |_| ident("read"), &quote!(chunk));
         let (result_types, loops) = (&types[operands.len()..], self.storing_loops(body, &quote!(16)));
         let (positions, combines) = ((operands.len()..types.len()).map(index), self.combines.iter().map(variant));
+        let fetched = self.code.fetched.iter().copied().map(index);
         quote! {
             lines.each_chunk([#(size_of::<#types>()),*], #[inline(always)] |chunk| {
+                #(chunk.fetch_ahead(#fetched);)*
                 #reads
                 #(let mut #results = [#result_types::of(0.0); 16];)*
                 #loops

@@ -27,6 +27,8 @@ pub struct Loop {
     /// What it works out before it starts, operands first.
     pub scalars: Vec<Id>,
     pub nest: Nest,
+    /// For chunks, the places among the operands and then the results of those whose memory is fetched ahead.
+    pub fetched: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +69,8 @@ impl Loop {
         let planner = Planner { graph, form, operands: &operands, results: &results };
         let scalars =
             planner.needed(&Assumed::new()).into_iter().filter(|&id| graph.is_scalar(id) && !graph[id].is_literal());
-        Self { form, scalars: scalars.collect(), nest: planner.nest(&Assumed::new()), operands, results }
+        let (scalars, nest) = (scalars.collect(), planner.nest(&Assumed::new()));
+        Self { form, operands, results, scalars, nest, fetched: Vec::new() }
     }
 
     pub fn position_of(&self, id: Id) -> Option<usize> {

@@ -122,7 +122,9 @@ impl Schedule {
         let (axes, stores) =
             (stores[0].domain, stores.iter().map(|it| (it.clone(), self.subscripts(&it.subscripts))).collect());
         self.numbered += 1;
-        Region { number: self.numbered - 1, axes, loads, stores, code, parts: Vec::new() }
+        let mut region = Region { number: self.numbered - 1, axes, loads, stores, code, parts: Vec::new() };
+        region.code.fetched = region.passed_once(&self.graph);
+        region
     }
 
     fn load(&mut self, id: Id, earlier: &BTreeSet<Id>) -> (Origin, Vec<Subscript>) {
@@ -188,6 +190,20 @@ impl Schedule {
 }
 
 impl Region {
+    /// The places of the tensors that it goes through once and in order, which no cache can hold ready.
+    fn passed_once(&self, graph: &Graph) -> Vec<usize> {
+        let is_in_order = |subscripts: &[Subscript]| {
+            subscripts.iter().all(|subscript| subscript.linear.as_ref().is_some_and(|form| form.steps.len() <= 1))
+        };
+        let loads = self.loads.iter().zip(&self.code.operands).map(|((origin, subscripts), operand)| {
+            matches!(origin, Origin::Input(_)) && graph.axes(operand.id) == self.axes && is_in_order(subscripts)
+        });
+        let stores = self.stores.iter().map(|(store, subscripts)| {
+            matches!(store.target, Target::Output(_)) && store.combine.is_none() && is_in_order(subscripts)
+        });
+        loads.chain(stores).enumerate().filter_map(|(place, is_passed)| is_passed.then_some(place)).collect()
+    }
+
     pub fn temporaries_read(&self) -> impl Iterator<Item = Id> {
         let subscripts =
             self.loads.iter().flat_map(|load| &load.1).chain(self.stores.iter().flat_map(|store| &store.1));

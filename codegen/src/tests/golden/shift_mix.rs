@@ -557,6 +557,8 @@ pub mod shift_mix {
                     [size_of::<T>(), size_of::<T>(), size_of::<T>()],
                     #[inline(always)]
                     |chunk| {
+                        chunk.fetch_ahead(0);
+                        chunk.fetch_ahead(2);
                         let x_6s = chunk.read::<T>(0);
                         let v43s = chunk.read::<T>(1);
                         let mut result0 = [T::of(0.0); 16];
@@ -587,6 +589,8 @@ pub mod shift_mix {
                     ],
                     #[inline(always)]
                     |chunk| {
+                        chunk.fetch_ahead(0);
+                        chunk.fetch_ahead(1);
                         let x_6s = chunk.read::<T>(0);
                         let out_grad_19s = chunk.read::<T>(1);
                         let v43s = chunk.read::<T>(2);
@@ -622,6 +626,7 @@ pub mod shift_mix {
                     [size_of::<T>(), size_of::<T>(), size_of::<T>()],
                     #[inline(always)]
                     |chunk| {
+                        chunk.fetch_ahead(0);
                         let out_grad_19s = chunk.read::<T>(0);
                         let v43s = chunk.read::<T>(1);
                         let mut result0 = [T::of(0.0); 16];
@@ -646,6 +651,8 @@ pub mod shift_mix {
                     [size_of::<T>(), size_of::<T>(), size_of::<T>(), size_of::<T>()],
                     #[inline(always)]
                     |chunk| {
+                        chunk.fetch_ahead(0);
+                        chunk.fetch_ahead(1);
                         let x_6s = chunk.read::<T>(0);
                         let out_grad_19s = chunk.read::<T>(1);
                         let v43s = chunk.read::<T>(2);

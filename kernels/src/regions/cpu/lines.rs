@@ -8,12 +8,14 @@ use std::marker::PhantomData;
 
 use super::places::PLACES;
 use crate::formula::Reduction;
-use crate::isa::{Float, Task};
+use crate::isa::{Float, Task, prefetch};
 use crate::math::{F64, Number, Real, Whole, select};
 use crate::{DType, Scalar};
 
 pub(super) const LANES: usize = 16;
 pub(super) const LONGEST_STRETCH: usize = 16 * LANES;
+/// How far ahead of its use a tensor is fetched.
+const AHEAD_BYTES: usize = 2048;
 
 /// Where one operand or result starts in each line.
 pub(super) type Starts = [*mut u8; PLACES];
@@ -109,6 +111,12 @@ impl<const N: usize> Chunk<'_, N> {
     fn within<T: Number>(&self, stretch: *const u8, at: usize) -> *mut [T; LANES] {
         assert!(self.streams[at].element_size == size_of::<T>());
         stretch.cast::<T>().wrapping_add(self.column).cast_mut().cast()
+    }
+
+    /// Asks for the memory that the stream `at` will come to.
+    #[inline(always)]
+    pub fn fetch_ahead(&self, at: usize) {
+        prefetch(self.starts[at].wrapping_add(self.column * self.streams[at].element_size + AHEAD_BYTES));
     }
 
     /// An operand.
