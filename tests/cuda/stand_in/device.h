@@ -93,7 +93,7 @@ inline stand_in::Word atomicCAS(stand_in::Word* place, stand_in::Word expected, 
 inline float __uint_as_float(unsigned bits) { return stand_in::bits<float>(bits); }
 inline unsigned __float_as_uint(float value) { return stand_in::bits<unsigned>(value); }
 inline double __longlong_as_double(long long bits) { return stand_in::bits<double>(bits); }
-inline stand_in::Word __umul64hi(stand_in::Word a, stand_in::Word b) { return (unsigned __int128)a * b >> 64; }
+inline stand_in::Word __umul64hi(stand_in::Word a, stand_in::Word b) { return __extension__(unsigned __int128)a * b >> 64; }
 
 #define UNARY(name) \
     extern "C" double name(double); \

@@ -23,11 +23,12 @@ const std::vector<int> ARCHITECTURES =
     MAJOR == 12 ? std::vector{50, 60, 70, 75, 80, 86, 89, 90} : std::vector{75, 80, 86, 89, 90, 100, 120};
 
 const char* const NAME_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+// Pedantic, since NVRTC lacks extensions such as empty arrays.
 const char* const COMPILER =
     "g++ -std=c++17 -O0 -pipe -shared -fPIC -nostdlib -fno-exceptions -fno-strict-aliasing -ffp-contract=off "
     "-fsanitize=kernel-address --param asan-instrumentation-with-call-threshold=0 --param asan-stack=0 "
     "--param asan-globals=0 -fsanitize=alignment,signed-integer-overflow "
-    "-fno-gnu-unique -Wl,-Bsymbolic -include " FOLDER "/device.h -x c++ ";
+    "-pedantic-errors -fno-gnu-unique -Wl,-Bsymbolic -include " FOLDER "/device.h -x c++ ";
 const char* const LIBRARIES = " -x none " FOLDER "/libcuda.so -lm -lc -lgcc 2>&1";
 
 // Turns `asm("cvt.f32.f16 %0, %1;" : "=f"(a) : "h"(b))` into `stand_in::cvt_f32_f16_f_h(a, b)`.
