@@ -146,8 +146,8 @@ pub mod __private {
     };
     pub use opforge_kernels::math::{F64, Number, Real, Whole};
     pub use opforge_kernels::regions::{
-        Check, Destination, IntegerRegionLoop, Lines, Load, Origin, Position, Region, RegionCode, RegionLoop, Store,
-        Subscript, Temporary,
+        Bound, Check, Destination, IntegerRegionLoop, Lines, Load, Mask, Method, Operation, Origin, Position, Region,
+        RegionCode, RegionLoop, Store, Subscript, Temporary,
     };
     pub use opforge_macros::{bind_kernel, define_ops_with};
     pub use types::*;

@@ -1,6 +1,7 @@
 //! A graph as the text of a formula, which parses back to the same values.
 //!
-//! Only a scatter has no spelling in the language. `terms(e, u).put(t = s)` adds each term along `u` in at `t = s`.
+//! Two things have no spelling in the language. `terms(e, u).put(t = s)` adds each term along `u` in at `t = s`, and
+//! `scan(a, b, t).before()` is the state before each step.
 
 use std::collections::HashMap;
 
@@ -111,15 +112,25 @@ impl Printer<'_> {
                 };
                 self.call(name, Some(operand), axes)
             }
+            Node::Dot(over, operands) => self.call("dot", operands, over),
+            Node::Scan(way, [factor, term, initial]) => {
+                let mut text = self.call("scan", [factor, term], AxisSet::of(way.axis));
+                let reverse = if way.reverse { ", reverse = true" } else { "" };
+                text.insert_str(text.len() - 1, reverse);
+                if self.graph.as_number(initial) != Some(0.0) {
+                    text.insert_str(text.len() - 1, &format!(", initial = {}", self.operand(initial, CONDITIONAL)));
+                }
+                text + ".before()"
+            }
             Node::Apply(primitive, ref operands) => return self.apply(primitive, operands),
         };
         (atom, ATOM)
     }
 
-    /// A function of at most one value, and of named axes.
-    fn call(&self, function: &str, value: Option<Id>, axes: AxisSet) -> String {
-        let value = value.map(|id| self.operand(id, CONDITIONAL));
-        let args: Vec<&str> = value.as_deref().into_iter().chain(self.signature.axis_names(axes)).collect();
+    /// A function of some values, and of named axes.
+    fn call(&self, function: &str, values: impl IntoIterator<Item = Id>, axes: AxisSet) -> String {
+        let values: Vec<String> = values.into_iter().map(|id| self.operand(id, CONDITIONAL)).collect();
+        let args: Vec<&str> = values.iter().map(String::as_str).chain(self.signature.axis_names(axes)).collect();
         format!("{function}({})", args.join(", "))
     }
 

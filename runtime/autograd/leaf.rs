@@ -27,6 +27,10 @@ impl Leaf {
         Self(Mutex::new(Sum { in_flight: true, ..Sum::default() }))
     }
 
+    pub(super) fn is_in_flight(&self) -> bool {
+        self.lock().in_flight
+    }
+
     pub(crate) fn gradient(&self) -> Result<Option<Tensor>> {
         self.update(|total| Ok(total.clone()))
     }

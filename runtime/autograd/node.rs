@@ -161,7 +161,9 @@ impl Node {
     ) -> Result<Gradients> {
         let mut context = self.record.context();
         context.wanted = self.arg_mask(selected.iter().copied());
-        if let Some(touched) = touched.filter(|_| matches!(self.gradient().fused, Some(Fused::Kernel { .. }))) {
+        if let Some(touched) =
+            touched.filter(|_| matches!(self.gradient().fused, Some(Fused::Kernel { .. } | Fused::Regions(_))))
+        {
             context.loan = Some(Loan::new(self.clone(), touched.clone()));
         }
         self.as_gradient(|| {
@@ -209,12 +211,25 @@ impl Node {
         self.restore(&mut frame, context.wanted, selected, keep)?;
         let mut results = rule::run(context, gradient, kind, &mut frame)?;
 
+        // Regions give a parameter's gradient as its sum holds it, with no rounding to a half on the way.
+        let gives_sums = kind == RuleKind::Fused && matches!(gradient.fused, Some(Fused::Regions(_)));
         let mut gradients = Gradients::new();
         for (input, &selected) in self.inputs.iter().zip(selected) {
             let result = gradient.inputs.iter().position(|retention| retention.arg == input.arg()).filter(|_| selected);
             let conform = |result: usize| {
                 let value = results[result].items_mut().get_mut(input.item()).map(std::mem::take).unwrap_or_default();
-                rule::conform(op.args[input.arg()].name, value, &self.record.args[input.arg()].items()[input.item()])
+                match value {
+                    Value::Tensor(sum)
+                        if gives_sums && context.loan.as_ref().is_some_and(|it| it.keeps_sum_of(input.arg())) =>
+                    {
+                        Ok(sum)
+                    }
+                    value => rule::conform(
+                        op.args[input.arg()].name,
+                        value,
+                        &self.record.args[input.arg()].items()[input.item()],
+                    ),
+                }
             };
             gradients.push(result.map(conform).transpose()?);
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{Leaf, Node};
-use crate::Tensor;
+use crate::{DType, Tensor};
 
 /// The leaves that hold part of a pass. If it ends early, by an error or a panic, no optimizer may use them.
 #[derive(Default)]
@@ -38,10 +38,19 @@ impl Loan {
         Self(node, touched)
     }
 
-    /// The sum for an argument, if there is one with that argument's shape and dtype, and `suits` agrees.
-    pub(crate) fn take(&self, arg: usize, suits: impl FnOnce(&mut Tensor) -> bool) -> Option<Tensor> {
+    /// Whether an argument's gradient goes to a sum that is state, and has compute precision.
+    pub(crate) fn keeps_sum_of(&self, arg: usize) -> bool {
+        self.0.leaf_of(arg).is_some_and(|(leaf, _)| !leaf.is_in_flight())
+    }
+
+    pub(crate) fn dtype_of(&self, arg: usize) -> Option<DType> {
+        Some(self.0.leaf_of(arg)?.1.dtype())
+    }
+
+    /// The sum for an argument, if there is one with that argument's shape and this dtype, and `suits` agrees.
+    pub(crate) fn take(&self, arg: usize, dtype: DType, suits: impl FnOnce(&mut Tensor) -> bool) -> Option<Tensor> {
         let (leaf, meta) = self.0.leaf_of(arg)?;
-        let sum = leaf.take_if(|sum| sum.meta() == *meta && suits(sum))?;
+        let sum = leaf.take_if(|sum| (sum.shape(), sum.dtype()) == (meta.shape(), dtype) && suits(sum))?;
         self.1.add(leaf);
         Some(sum)
     }

@@ -47,7 +47,8 @@ impl Context {
         let suits = |sum: &mut Tensor| {
             (sum.dtype(), sum.device()) == (F::DTYPE, Device::Cpu) && sum.unshared_buffer().is_some()
         };
-        self.loan.as_ref()?.take(self.wanted_arg(argument)?, suits).map(Array::from_unshared)
+        let (loan, arg) = (self.loan.as_ref()?, self.wanted_arg(argument)?);
+        loan.take(arg, loan.dtype_of(arg)?, suits).map(Array::from_unshared)
     }
 
     fn wanted_arg(&self, name: &str) -> Option<usize> {

@@ -253,6 +253,14 @@ pub enum Step {
         terms: usize,
         empty: f64,
     },
+    /// The sum of the products of two steps along these axes.
+    Dot(AxisBits, [usize; 2]),
+    /// Of factors, terms and an initial state, the state before each step.
+    Scan {
+        along: AxisBits,
+        reverse: bool,
+        operands: [usize; 3],
+    },
     /// The first operand, read at a position for each of these axes.
     At(AxisBits, &'static [usize]),
     /// The sum of the first operand along `over`, with each term put at a position for each axis of `into`.

@@ -1,12 +1,21 @@
 //! Hands the tensors of a formula with named axes to the block executor, forward and backward.
 
 use opforge_kernels::formula::{Input, Launch, Output};
+use opforge_kernels::layout::{Dims, contiguous_strides};
 use opforge_kernels::memory::Account;
 use opforge_kernels::{DType, Few, Scalar, regions};
 
 use super::def::{Body, Gradient, NamedAxes, Pass, Schedule, Slot};
 use super::{Context, Frame, NamedSpace, Outputs, Value, Values, check, formula};
 use crate::{Meta, Result, Tensor};
+
+/// A result of a pass.
+struct Wanted {
+    slot: Slot,
+    tensor: Tensor,
+    /// Whether it holds a sum that the pass is to add to.
+    is_begun: bool,
+}
 
 pub(super) fn run_forward(
     context: &Context,
@@ -16,10 +25,12 @@ pub(super) fn run_forward(
 ) -> Result<Outputs> {
     let space = axes.solve(context, frame)?;
     let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
-        let meta = || Meta::new(&space.output_shape(index), check::output_dtype(context, frame.args, index));
-        (!output.intermediate || context.wanted != 0).then(|| (Slot::Output(index), meta()))
+        let dtype = check::output_dtype(context, frame.args, index);
+        let tensor = || Tensor::allocate(&space.output_shape(index), dtype, Account::Activations);
+        let result = || Ok(Wanted { slot: Slot::Output(index), tensor: tensor()?, is_begun: false });
+        (!output.intermediate || context.wanted != 0).then(result).transpose()
     });
-    Ok(launch(context, pass, &space, frame, wanted)?.into_iter().flatten().collect())
+    Ok(launch(context, pass, &space, frame, wanted.collect::<Result<_>>()?)?.flatten().collect())
 }
 
 pub(crate) fn run_backward(
@@ -29,20 +40,50 @@ pub(crate) fn run_backward(
     frame: &Frame,
 ) -> Result<Values> {
     let wanted = gradient.inputs.iter().map(|input| {
-        let (shape, dtype) = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg))?;
-        Some((Slot::Arg(input.arg), Meta::new(shape, dtype)))
+        let meta = frame.args[input.arg].shape_and_dtype().filter(|_| context.wants_arg(input.arg));
+        meta.map(|(shape, dtype)| place_for_gradient(context, frame, input.arg, &Meta::new(shape, dtype))).transpose()
     });
     let space = axes_of(context).expect("only such a formula has regions").solve(context, frame)?;
-    Ok(launch(context, pass, &space, frame, wanted)?.into_iter().map(Value::from).collect())
+    Ok(launch(context, pass, &space, frame, wanted.collect::<Result<_>>()?)?.map(Value::from).collect())
+}
+
+/// A parameter's gradient goes straight into its sum, which is state and has compute precision.
+fn place_for_gradient(context: &Context, frame: &Frame, arg: usize, meta: &Meta) -> Result<Wanted> {
+    let (slot, compute) = (Slot::Arg(arg), meta.dtype().compute());
+    let Some(loan) = context.loan.as_ref().filter(|loan| loan.keeps_sum_of(arg)) else {
+        return Ok(Wanted {
+            slot,
+            tensor: Tensor::allocate(meta.shape(), meta.dtype(), Account::Activations)?,
+            is_begun: false,
+        });
+    };
+    let suits = |sum: &mut Tensor| {
+        (sum.dtype(), sum.device()) == (compute_dtype(context, frame), context.device)
+            && sum.unshared_buffer().is_some()
+    };
+    Ok(match loan.take(arg, compute, suits) {
+        Some(tensor) => Wanted { slot, tensor, is_begun: true },
+        None => Wanted { slot, tensor: Tensor::allocate(meta.shape(), compute, Account::State)?, is_begun: false },
+    })
 }
 
 pub(crate) fn axes_of(context: &Context) -> Option<&'static NamedAxes> {
     if let Body::Regions { axes, .. } = &context.op.body { Some(axes) } else { None }
 }
 
-/// One operation for each operand and result at each place that a region visits.
 pub(super) fn flops(context: &Context, axes: &NamedAxes, pass: &Pass<Schedule>, frame: &Frame) -> Result<f64> {
-    axes.solve(context, frame).map(|space| pass.program.visits(&space.shape, &space.dims))
+    let (space, compute, mut scalars) = (axes.solve(context, frame)?, compute_dtype(context, frame), Few::new());
+    formula::collect_scalars(pass.scalars, compute, |axes| space.count(axes), frame, &mut scalars)?;
+    let strides = |output: usize| {
+        let shape = space.output_shape(output);
+        space.strides(Slot::Output(output), &shape, &contiguous_strides(&shape))
+    };
+    let strides: Few<Dims> = (0..axes.outputs.len()).map(strides).collect();
+    let inputs: Few<_> = pass.inputs.iter().map(|_| Input::Constant(Scalar::Int(0))).collect();
+    let launch =
+        Launch { shape: &space.shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key: context.key };
+    let call = regions::Call { axes: &space.dims, dtype: context.dtype, begun: 0 };
+    Ok(regions::operations(&pass.program, &launch, &call, &strides.iter().map(|it| Some(&it[..])).collect::<Few<_>>())?)
 }
 
 /// As for any formula, but an f64 output counts too, since there may be no float input.
@@ -57,15 +98,11 @@ fn launch(
     pass: &Pass<Schedule>,
     space: &NamedSpace,
     frame: &Frame,
-    wanted: impl Iterator<Item = Option<(Slot, Meta)>>,
-) -> Result<Few<Option<Tensor>>> {
+    mut results: Few<Option<Wanted>>,
+) -> Result<impl Iterator<Item = Option<Tensor>> + use<>> {
     let compute = compute_dtype(context, frame);
     let mut scalars = Few::new();
     formula::collect_scalars(pass.scalars, compute, |axes| space.count(axes), frame, &mut scalars)?;
-    let allocate =
-        |(slot, meta): (Slot, Meta)| Ok((slot, Tensor::allocate(meta.shape(), meta.dtype(), Account::Activations)?));
-    let mut tensors: Few<Option<(Slot, Tensor)>> =
-        wanted.map(|it| it.map(allocate).transpose()).collect::<Result<_>>()?;
     let lined_up = |slot: Slot, tensor: &Tensor| space.strides(slot, tensor.shape(), tensor.strides());
     let read: Few<_> =
         pass.inputs.iter().map(|&slot| frame[slot].tensor().map(|it| (it, lined_up(slot, it)))).collect();
@@ -75,14 +112,17 @@ fn launch(
         None => Input::Constant(Scalar::Int(0)),
     });
     let inputs: Few<_> = inputs.collect();
-    let written: Few<_> = tensors.iter().map(|it| it.as_ref().map(|(slot, tensor)| lined_up(*slot, tensor))).collect();
-    let outputs = tensors.iter_mut().zip(&written).map(|(wanted, strides)| {
-        let ((_, tensor), strides) = wanted.as_mut().zip(strides.as_ref())?;
+    let written: Few<_> = results.iter().map(|it| it.as_ref().map(|it| lined_up(it.slot, &it.tensor))).collect();
+    let begun =
+        results.iter().rev().fold(0, |bits, it| bits << 1 | u64::from(it.as_ref().is_some_and(|it| it.is_begun)));
+    let outputs = results.iter_mut().zip(&written).map(|(wanted, strides)| {
+        let (Wanted { tensor, .. }, strides) = wanted.as_mut().zip(strides.as_ref())?;
         let dtype = tensor.dtype();
         Some(Output { buffer: tensor.unshared_buffer()?, dtype, offset: 0, strides })
     });
     let launch =
         Launch { shape: &space.shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key: context.key };
-    regions::run(&pass.program, &launch, &space.dims, &mut outputs.collect::<Few<_>>())?;
-    Ok(tensors.into_iter().map(|wanted| wanted.map(|(_, tensor)| tensor)).collect())
+    let call = regions::Call { axes: &space.dims, dtype: context.dtype, begun };
+    regions::run(&pass.program, &launch, &call, &mut outputs.collect::<Few<_>>())?;
+    Ok(results.into_iter().map(|wanted| wanted.map(|wanted| wanted.tensor)))
 }

@@ -1,4 +1,6 @@
 //! Writes random formulas and generates their code. `FORMULAS=100..200` chooses other seeds.
+//!
+//! Of every three seeds, one has only subscripts and reductions, one has products and scans too, and one a mask as well.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -41,6 +43,8 @@ struct Writer {
     random: Rng,
     floats: Vec<Expr>,
     ids: Expr,
+    has_cuts: bool,
+    visible: Option<Expr>,
 }
 
 impl Writer {
@@ -117,18 +121,70 @@ impl Writer {
     fn along(&mut self, terms: &Expr) -> Expr {
         let axes = self.some_of(terms.axes.iter().copied(), 2);
         let Some(first) = axes.first() else { return terms.clone() };
-        match self.choose(&["sum", "sum", "sum", "mean", "max", "min", "softmax", "logsumexp"]) {
-            "softmax" => Expr::of(&format!("softmax(A, {first})"), &[terms]),
+        let terms = &self.governed(terms, &axes);
+        let reduced = match self.choose(&["sum", "sum", "sum", "mean", "max", "min", "softmax", "logsumexp"]) {
+            "softmax" => return Expr::of(&format!("softmax(A, {first})"), &[terms]),
             "logsumexp" => Expr::of(&format!("logsumexp(A, {first})"), &[terms]).without(&[first]),
             reduction => Expr::of(&format!("{reduction}(A, {})", axes.join(", ")), &[terms]).without(&axes),
+        };
+        // The extreme of a blind row is infinite.
+        if self.visible.is_some() { Expr::of("tanh(A)", &[&reduced]) } else { reduced }
+    }
+
+    /// Terms that may be reduced along these axes: if the mask has one, they have all of its, and are NaN where hidden.
+    fn governed(&self, terms: &Expr, axes: &[&str]) -> Expr {
+        match self.visible.as_ref().filter(|visible| axes.iter().any(|axis| visible.axes.contains(axis))) {
+            Some(visible) => Expr::of("A * sqrt(if B { 1.5 } else { -1.5 })", &[terms, visible]),
+            None => terms.clone(),
         }
+    }
+
+    fn product(&mut self, left: &Expr, right: &Expr) -> Expr {
+        let shared: Axes = left.axes.intersection(&right.axes).copied().collect();
+        let is_odd = shared.is_empty() || self.random.usize(..6) == 0;
+        let axes = if is_odd { self.some_of(left.axes.clone(), 2) } else { self.some_of(shared.clone(), shared.len()) };
+        let left = self.governed(left, &axes);
+        if axes.is_empty() { left } else { Expr::of(&format!("dot(A, B, {})", axes.join(", ")), &[&left, right]).without(&axes) }
+    }
+
+    fn scan(&mut self, factors: &Expr, terms: &Expr) -> Expr {
+        let (axis, reverse, initial) = (self.choose(&AXES[1..]), self.random.bool(), self.number(0));
+        let initial = if initial.axes.contains(axis) { Expr::new("0", []) } else { initial };
+        let template = format!("scan(sin(A), B, {axis}, reverse = {reverse}, initial = C)");
+        let mut scan = Expr::of(&template, &[factors, terms, &initial]);
+        scan.axes.insert(axis);
+        scan
+    }
+
+    fn mask(&mut self) -> Expr {
+        let templates = [
+            "B <= A + _shift",
+            "B <= A && A - B < 2 + _shift",
+            "B == 0 || abs(A - B) <= _shift",
+            "floor(A / 2) == floor(B / 3)",
+            "(A + B) % 3 != 0",
+            "B < A && C > 0",
+            "A + _shift > C + B",
+        ];
+        let (template, mut axes) = (self.choose(&templates), ["i", "j", "k"]);
+        self.random.shuffle(&mut axes);
+        let ids = if template.contains('C') { self.ids.clone() } else { Expr::new("", []) };
+        Expr::of(template, &[&Expr::new(axes[0], [axes[0]]), &Expr::new(axes[1], [axes[1]]), &ids])
     }
 
     fn number(&mut self, depth: usize) -> Expr {
         let Some(depth) = depth.checked_sub(1) else { return self.choose(&self.floats.clone()) };
         let first = self.number(depth);
         let second_depth = self.random.usize(..=depth);
-        match self.random.usize(..12) {
+        match self.random.usize(..if self.has_cuts { 21 } else { 12 }) {
+            12..18 => {
+                let second = self.number(second_depth);
+                self.product(&first, &second)
+            }
+            18.. => {
+                let terms = self.number(second_depth);
+                self.scan(&first, &terms)
+            }
             0..3 => self.read(&first),
             3..6 => self.along(&first),
             6 => Expr::of(self.choose(&["tanh(A)", "silu(A)", "sqrt(1 + square(A))", "gelu(A)"]), &[&first]),
@@ -152,7 +208,8 @@ impl Writer {
 
 /// Any argument may go unused, which its underscore says.
 fn definition(seed: u64) -> String {
-    let mut writer = Writer { random: Rng::with_seed(seed), floats: Vec::new(), ids: Expr::new("", []) };
+    let (random, ids) = (Rng::with_seed(seed), Expr::new("", []));
+    let mut writer = Writer { random, floats: Vec::new(), ids, has_cuts: !seed.is_multiple_of(3), visible: None };
     let mut x = Expr::new("_x", writer.some_of(AXES, 4));
     let mut y = Expr::new("_y", writer.some_of(AXES, 3));
     // Some tensor must give the size of each axis that has no rule.
@@ -162,9 +219,22 @@ fn definition(seed: u64) -> String {
     let z = Expr::new("_z.unwrap_or(0.5)", writer.some_of(AXES[1..].iter().copied(), 2));
     writer.ids = Expr::new("_ids", writer.some_of(AXES, 2));
     writer.floats = vec![x.clone(), x.clone(), y.clone(), y.clone(), z.clone()];
+    writer.visible = (seed % 3 == 2).then(|| writer.mask());
     let shared = writer.number(2);
     writer.floats.extend(vec![Expr::new("shared", shared.axes); 3]);
     let [mut out, other] = [3, 1].map(|depth| writer.number(depth));
+    if let Some(visible) = writer.visible.clone() {
+        let governed = writer.governed(&out, &Vec::from_iter(visible.axes));
+        out = match writer.random.usize(..4) {
+            0 => governed,
+            1 => writer.along(&governed),
+            _ => {
+                let values = writer.number(0);
+                writer.product(&governed, &values)
+            }
+        };
+    }
+    let visible = writer.visible.as_ref().map_or(String::new(), |visible| format!("\n  visible: {}", visible.text));
     if writer.random.usize(..4) == 0 {
         out.axes.extend(writer.position().axes);
     }
@@ -176,7 +246,7 @@ fn definition(seed: u64) -> String {
   output: Tensor(out), Tensor(other)
   index: _ids
   axes: {{{patterns}}}
-  sizes: {{p: 2, u: width}}
+  sizes: {{p: 2, u: width}}{visible}
   formula: |
     let shared = {};
     let other = {};
@@ -189,7 +259,7 @@ fn definition(seed: u64) -> String {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-env-changed=FORMULAS");
-    let seeds = env::var("FORMULAS").unwrap_or("0..24".to_owned());
+    let seeds = env::var("FORMULAS").unwrap_or("0..36".to_owned());
     let (first, end) = seeds.split_once("..").ok_or("FORMULAS is a range, such as 0..24")?;
     let text = (first.parse()?..end.parse()?).map(definition).collect::<Vec<_>>().join("\n");
     let path = PathBuf::from(env::var("OUT_DIR")?).join("ops.yaml");

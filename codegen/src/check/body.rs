@@ -5,10 +5,10 @@ use super::formula::{Context, Lowering};
 use super::rule::{Catalog, Checker, Ty as RuleTy};
 use super::{Notes, names, sizes};
 use crate::diagnostic::{Code, all, list};
-use crate::ir::{AxisSet, Id, Ty};
+use crate::ir::{AxisSet, Graph, Id, Ty};
 use crate::model::{
     Body, DType, DimSource, Formula, Keepdim, Output, OutputDType, Placement, Reduce, ReduceDims, Signature, Slot,
-    TensorRole, Type, axes_of,
+    TensorRole, Type, Visible, axes_of,
 };
 use crate::parse::{Field, ast, keys};
 use crate::source::Name;
@@ -23,6 +23,7 @@ const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("per_row", &["formula"], "only a formula has rows"),
     ("per_column", &["formula"], "only a formula has rows"),
     ("axes", &["formula"], "only a formula has axes"),
+    ("visible", &["formula"], "only a formula has axes"),
     ("intermediate", &["formula", "kernel"], "the ops that it calls keep what they need"),
     ("backward", &["formula", "kernel"], "it is differentiated through the ops that it calls"),
     ("view", &["kernel", "invoke"], "a formula always writes a new buffer"),
@@ -106,7 +107,13 @@ fn formula(
     let (body, sizes) = (body?, sizes?);
     let mut lowering = lowering(op, reduce.is_some() || !placed.is_empty() || fields.incomplete, catalog);
     lowering.graph.fixed_sizes = sizes::fixed(&sizes);
+    let visible = fields.get("visible").map_or(Some(None), |field| visible(op, field, &mut lowering).map(Some))?;
     let outputs = report.unless_errors(|| outputs(op, field, &body, &mut lowering))?;
+    if let Some(idle) = visible.as_ref().filter(|it| !governs_something(&lowering.graph, it.holds, &outputs)) {
+        let names = list(op.signature.axis_names(lowering.graph.axes(idle.holds)), "and");
+        let message = format!("`visible` governs nothing: no value of the formula has all of {names}");
+        return report.add(Code::EscapedMask, idle.span, message).help("remove it, or correct its axes").fail();
+    }
     let axes_of_output = |(output, &id): (&Output, &Id)| match &output.pattern {
         Some(pattern) => axes_of(pattern),
         None if reduce.is_some() => lowering.graph.axes(id),
@@ -150,9 +157,23 @@ fn formula(
         output_axes,
         sizes,
         conditions: lowering.conditions,
+        visible,
         reduce: reduce.map_or(Some(None), |reduce| reduce.map(Some))?,
         text: body.text,
     })
+}
+
+fn visible(op: &Declared, field: &Field, lowering: &mut Lowering) -> Option<Visible> {
+    if op.signature.axes.is_none() {
+        let draft = field.error(Code::MisplacedKey, "`visible` goes only with `axes`");
+        return draft.help("give each tensor a pattern under `axes`").fail();
+    }
+    let condition = field.expression()?;
+    Some(Visible { holds: lowering.see_only(&condition)?, span: condition.span, text: field.prose()? })
+}
+
+fn governs_something(graph: &Graph, visible: Id, outputs: &[Id]) -> bool {
+    graph.is_scalar(visible) || graph.reachable(outputs.iter().copied()).contains(&visible)
 }
 
 fn suits_a_formula(op: &Declared, field: &Field) -> Option<()> {
@@ -207,6 +228,7 @@ fn outputs(op: &Declared, field: &Field, body: &ast::Body, lowering: &mut Loweri
                 .help(format_args!("reduce it, as in `sum(e, {first})`, or add it to the pattern of `{}`", output.name))
                 .fail();
         }
+        let id = lowering.zero_if_hidden(id, output.pattern.as_ref().map_or(AxisSet::EMPTY, axes_of));
         Some(if op.signature.is_always_whole(index) { id } else { lowering.graph.as_float(id) })
     }))
 }

@@ -240,7 +240,8 @@ impl Written<'_> {
                 all(parts.into_iter().map(|(arg, lets, value)| {
                     lowering.scoped(&[&op.signature.args[arg].name], |lowering| {
                         let bound = all(lets.into_iter().map(|binding| lowering.bind(binding)));
-                        bound.and(lowering.typed(value, Ty::Number))
+                        let gradient = bound.and(lowering.typed(value, Ty::Number))?;
+                        Some(lowering.zero_if_hidden(gradient, op.signature.args[arg].axes()))
                     })
                 }))
             });

@@ -49,7 +49,14 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
     for id in nodes {
         let Some(&guard) = guards.get(&id).filter(|_| active.contains(&id)) else { continue };
         let node = graph[id].clone();
+        let mut positions = 0..;
         let rebuilt = node.map_operands(|operand| {
+            // What these mix must be zero where it does not count, and not only pass no gradient.
+            if let (Node::Dot(..) | Node::Scan(..), Some(position)) = (&node, positions.next()) {
+                let used = guard::of_edge(graph, id, position, guard);
+                let used = guard::within(graph, used, graph.axes(operand));
+                return graph.or_zero(used, masked.get(&operand).copied().unwrap_or(operand));
+            }
             let Some(&value) = masked.get(&operand) else { return operand };
             let is_tensor = matches!(graph[operand], Node::Read { .. });
             let guard = match node {
@@ -58,7 +65,9 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
                 Node::At(..) | Node::Scatter { .. } => guard::of_edge(graph, id, 0, guard),
                 _ => guard,
             };
-            let stays_inside = guards[&operand] == guard && !graph[operand].operands().is_empty();
+            let is_border =
+                graph[operand].operands().is_empty() || matches!(graph[operand], Node::Dot(..) | Node::Scan(..));
+            let stays_inside = guards[&operand] == guard && !is_border;
             if stays_inside || graph[guard] == Node::Bool(true) {
                 return value;
             }

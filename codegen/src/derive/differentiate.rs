@@ -2,20 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{guard, reads};
+use super::{guard, reads, transposes};
 use crate::check::gradient_template;
-use crate::ir::{AxisSet, Graph, Id, Inlined, Node, Primitive as P, Reduction, Subscripts, Ty};
+use crate::ir::{AxisSet, Graph, Id, Inlined, Node, Primitive as P, Reduction, Row, Subscripts, Ty};
 use crate::model::{Signature, Slot};
 
 /// A gradient that counts only where its guard holds. Elsewhere it may be anything, a NaN included.
 #[derive(Clone, Copy)]
-struct Guarded {
-    guard: Id,
-    value: Id,
+pub(super) struct Guarded {
+    pub(super) guard: Id,
+    pub(super) value: Id,
 }
 
 /// The gradient of each differentiable argument.
-pub(super) fn gradients(graph: &mut Graph, signature: &Signature, outputs: &[Id], output_axes: &[AxisSet]) -> Vec<Id> {
+pub(super) fn gradients(
+    graph: &mut Graph,
+    signature: &Signature,
+    outputs: &[Id],
+    output_axes: &[AxisSet],
+    visible: Option<Id>,
+) -> Vec<Id> {
     let nodes = graph.reachable(outputs.iter().copied());
     let input_of = |graph: &Graph, id: Id| match graph[id] {
         Node::Read { slot: Slot::Arg(arg), .. } if signature.args[arg].differentiable => Some(arg),
@@ -37,11 +43,11 @@ pub(super) fn gradients(graph: &mut Graph, signature: &Signature, outputs: &[Id]
     for &id in nodes.iter().rev() {
         let Some(incoming) = arrived.remove(&id) else { continue };
         if let Some(arg) = input_of(graph, id) {
-            found.insert(arg, guard::or_zero(graph, incoming.guard, incoming.value));
+            found.insert(arg, graph.or_zero(incoming.guard, incoming.value));
         }
         for (position, operand) in graph[id].operands().to_vec().into_iter().enumerate() {
             if active.contains(&operand)
-                && let Some((domain, gradient)) = to_operand(graph, id, position, incoming)
+                && let Some((domain, gradient)) = to_operand(graph, id, position, incoming, visible)
             {
                 send(graph, &mut arrived, operand, domain, gradient);
             }
@@ -62,7 +68,7 @@ pub(super) fn active_nodes(graph: &Graph, nodes: &[Id], is_input: impl Fn(Id) ->
             Node::Inlined(call, operands) => {
                 call.gradient.gradients.iter().any(|it| active.contains(&operands[it.operand]))
             }
-            Node::Reduce(..) | Node::At(..) | Node::Scatter { .. } => has_active(),
+            node if node.gathers() || matches!(node, Node::At(..)) => has_active(),
             _ => is_input(id),
         };
         if is_active {
@@ -77,7 +83,7 @@ fn send(graph: &mut Graph, arrived: &mut HashMap<Id, Guarded>, to: Id, domain: A
     let repeated = domain - graph.axes(to);
     if !repeated.is_empty() {
         let varies = graph.axes(gradient.guard).meets(repeated);
-        let terms = if varies { guard::or_zero(graph, gradient.guard, gradient.value) } else { gradient.value };
+        let terms = if varies { graph.or_zero(gradient.guard, gradient.value) } else { gradient.value };
         gradient = Guarded {
             guard: guard::within(graph, gradient.guard, graph.axes(to)),
             value: graph.intern(Node::Reduce(Reduction::Sum, repeated, terms)),
@@ -86,36 +92,65 @@ fn send(graph: &mut Graph, arrived: &mut HashMap<Id, Guarded>, to: Id, domain: A
     if let Some(earlier) = arrived.get(&to) {
         let guard = graph.build(P::Or, &[earlier.guard, gradient.guard]);
         let terms = [*earlier, gradient]
-            .map(|term| if term.guard == guard { term.value } else { guard::or_zero(graph, term.guard, term.value) });
+            .map(|term| if term.guard == guard { term.value } else { graph.or_zero(term.guard, term.value) });
         gradient = Guarded { guard, value: graph.build(P::Add, &terms) };
     }
     arrived.insert(to, gradient);
 }
 
 /// The gradient of one operand of a node, given the node's own, and the axes along which it has terms.
-fn to_operand(graph: &mut Graph, node: Id, position: usize, incoming: Guarded) -> Option<(AxisSet, Guarded)> {
+fn to_operand(
+    graph: &mut Graph,
+    node: Id,
+    position: usize,
+    incoming: Guarded,
+    visible: Option<Id>,
+) -> Option<(AxisSet, Guarded)> {
     match graph[node].clone() {
         Node::At(axes, operands) => Some((graph.axes(operands[0]) | axes, to_source(graph, node, incoming))),
+        Node::Dot(_, operands) => {
+            let [own, other] = [operands[position], operands[1 - position]];
+            Some((graph.axes(own), transposes::of_dot(graph, node, [own, other], incoming)))
+        }
+        Node::Scan(way, _) => {
+            let lacking = if position == 2 { AxisSet::of(way.axis) } else { AxisSet::EMPTY };
+            Some((graph.axes(node) - lacking, transposes::of_scan(graph, node, way, position, incoming)))
+        }
         Node::Inlined(call, operands) => {
             let own = call.gradient.gradients.iter().find(|gradient| gradient.operand == position)?;
             // The callee's reductions would mix in what counts for nothing.
             let mixes = graph.axes(incoming.guard).meets(call.row);
-            let seed = if mixes { guard::or_zero(graph, incoming.guard, incoming.value) } else { incoming.value };
-            let guard = guard::within(graph, incoming.guard, graph.axes(incoming.guard) - call.row);
+            let seed = if mixes { graph.or_zero(incoming.guard, incoming.value) } else { incoming.value };
+            let guard = guard_of_call(graph, call.row(&operands), incoming.guard, own.is_per_row);
             let domain = if own.is_per_row { graph.axes(node) - call.row } else { graph.axes(node) | call.row };
             Some((domain, Guarded { guard, value: through_call(graph, &call, &operands, own.value, seed) }))
         }
         _ => {
             let guard = guard::of_operand(graph, node, position, incoming.guard);
-            Some((graph.domain(node), Guarded { guard, value: pull_back(graph, node, position, incoming.value) }))
+            Some((
+                graph.domain(node),
+                Guarded { guard, value: pull_back(graph, node, position, incoming.value, visible) },
+            ))
         }
     }
+}
+
+/// Where a callee's gradient counts: all along each row in which its result is used, but for what is hidden.
+fn guard_of_call(graph: &mut Graph, row: Row, used: Id, is_per_row: bool) -> Id {
+    let Some(visible) = row.visible.filter(|_| !is_per_row) else {
+        return guard::within(graph, used, graph.axes(used) - row.axes);
+    };
+    let (mut others, implied) = (guard::conditions(graph, used), guard::conditions(graph, visible));
+    others.retain(|condition| !implied.contains(condition));
+    let others = guard::all(graph, &others);
+    let row_is_used = guard::within(graph, others, graph.axes(others) - row.axes);
+    graph.build(P::And, &[row_is_used, visible])
 }
 
 /// One of a callee's written gradients, given that of the output in question.
 pub(super) fn through_call(graph: &mut Graph, call: &Inlined, operands: &[Id], gradient: Id, seed: Id) -> Id {
     let written = &call.gradient;
-    graph.copy_from(&written.graph, &[gradient], call.row, |graph, id| match written.graph[id].slot() {
+    graph.copy_from(&written.graph, &[gradient], call.row(operands), |graph, id| match written.graph[id].slot() {
         Some(Slot::OutputGrad(output)) => Some(if output == call.output { seed } else { graph.number(0.0) }),
         _ => written.leaves.iter().position(|&leaf| leaf == id).map(|leaf| operands[1 + leaf]),
     })[0]
@@ -123,13 +158,9 @@ pub(super) fn through_call(graph: &mut Graph, call: &Inlined, operands: &[Id], g
 
 /// The gradient of what an `At` reads.
 fn to_source(graph: &mut Graph, at: Id, incoming: Guarded) -> Guarded {
-    let terms = guard::or_zero(graph, incoming.guard, incoming.value);
-    let mut source = graph[at].operands()[0];
-    while let Node::At(_, operands) = &graph[source] {
-        source = operands[0];
-    }
+    let terms = graph.or_zero(incoming.guard, incoming.value);
     // A place that is not read gets a zero, which only arithmetic beneath could turn into a NaN.
-    let is_tensor = matches!(graph[source], Node::Read { .. });
+    let is_tensor = guard::is_tensor(graph, at);
     let guard = if is_tensor { guard::always(graph) } else { guard::of_source(graph, at, incoming.guard) };
     Guarded { guard, value: shifted_back(graph, at, terms).unwrap_or_else(|| guard::scatter_back(graph, at, terms)) }
 }
@@ -155,14 +186,14 @@ fn shifted_back(graph: &mut Graph, at: Id, terms: Id) -> Option<Id> {
         return None;
     }
     let (inside, value) = (graph.inside(&bounded), graph.read_at(terms, &opposite));
-    Some(guard::or_zero(graph, inside, value))
+    Some(graph.or_zero(inside, value))
 }
 
-fn pull_back(graph: &mut Graph, node: Id, position: usize, gradient: Id) -> Id {
+fn pull_back(graph: &mut Graph, node: Id, position: usize, gradient: Id, visible: Option<Id>) -> Id {
     match graph[node].clone() {
         Node::Apply(primitive, operands) if primitive != P::Select => {
             let (template, root) = gradient_template(primitive.info().gradients[position]);
-            graph.copy_from(&template, &[root], AxisSet::EMPTY, |_, id| match template[id].slot()? {
+            graph.copy_from(&template, &[root], Row::default(), |_, id| match template[id].slot()? {
                 Slot::Arg(operand) => Some(operands[operand]),
                 Slot::Output(_) => Some(node),
                 Slot::OutputGrad(_) => Some(gradient),
@@ -170,11 +201,16 @@ fn pull_back(graph: &mut Graph, node: Id, position: usize, gradient: Id) -> Id {
         }
         // Ties share the gradient evenly.
         Node::Reduce(Reduction::Max | Reduction::Min, over, operand) => {
-            let (is_extreme, one) = (graph.build(P::Eq, &[operand, node]), graph.number(1.0));
-            let marks = guard::or_zero(graph, is_extreme, one);
+            let (mut is_extreme, one) = (graph.build(P::Eq, &[operand, node]), graph.number(1.0));
+            if let Node::Apply(P::Select, choice) = &graph[operand]
+                && Some(choice[0]) == visible
+            {
+                is_extreme = graph.build(P::And, &[choice[0], is_extreme]);
+            }
+            let marks = graph.or_zero(is_extreme, one);
             let ties = graph.intern(Node::Reduce(Reduction::Sum, over, marks));
             let share = graph.build(P::Div, &[gradient, ties]);
-            guard::or_zero(graph, is_extreme, share)
+            graph.or_zero(is_extreme, share)
         }
         _ => gradient,
     }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::ir::{AxisSet, Graph, Id, Node, Primitive as P, Reduction};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive as P, Reduction, Way};
 
 /// Whether a value counts as used by something that has no elements.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,10 +35,40 @@ pub(super) fn within(graph: &mut Graph, guard: Id, axes: AxisSet) -> Id {
     if others.is_empty() {
         return guard;
     }
-    let (one, zero) = (graph.number(1.0), graph.number(0.0));
-    let marks = graph.build(P::Select, &[guard, one, zero]);
+    // With the identity where it fails, blocks in which it never holds can be skipped.
+    let [one, zero, nothing] = [1.0, 0.0, f64::NEG_INFINITY].map(|number| graph.number(number));
+    let marks = graph.build(P::Select, &[guard, one, nothing]);
     let most = graph.intern(Node::Reduce(Reduction::Max, others, marks));
     graph.build(P::Gt, &[most, zero])
+}
+
+/// The conditions that a guard joins with `&&`.
+pub(super) fn conditions(graph: &Graph, guard: Id) -> Vec<Id> {
+    let is_joint = |id: Id| matches!(graph[id], Node::Apply(P::And, _) | Node::Bool(true));
+    graph.reachable_until([guard], |id| !is_joint(id)).into_iter().filter(|&id| !is_joint(id)).collect()
+}
+
+pub(super) fn all(graph: &mut Graph, conditions: &[Id]) -> Id {
+    conditions.iter().fold(always(graph), |all, &condition| graph.build(P::And, &[all, condition]))
+}
+
+/// Whether a value is the elements of a tensor, with no arithmetic between.
+pub(super) fn is_tensor(graph: &Graph, mut value: Id) -> bool {
+    while let Node::At(_, operands) = &graph[value] {
+        value = operands[0];
+    }
+    matches!(graph[value], Node::Read { .. })
+}
+
+/// The guard of the steps of a scan: whether its own holds at any later one.
+pub(super) fn of_steps(graph: &mut Graph, way: Way, guard: Id) -> Id {
+    if !graph.axes(guard).has(way.axis) {
+        return guard;
+    }
+    let (one, zero) = (graph.number(1.0), graph.number(0.0));
+    let marks = graph.or_zero(guard, one);
+    let later = graph.intern(Node::Scan(way.opposite(), [one, marks, zero]));
+    graph.build(P::Gt, &[later, zero])
 }
 
 /// Moves terms for each place of an `At` to the places that it read.
@@ -51,7 +81,7 @@ pub(super) fn scatter_back(graph: &mut Graph, at: Id, terms: Id) -> Id {
 /// The guard of what an `At` reads: whether any place where its own holds reads there.
 pub(super) fn of_source(graph: &mut Graph, at: Id, guard: Id) -> Id {
     let (one, zero) = (graph.number(1.0), graph.number(0.0));
-    let marks = or_zero(graph, guard, one);
+    let marks = graph.or_zero(guard, one);
     let readers = scatter_back(graph, at, marks);
     graph.build(P::Gt, &[readers, zero])
 }
@@ -60,6 +90,7 @@ pub(super) fn of_source(graph: &mut Graph, at: Id, guard: Id) -> Id {
 pub(super) fn of_edge(graph: &mut Graph, user: Id, position: usize, guard: Id) -> Id {
     match (&graph[user], position) {
         (Node::At(..), 0) => of_source(graph, user, guard),
+        (&Node::Scan(way, _), 0 | 1) => of_steps(graph, way, guard),
         (Node::Scatter { .. }, _) => {
             let subscripts = graph.subscripts(user);
             let sides = [graph.inside(&subscripts), graph.read_at(guard, &subscripts)];
@@ -67,12 +98,6 @@ pub(super) fn of_edge(graph: &mut Graph, user: Id, position: usize, guard: Id) -
         }
         _ => of_operand(graph, user, position, guard),
     }
-}
-
-/// `value` where the guard holds, and zero elsewhere.
-pub(super) fn or_zero(graph: &mut Graph, guard: Id, value: Id) -> Id {
-    let zero = graph.number(0.0);
-    graph.build(P::Select, &[guard, value, zero])
 }
 
 /// The guard of each node that the roots depend on, among those that are `relevant`. A root is used at each place

@@ -6,6 +6,7 @@ mod faults;
 mod guard;
 mod reads;
 mod retention;
+mod transposes;
 pub mod wholes;
 
 pub use faults::Fault;
@@ -18,6 +19,8 @@ use crate::model::{Backward, Formula, Fused, Op, OutputDType, Placement, Slot, T
 pub struct Derived {
     pub graph: Graph,
     pub outputs: Vec<Id>,
+    /// The mask, as the values that it governs have it.
+    pub visible: Option<Id>,
     /// Each is a whole number that is zero unless the call is to fail.
     pub faults: Vec<(Fault, Id)>,
     /// One for each differentiable argument, if the gradient is a formula.
@@ -45,9 +48,13 @@ impl Derived {
         faults.iter_mut().for_each(|(_, value)| *value = reads::arrange(&mut graph, &op.signature, &[*value])[0]);
         let marked = reads::arrange(&mut graph, &op.signature, &checked);
         let outputs = without_calls(&mut graph, &marked, false);
+        let visible = formula.visible.as_ref().map(|visible| {
+            let simplified = graph.rewrite(&[visible.holds], |_, _| None);
+            reads::arrange(&mut graph, &op.signature, &simplified)[0]
+        });
         let (gradients, is_differentiable) = match &op.backward {
             Backward::Auto => (
-                Some(differentiate::gradients(&mut graph, &op.signature, &marked, &formula.output_axes)),
+                Some(differentiate::gradients(&mut graph, &op.signature, &marked, &formula.output_axes, visible)),
                 is_differentiable,
             ),
             Backward::Written(gradient) if let Some(Fused::Formula { gradients, .. }) = &gradient.fused => {
@@ -63,7 +70,8 @@ impl Derived {
         let fused = gradients.as_ref().map(|gradients| finish(gradients, false));
         let differentiable_gradients =
             gradients.as_ref().filter(|_| is_differentiable).map(|gradients| finish(gradients, true));
-        Self { graph, outputs, faults, gradients: fused, differentiable_gradients, is_exact }
+        let visible = visible.map(|visible| without_calls(&mut graph, &[visible], false)[0]);
+        Self { graph, outputs, visible, faults, gradients: fused, differentiable_gradients, is_exact }
     }
 
     /// The axes at each place of which the gradient of an argument stands for a term.
@@ -97,7 +105,7 @@ fn without_calls(graph: &mut Graph, roots: &[Id], keeps_slopes: bool) -> Vec<Id>
                 let nudge = graph.build(P::Sub, &[input, fixed]);
                 let change = graph.build(P::Mul, &[nudge, slope]);
                 let is_finite = graph.build(P::IsFinite, &[change]);
-                let change = guard::or_zero(graph, is_finite, change);
+                let change = graph.or_zero(is_finite, change);
                 graph.build(P::Add, &[sum, change])
             })
         }

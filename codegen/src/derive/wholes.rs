@@ -87,6 +87,12 @@ fn forms(graph: &mut Graph, node: Node, operands: &[Option<Forms>], overflow: Ov
     if commutes {
         forms.float = graph.simplified(on_floats.clone());
     }
+    // It stands for the extreme of no terms.
+    if let Node::Apply(P::ToWhole, operands) = &node
+        && graph.as_number(operands[0]).is_some_and(f64::is_infinite)
+    {
+        forms.float = operands[0];
+    }
     if overflow == Overflow::Wraps || wholes.is_empty() || matches!(node, Node::Apply(P::ToWhole, _)) {
         return forms;
     }

@@ -72,6 +72,7 @@ codes! {
     LeftoverAxis "E318";
     AbsentAxis "E319";
     NotWhole "E320";
+    EscapedMask "E321";
 
     WrongGradient "E401";
     MissingGradient "E402";

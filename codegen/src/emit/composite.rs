@@ -7,7 +7,7 @@ use quote::quote;
 
 use super::values::{numbered, scalar_source};
 use crate::derive::Derived;
-use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Reduction};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Reduction, Way};
 use crate::model::Op;
 use crate::tokens::{axes, float, ident, index, int, slot, variant};
 
@@ -60,13 +60,21 @@ fn step(op: &Op, graph: &Graph, id: Id, operands: Vec<usize>) -> TokenStream {
             quote!(Apply(#callee, &[#(#operands),*]))
         }
         Node::Reduce(reduction, over, _) => {
-            let (name, empty) = match reduction {
-                Reduction::Sum => ("sum", 0.0),
-                Reduction::Max => ("amax", f64::NEG_INFINITY),
-                Reduction::Min => ("amin", f64::INFINITY),
+            let name = match reduction {
+                Reduction::Sum => "sum",
+                Reduction::Max => "amax",
+                Reduction::Min => "amin",
             };
-            let (callee, over, empty) = (standard(name), set(over), float(empty));
+            let (callee, over, empty) = (standard(name), set(over), float(reduction.identity()));
             quote!(Reduce { op: #callee, over: #over, terms: #(#operands)*, empty: #empty })
+        }
+        Node::Dot(over, _) => {
+            let over = set(over);
+            quote!(Dot(#over, [#(#operands),*]))
+        }
+        &Node::Scan(Way { axis, reverse }, _) => {
+            let along = axes(AxisSet::of(axis));
+            quote!(Scan { along: #along, reverse: #reverse, operands: [#(#operands),*] })
         }
         Node::At(subscripted, _) => {
             let subscripted = set(subscripted);

@@ -42,7 +42,7 @@ pub(super) fn stages(signature: &Signature, plan: &Plan) -> String {
 pub(super) fn regions(signature: &Signature, schedule: &Schedule) -> String {
     let values = Values { signature, graph: &schedule.graph, scalars: &schedule.scalars };
     let regions = schedule.regions.iter().flat_map(|region| std::iter::once(region).chain(&region.parts));
-    regions.map(|region| function(values, &region.code, region.number)).collect()
+    regions.filter_map(|region| Some(function(values, region.code.as_ref()?, region.number))).collect()
 }
 
 fn function(values: Values, code: &Loop, number: usize) -> String {

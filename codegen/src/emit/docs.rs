@@ -18,6 +18,9 @@ pub(super) fn function(analysis: &Analysis) -> TokenStream {
     let mut paragraphs = vec![summary(op, op.doc.trim())];
     if let Body::Formula(formula) = &op.body {
         paragraphs.push(fenced(formula.text.trim_end()));
+        if let Some(visible) = &formula.visible {
+            paragraphs.extend(["Only where this holds:".to_owned(), fenced(&visible.text)]);
+        }
     }
     paragraphs.extend(
         op.signature

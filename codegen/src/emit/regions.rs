@@ -1,16 +1,17 @@
 //! A pass over named axes, as the runtime's tables.
 
-use proc_macro2::TokenStream;
-use quote::quote;
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, quote};
 
 use super::loops::Loops;
 use super::rule;
 use super::values::{Values, numbered};
 use crate::derive::Fault;
 use crate::diagnostic::list;
-use crate::ir::{AxisSet, Id, Reduction, Ty};
+use crate::ir::{AxisSet, Id, Reduction, Ty, Way};
 use crate::model::{Formula, Pattern, Signature};
-use crate::schedule::regions::{Origin, Region, Schedule, Store, Subscript, Target};
+use crate::schedule::bounds::Bound;
+use crate::schedule::regions::{Method, Origin, Region, Schedule, Store, Subscript, Target};
 use crate::tokens::{axes, ident, index, option, slot, variant};
 
 /// A `NamedAxes` expression.
@@ -48,6 +49,7 @@ pub(super) fn pass(
     let coefficients = schedule.coefficients.iter().map(|&id| values.value(id));
     let coefficients = values.on_host(&schedule.coefficients, &quote!(Vec::from([#(#coefficients.raw()),*])));
     let (inputs, scalars) = (schedule.inputs.iter().copied().map(slot), values.sources());
+    let (bounds, mask) = (schedule.bounds.steps.iter().map(|step| writer.bound(step)), writer.mask());
     let cuda = super::cuda::regions(signature, schedule);
     quote! {
         Pass {
@@ -55,6 +57,8 @@ pub(super) fn pass(
                 regions: &[#(#regions),*],
                 temporaries: &[#(#temporaries),*],
                 coefficients: |scalars| #coefficients,
+                bounds: &[#(Bound::#bounds),*],
+                mask: #mask,
                 cuda: #cuda,
             },
             inputs: &[#(#inputs),*],
@@ -80,38 +84,77 @@ impl Writer<'_> {
         self.schedule.temporaries.partition_point(|&earlier| earlier < id)
     }
 
+    fn coefficient(&self, id: Id) -> Literal {
+        index(self.schedule.coefficients.iter().take_while(|&&other| other != id).count())
+    }
+
+    fn bound(&self, bound: &Bound) -> TokenStream {
+        match *bound {
+            Bound::Unknown(Ty::Bool) => quote!(AnyBool),
+            Bound::Fixed(id) => {
+                let coefficient = self.coefficient(id);
+                quote!(Coefficient(#coefficient))
+            }
+            Bound::Position(own) => numbered(quote!(Position), own.bits().into()),
+            Bound::Tensor(slot) if let Some(input) = self.schedule.inputs.iter().position(|&input| input == slot) => {
+                numbered(quote!(Input), input)
+            }
+            Bound::Apply(primitive, ref operands) => {
+                let (operation, operands) = (variant(primitive), operands.iter().copied().map(index));
+                quote!(Apply(Operation::#operation, &[#(#operands),*]))
+            }
+            _ => quote!(AnyWhole),
+        }
+    }
+
+    fn mask(&self) -> TokenStream {
+        option(self.schedule.mask.as_ref().map(|mask| {
+            let (own, bound) = (axes(self.schedule.graph.axes(mask.value)), index(mask.bound));
+            let (origin, reads_tensors) = (option(mask.origin.map(|origin| self.origin(origin))), mask.reads_tensors);
+            quote!(Mask { axes: #own, bound: #bound, origin: #origin, reads_tensors: #reads_tensors })
+        }))
+    }
+
     fn region(&mut self, region: &Region) -> TokenStream {
-        let combines: Vec<_> = region.stores.iter().map(|(store, _)| store.combine.unwrap_or(Reduction::Sum)).collect();
-        let code = self.loops.add(
-            &format!("{}{}", self.name, region.number),
-            self.values,
-            &region.code,
-            self.integer,
-            &combines,
-        );
-        let parts: Vec<_> = region.parts.iter().map(|part| self.region(part)).collect();
-        let loads = region
-            .loads
-            .iter()
-            .zip(&region.code.operands)
-            .map(|((origin, at), operand)| self.load(*origin, operand.id, at));
+        let (method, parts): (_, Vec<_>) =
+            (self.method(region), region.parts.iter().map(|part| self.region(part)).collect());
+        let loads = region.loads.iter().zip(&region.operands).map(|((origin, at), &id)| self.load(*origin, id, at));
         let stores = region.stores.iter().map(|(store, subscripts)| self.store(store, subscripts));
         let (number, axes) = (index(region.number), axes(region.axes));
-        let constructor = ident(if self.integer { "integer" } else { "float" });
+        let bound = option(region.bound.map(|bound| index(bound).into_token_stream()));
         quote! {
             Region {
                 number: #number,
                 axes: #axes,
                 loads: &[#(#loads),*],
                 stores: &[#(#stores),*],
-                code: RegionCode::#constructor::<#code>(),
+                method: Method::#method,
+                idle_if_zero: #bound,
                 parts: &[#(#parts),*],
             }
         }
     }
 
-    fn load(&self, origin: Origin, value: Id, subscripts: &[Subscript]) -> TokenStream {
-        let from = match origin {
+    fn method(&mut self, region: &Region) -> TokenStream {
+        let combines: Vec<_> = region.stores.iter().map(|(store, _)| store.combine.unwrap_or(Reduction::Sum)).collect();
+        let code = region.code.as_ref().map(|code| {
+            let name = format!("{}{}", self.name, region.number);
+            let code = self.loops.add(&name, self.values, code, self.integer, &combines);
+            let constructor = ident(if self.integer { "integer" } else { "float" });
+            quote!(RegionCode::#constructor::<#code>())
+        });
+        match region.method {
+            Method::Loop => quote!(Loop(#code)),
+            Method::Product { .. } => quote!(Product(#code)),
+            Method::Scan(Way { axis, reverse }) => {
+                let axis = index(axis);
+                quote!(Scan { axis: #axis, reverse: #reverse })
+            }
+        }
+    }
+
+    fn origin(&self, origin: Origin) -> TokenStream {
+        let variant = match origin {
             Origin::Input(input) => numbered(quote!(Input), input),
             Origin::Temporary(id) => numbered(quote!(Temporary), self.temporary(id)),
             Origin::Position(own) => numbered(quote!(Position), own.bits().into()),
@@ -120,8 +163,13 @@ impl Writer<'_> {
                 quote!(Uniform(#draw, #own))
             }
         };
+        quote!(Origin::#variant)
+    }
+
+    fn load(&self, origin: Origin, value: Id, subscripts: &[Subscript]) -> TokenStream {
+        let from = self.origin(origin);
         let (whole, subscripts) = (self.is_whole(value), self.subscripts(subscripts));
-        quote!(Load { from: Origin::#from, whole: #whole, subscripts: #subscripts })
+        quote!(Load { from: #from, whole: #whole, subscripts: #subscripts })
     }
 
     fn store(&self, store: &Store, subscripts: &[Subscript]) -> TokenStream {
@@ -137,11 +185,12 @@ impl Writer<'_> {
         };
         let combine = option(store.combine.map(variant).map(|reduction| quote!(Reduction::#reduction)));
         let (whole, subscripts) = (self.is_whole(store.value), self.subscripts(subscripts));
-        quote!(Store { to: Destination::#to, whole: #whole, combine: #combine, subscripts: #subscripts })
+        let skips = self.schedule.skips_hidden(store);
+        quote!(Store { to: Destination::#to, whole: #whole, combine: #combine, subscripts: #subscripts, skips_hidden: #skips })
     }
 
     fn subscripts(&self, subscripts: &[Subscript]) -> TokenStream {
-        let coefficient = |id: Id| index(self.schedule.coefficients.iter().take_while(|&&other| other != id).count());
+        let coefficient = |id: Id| self.coefficient(id);
         let subscripts = subscripts.iter().map(|Subscript { axis, position, linear }| {
             let position = linear.as_ref().map_or_else(
                 || numbered(quote!(Table), self.temporary(*position)),

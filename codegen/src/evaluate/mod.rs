@@ -10,7 +10,7 @@ use std::rc::Rc;
 pub use point::{Point, Random, Shape};
 
 use crate::check::gradient_template;
-use crate::ir::{Axis, AxisSet, Graph, Id, Node, Primitive, Reduction, Slot, Ty};
+use crate::ir::{Axis, AxisSet, Graph, Id, Node, Primitive, Reduction, Slot, Ty, Way};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Dual {
@@ -110,9 +110,12 @@ impl<'a> Interpreter<'a> {
         let nodes = graph.reachable(outputs.iter().chain(others).copied());
         let mut derivatives: Vec<Vec<Derivative>> = Primitive::ALL.iter().map(|_| Vec::new()).collect();
         for &id in &nodes {
-            if let Node::Apply(primitive, _) = graph[id]
-                && derivatives[primitive as usize].is_empty()
-            {
+            let primitive = match graph[id] {
+                Node::Apply(primitive, _) => primitive,
+                Node::Dot(..) | Node::Scan(..) => Primitive::Mul,
+                _ => continue,
+            };
+            if derivatives[primitive as usize].is_empty() {
                 derivatives[primitive as usize] =
                     primitive.info().gradients.iter().copied().map(Derivative::new).collect();
             }
@@ -166,6 +169,21 @@ impl<'a> Interpreter<'a> {
                         let terms: Vec<Dual> = shape.lanes(lane, over).map(|lane| values.at(terms, lane)).collect();
                         reduce(reduction, &terms, &mut round)
                     }
+                    Node::Dot(over, operands) => {
+                        let mut product = |lane: usize| {
+                            let [a, b] = operands.map(|operand| values.at(operand, lane));
+                            self.apply(Primitive::Mul, [a, b, b], slopes, &mut round)
+                        };
+                        let terms: Vec<Dual> = shape.lanes(lane, over).map(&mut product).collect();
+                        reduce(Reduction::Sum, &terms, &mut round)
+                    }
+                    Node::Scan(way, [factor, term, initial]) => {
+                        steps_before(shape, way, lane).fold(values.at(initial, lane), |state, step| {
+                            let kept =
+                                self.apply(Primitive::Mul, [values.at(factor, step), state, state], slopes, &mut round);
+                            reduce(Reduction::Sum, &[kept, values.at(term, step)], &mut round)
+                        })
+                    }
                     Node::Apply(primitive, ref operands) => {
                         let mut duals = [Dual::default(); 3];
                         for place in 0..operands.len() {
@@ -205,7 +223,12 @@ impl<'a> Interpreter<'a> {
                 live.push((id, lane));
                 let mut mark = |operand: Id, lane: usize| is_live[values.index(operand, lane)] = true;
                 match &graph[id] {
-                    Node::Reduce(_, over, _) | Node::Scatter { over, .. } => {
+                    &Node::Scan(way, [factor, term, initial]) => {
+                        mark(initial, lane);
+                        steps_before(shape, way, lane)
+                            .for_each(|step| [factor, term].into_iter().for_each(|it| mark(it, step)));
+                    }
+                    Node::Reduce(_, over, _) | Node::Dot(over, _) | Node::Scatter { over, .. } => {
                         shape
                             .lanes(lane, *over)
                             .for_each(|lane| graph[id].operands().iter().for_each(|&it| mark(it, lane)));
@@ -265,6 +288,13 @@ impl<'a> Interpreter<'a> {
     }
 }
 
+/// The lanes of the steps that a scan takes before it comes to this one, in order.
+fn steps_before(shape: &Shape, Way { axis, reverse }: Way, lane: usize) -> impl Iterator<Item = usize> {
+    let last = shape.sizes()[axis] - 1;
+    let position = move |step: usize| if reverse { last - step } else { step };
+    (0..position(shape.position(lane, axis))).map(move |step| shape.moved(lane, axis, position(step)))
+}
+
 /// An absent argument reads as zero.
 fn read(numbers: &[f64], slot: Slot, place: usize, along: Option<Along>) -> Dual {
     let Some(&value) = numbers.get(place) else { return Dual::default() };
@@ -285,16 +315,16 @@ fn rounds(primitive: Primitive) -> bool {
 }
 
 fn reduce(reduction: Reduction, row: &[Dual], round: &mut impl FnMut(f64) -> f64) -> Dual {
-    let (pick, start) = match reduction {
-        Reduction::Max => (Primitive::Maximum.info().value, f64::NEG_INFINITY),
-        Reduction::Min => (Primitive::Minimum.info().value, f64::INFINITY),
+    let pick = match reduction {
+        Reduction::Max => Primitive::Maximum.info().value,
+        Reduction::Min => Primitive::Minimum.info().value,
         Reduction::Sum => {
             let value =
                 row.iter().map(|each| if each.value.fract() == 0.0 { each.value } else { round(each.value) }).sum();
             return Dual { value, tangent: row.iter().map(|each| round(each.tangent)).sum() };
         }
     };
-    let value = row.iter().fold(start, |best, each| pick(best, each.value, 0.0));
+    let value = row.iter().fold(reduction.identity(), |best, each| pick(best, each.value, 0.0));
     let ties = || row.iter().filter(|each| each.value == value);
     Dual { value, tangent: ties().map(|each| each.tangent).sum::<f64>() / ties().count().max(1) as f64 }
 }

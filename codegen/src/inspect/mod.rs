@@ -90,7 +90,10 @@ fn explain(Scheduled { analysis, passes, .. }: &Scheduled) -> String {
     let mut sections =
         vec![section(&format!("{}{}", op.name, op.signature), &format!("{}\nDefined at {}.", op.doc, op.position))];
     sections.push(match &op.body {
-        Body::Formula(formula) => section("Forward: a fused formula", &formula.text),
+        Body::Formula(formula) => {
+            let visible = formula.visible.as_ref().map(|visible| format!("visible: {}\n", visible.text));
+            section("Forward: a fused formula", &(visible.unwrap_or_default() + &formula.text))
+        }
         Body::Kernel { function, .. } => format!("Forward: the kernel `{function}`\n"),
         Body::Invoke(_) => "Forward: an expression over other ops\n".to_owned(),
         Body::InvokeFunction(function) => format!("Forward: the function `{function}`, made of other ops\n"),

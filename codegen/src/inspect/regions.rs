@@ -4,7 +4,7 @@ use crate::derive::Fault;
 use crate::diagnostic::list;
 use crate::ir::{AxisSet, Id, Reduction};
 use crate::model::Signature;
-use crate::schedule::regions::{Origin, Region, Schedule, Store, Subscript, Target};
+use crate::schedule::regions::{Method, Origin, Region, Schedule, Store, Subscript, Target};
 
 /// `outputs` has the name of each thing that the pass writes.
 pub(super) fn describe(signature: &Signature, schedule: &Schedule, outputs: Vec<String>) -> String {
@@ -57,11 +57,22 @@ impl Words<'_> {
             };
             name + &self.subscripts(subscripts)
         };
-        let store = |(store, subscripts): &(Store, Vec<Subscript>)| self.store(store) + &self.subscripts(subscripts);
+        let store = |(store, subscripts): &(Store, Vec<Subscript>)| {
+            let masked = if self.schedule.skips_hidden(store) { " where visible" } else { "" };
+            self.store(store) + &self.subscripts(subscripts) + masked
+        };
         let [reads, writes] =
             [region.loads.iter().map(load).collect(), region.stores.iter().map(store).collect()].map(distinct);
+        let method = match region.method {
+            Method::Loop => String::new(),
+            Method::Product { .. } => "product ".to_owned(),
+            Method::Scan(way) => {
+                let (axis, end) = (self.signature.axis_names(AxisSet::of(way.axis)).concat(), ["up", "down"]);
+                format!("scan {} {axis} ", end[usize::from(way.reverse)])
+            }
+        };
         format!(
-            "over {}: {writes}, from {}",
+            "{method}over {}: {writes}, from {}",
             self.axes(region.axes),
             if reads.is_empty() { "attributes" } else { &reads }
         )

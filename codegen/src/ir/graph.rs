@@ -61,8 +61,8 @@ impl Graph {
         }
         let is_scalar = match &node {
             Node::Read { .. } | Node::Position(_) | Node::Uniform(..) => false,
-            Node::Reduce(..) | Node::At(..) | Node::Scatter { .. } => false,
-            other => other.operands().iter().all(|&operand| self.is_scalar(operand)),
+            Node::At(..) => false,
+            other => !other.gathers() && other.operands().iter().all(|&operand| self.is_scalar(operand)),
         };
         let id = Id(self.nodes.len() as u32);
         self.nodes.push(Value { node: node.clone(), axes: self.axes_of(&node), ty: self.ty_of(&node), is_scalar });
@@ -74,7 +74,8 @@ impl Graph {
         let all = self.axes_of_all(node.operands());
         match node {
             Node::Read { axes, .. } | Node::Position(axes) | Node::Uniform(_, axes) => *axes,
-            Node::Reduce(_, over, _) => all - *over,
+            Node::Reduce(_, over, _) | Node::Dot(over, _) => all - *over,
+            Node::Scan(way, _) => all | AxisSet::of(way.axis),
             Node::At(axes, operands) => (self.axes(operands[0]) - *axes) | self.axes_of_all(&operands[1..]),
             Node::Scatter { into, over, .. } => (all - *over) | *into,
             Node::Inlined(call, _) if call.is_per_row => all - call.row,
@@ -134,7 +135,9 @@ impl Graph {
     /// The axes at each place of which a node uses its operands.
     pub fn domain(&self, id: Id) -> AxisSet {
         match &self[id] {
-            Node::Reduce(_, over, _) | Node::Scatter { over, .. } => self.axes_of_all(self[id].operands()) | *over,
+            Node::Reduce(_, over, _) | Node::Dot(over, _) | Node::Scatter { over, .. } => {
+                self.axes_of_all(self[id].operands()) | *over
+            }
             _ => self.axes(id),
         }
     }

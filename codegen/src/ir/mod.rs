@@ -9,10 +9,12 @@ mod node;
 mod primitive;
 mod simplify;
 mod subscripts;
+mod visible;
 
 pub use axes::{Axis, AxisSet};
 pub use graph::{Graph, Id, Level};
 pub use inlined::{CalleeGradient, Inlined, WrittenGradient};
-pub use node::{Node, Reduction, Slot, Ty};
+pub use node::{Node, Reduction, Slot, Ty, Way};
 pub use primitive::Primitive;
-pub use subscripts::{Linear, Subscripts};
+pub use subscripts::{Linear, Subscripts, bound_axes};
+pub use visible::Row;

@@ -1,6 +1,6 @@
 //! What a value of a formula can be.
 
-use super::{AxisSet, Id, Inlined, Primitive};
+use super::{Axis, AxisSet, Id, Inlined, Primitive};
 
 /// Something that a gradient can name, by its index in the forward signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,6 +24,30 @@ pub enum Reduction {
     Sum,
     Max,
     Min,
+}
+
+impl Reduction {
+    /// What it gives for no terms.
+    pub fn identity(self) -> f64 {
+        match self {
+            Self::Sum => 0.0,
+            Self::Max => f64::NEG_INFINITY,
+            Self::Min => f64::INFINITY,
+        }
+    }
+}
+
+/// The axis of a scan, and the end from which it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Way {
+    pub axis: Axis,
+    pub reverse: bool,
+}
+
+impl Way {
+    pub fn opposite(self) -> Self {
+        Self { reverse: !self.reverse, ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +85,11 @@ pub enum Node {
     Apply(Primitive, Vec<Id>),
     /// Runs over these axes, whether or not its operand has them.
     Reduce(Reduction, AxisSet, Id),
+    /// The sum of the products of two numbers along these axes, whether or not they have them.
+    Dot(AxisSet, [Id; 2]),
+    /// Of a factor, a term and an initial state: the state *before* each step `state = factor * state + term`. Unlike
+    /// the state after, that has a transpose with no shift in it.
+    Scan(Way, [Id; 3]),
     /// A position along these axes, unchanged. Wherever it is used, it is an error for it to be out of range.
     InRange(AxisSet, Id),
     /// The first operand, read at a position for each of these axes. Out of range it is unspecified.
@@ -83,6 +112,8 @@ impl Node {
             | Self::At(_, operands)
             | Self::Scatter { operands, .. }
             | Self::Inlined(_, operands) => operands,
+            Self::Dot(_, operands) => operands,
+            Self::Scan(_, operands) => operands,
             Self::Reduce(_, _, operand) | Self::InRange(_, operand) => std::slice::from_ref(operand),
             _ => &[],
         }
@@ -96,6 +127,8 @@ impl Node {
             | Self::At(_, operands)
             | Self::Scatter { operands, .. }
             | Self::Inlined(_, operands) => operands.iter_mut().for_each(|operand| *operand = replace(*operand)),
+            Self::Dot(_, operands) => *operands = operands.map(replace),
+            Self::Scan(_, operands) => *operands = operands.map(replace),
             Self::Reduce(_, _, operand) | Self::InRange(_, operand) => *operand = replace(*operand),
             _ => {}
         }
@@ -109,6 +142,11 @@ impl Node {
             Self::Attribute { arg, .. } => Some(Slot::Arg(arg)),
             _ => None,
         }
+    }
+
+    /// Whether each of its elements is made of many of an operand's.
+    pub fn gathers(&self) -> bool {
+        matches!(self, Self::Reduce(..) | Self::Dot(..) | Self::Scan(..) | Self::Scatter { .. })
     }
 
     pub fn is_literal(&self) -> bool {

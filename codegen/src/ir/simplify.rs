@@ -19,6 +19,7 @@ impl Graph {
                 return simpler.unwrap_or_else(|| self.intern(Node::Apply(primitive, operands)));
             }
             Node::Reduce(_, AxisSet::EMPTY, terms) => Some(terms),
+            Node::Dot(AxisSet::EMPTY, operands) => Some(self.build(P::Mul, &operands)),
             _ => None,
         };
         simpler.unwrap_or_else(|| self.intern(node))
@@ -109,6 +110,11 @@ fn logic(graph: &mut Graph, primitive: P, operands: &[Id]) -> Option<Id> {
     match (primitive, operands) {
         (P::Select, &[condition, then, otherwise]) => match constant(condition) {
             Some(taken) => Some(if taken { then } else { otherwise }),
+            None if let Node::Apply(P::Select, inner) = &graph[then]
+                && [inner[0], inner[2]] == [condition, otherwise] =>
+            {
+                Some(then)
+            }
             None => (then == otherwise).then_some(then),
         },
         (P::Not, &[a]) => match &graph[a] {

@@ -115,6 +115,16 @@ fn with_subscripts(first: Id, subscripts: &[(Axis, Id)]) -> (AxisSet, Vec<Id>) {
     (sorted.iter().map(|it| it.0).collect(), [first].into_iter().chain(sorted.iter().map(|it| it.1)).collect())
 }
 
+/// The axes along which a node mixes the elements of its operands, if along all others it is pointwise.
+pub fn bound_axes(node: &Node) -> Option<AxisSet> {
+    match node {
+        Node::Reduce(_, over, _) | Node::Dot(over, _) => Some(*over),
+        Node::Scan(way, _) => Some(AxisSet::of(way.axis)),
+        Node::Inlined(call, _) => Some(call.row),
+        _ => None,
+    }
+}
+
 struct Reader<'a> {
     graph: &'a mut Graph,
     known: HashMap<(Id, Subscripts), Id>,
@@ -162,9 +172,7 @@ impl Reader<'_> {
                 own.extend(subscripts.iter().filter(|it| (self.graph.axes(operands[0]) - axes).has(it.0)));
                 self.graph.at(operands[0], &own)
             }
-            node @ (Node::Reduce(_, bound, _) | Node::Inlined(super::Inlined { row: bound, .. }, _))
-                if !bound.meets(involved) =>
-            {
+            node if bound_axes(&node).is_some_and(|bound| !bound.meets(involved)) => {
                 let node = node.map_operands(|operand| self.read(operand, subscripts));
                 self.graph.simplified(node)
             }

@@ -87,7 +87,17 @@ pub struct Formula {
     pub sizes: Vec<Size>,
     /// What the ops that it calls require.
     pub conditions: Vec<Condition>,
+    /// It has been applied to the values that it governs.
+    pub visible: Option<Visible>,
     /// The text as written, for docs.
+    pub text: String,
+}
+
+/// The key `visible`.
+#[derive(Debug)]
+pub struct Visible {
+    pub holds: Id,
+    pub span: crate::source::Span,
     pub text: String,
 }
 

@@ -26,6 +26,7 @@ pub const OP: &[&str] = &[
     "reduce",
     "axes",
     "sizes",
+    "visible",
     "require",
     "view",
     "cost",

@@ -1,5 +1,6 @@
 //! Decides how a formula runs: its passes, stages, regions and loops. All of it is data, which the emitters only print.
 
+pub mod bounds;
 pub mod loops;
 pub mod regions;
 mod roots;

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::bounds::{Bound, Bounds};
 use super::loops::{Form, Loop, Operand};
 pub use super::roots::Target;
 use super::roots::{self, Root};
-pub use super::temporaries::Store;
 use super::temporaries::{self, operands_and_steps, written_elsewhere};
+pub use super::temporaries::{Method, Store};
 use super::{for_kernels, given_scalars, loaded};
-use crate::derive::Derived;
-use crate::ir::{Axis, AxisSet, Graph, Id, Linear, Node, Slot};
+use crate::derive::{Derived, tensors_read};
+use crate::ir::{Axis, AxisSet, Graph, Id, Linear, Node, Primitive, Reduction, Slot};
 use crate::model::{Formula, Op};
 
 pub struct Schedule {
@@ -20,20 +21,36 @@ pub struct Schedule {
     pub inputs: Vec<Slot>,
     /// The nodes whose values are given as plain numbers.
     pub scalars: Vec<Id>,
-    /// The starts and steps of the linear subscripts.
+    /// The whole numbers that a call works out: the starts and steps of linear subscripts, and the like.
     pub coefficients: Vec<Id>,
+    pub bounds: Bounds,
+    pub mask: Option<Mask>,
     /// How many regions there are, parts included.
     numbered: usize,
+}
+
+pub struct Mask {
+    pub value: Id,
+    /// Its place among the bounds.
+    pub bound: usize,
+    /// Where it lies, unless each loop computes it anew.
+    pub origin: Option<Origin>,
+    pub reads_tensors: bool,
 }
 
 pub struct Region {
     pub number: usize,
     pub axes: AxisSet,
-    /// One for each operand of the code.
+    pub method: Method,
+    pub operands: Vec<Id>,
+    /// One for each operand.
     pub loads: Vec<(Origin, Vec<Subscript>)>,
     /// One for each result of the code.
     pub stores: Vec<(Store, Vec<Subscript>)>,
-    pub code: Loop,
+    /// A scan has none. That of a product serves where a GEMM cannot.
+    pub code: Option<Loop>,
+    /// For a check, the place among the bounds of what must be zero. For a product, that of its condition.
+    pub bound: Option<usize>,
     /// The same work in pieces, each for the results that the same gradients need.
     pub parts: Vec<Region>,
 }
@@ -75,23 +92,47 @@ impl Schedule {
     fn new(op: &Op, derived: &Derived, mut roots: Vec<Root>, is_backward: bool) -> Self {
         let mut graph = derived.graph.clone();
         roots = roots::unroll(&mut graph, roots);
-        let values = for_kernels(&mut graph, op, &roots.iter().map(|root| root.value).collect::<Vec<_>>());
+        let values: Vec<Id> = roots.iter().map(|root| root.value).chain(derived.visible).collect();
+        let values = for_kernels(&mut graph, op, &values);
+        let values = roots::without_thin_dots(&mut graph, &values);
         let values = roots::without_idle_guards(&mut graph, &values);
+        let mask = values.get(roots.len()).copied().filter(|&mask| !graph.axes(mask).is_empty());
+        let of_tensors = mask.filter(|&mask| !tensors_read(&graph, [mask]).is_empty());
         roots.iter_mut().zip(values).for_each(|(root, value)| root.value = value);
         roots.retain(|root| !matches!(root.target, Target::Fault(_)) || graph[root.value] != Node::Whole(0));
         // The gradient of an input that is broadcast is summed on top of whatever gives it.
-        let found = temporaries::find(&mut graph, &roots, is_backward);
+        let found = temporaries::find(&mut graph, &roots, of_tensors, is_backward);
         let temporaries = found.values.iter().copied().collect();
-        let (regions, inputs, scalars, coefficients) = Default::default();
-        let mut schedule = Self { graph, regions, temporaries, inputs, scalars, coefficients, numbered: 0 };
+        let (regions, inputs, scalars, coefficients, bounds) = Default::default();
+        let mut schedule =
+            Self { graph, regions, temporaries, inputs, scalars, coefficients, bounds, mask: None, numbered: 0 };
         schedule.regions =
             found.groups.iter().map(|group| schedule.region(&written_elsewhere(&found.values, group), group)).collect();
         if is_backward {
             schedule.add_parts(&found.values);
         }
-        let used = schedule.regions.iter().flat_map(|region| &region.code.scalars).chain(&schedule.coefficients);
+        schedule.mask = mask.map(|value| Mask {
+            value,
+            bound: schedule.bound(value),
+            origin: found.values.contains(&value).then(|| schedule.load(value, &found.values).0),
+            reads_tensors: of_tensors.is_some(),
+        });
+        let loops = schedule.regions.iter().flat_map(|region| &region.code);
+        let used = loops.flat_map(|code| &code.scalars).chain(&schedule.coefficients);
         schedule.scalars = given_scalars(&schedule.graph, &schedule.graph.reachable(used.copied()));
         schedule
+    }
+
+    /// Whether a store may leave out the places that are hidden.
+    pub fn skips_hidden(&self, store: &Store) -> bool {
+        let Some(Mask { value: visible, .. }) = self.mask else { return false };
+        let neutral = store.combine.unwrap_or(Reduction::Sum).identity();
+        let is_neutral = |value: Id| self.graph.is_neutral_if_hidden(visible, value, neutral);
+        match (store.method, store.target) {
+            (Method::Product { .. }, _) => self.graph[store.value].operands().iter().copied().any(is_neutral),
+            (_, Target::Temporary(_)) if store.combine.is_none() => false,
+            _ => is_neutral(store.value),
+        }
     }
 
     /// The axes of the largest region along which a block holds its part of every temporary, and the others.
@@ -116,15 +157,43 @@ impl Schedule {
     /// `earlier` has the temporaries that other regions write.
     fn region(&mut self, earlier: &BTreeSet<Id>, stores: &[Store]) -> Region {
         let (operands, _) = operands_and_steps(&self.graph, earlier, stores);
-        let loads = operands.iter().map(|&id| self.load(id, earlier)).collect();
-        let operands = operands.into_iter().map(|id| Operand { id, is_per_row: false }).collect();
-        let code = Loop::new(&self.graph, Form::Chunks, operands, stores.iter().map(|store| store.value).collect());
-        let (axes, stores) =
-            (stores[0].domain, stores.iter().map(|it| (it.clone(), self.subscripts(&it.subscripts))).collect());
+        let Store { method, domain: axes, target, value, .. } = stores[0];
+        let load = |&id: &Id| match method {
+            Method::Scan(_) => (Origin::Temporary(id), Vec::new()),
+            Method::Product { .. } if !matches!(self.graph[id], Node::Read { .. } | Node::At(..)) => {
+                (Origin::Temporary(id), Vec::new())
+            }
+            _ => self.load(id, earlier),
+        };
+        let loads = operands.iter().map(load).collect();
+        let (results, bounded) = match (method, target) {
+            (Method::Scan(_), _) => (None, None),
+            (Method::Product { condition }, _) => (Some(vec![self.graph.apply(Primitive::Mul, &operands)]), condition),
+            (_, Target::Fault(_)) => (Some(vec![value]), Some(value)),
+            _ => (Some(stores.iter().map(|store| store.value).collect()), None),
+        };
+        let given = operands.iter().map(|&id| Operand { id, is_per_row: false }).collect();
+        let code = results.map(|results| Loop::new(&self.graph, Form::Chunks, given, results));
+        let bound = bounded.map(|value| self.bound(value));
+        let stores = stores.iter().map(|store| (store.clone(), self.subscripts(&store.subscripts))).collect();
+        let mut region =
+            Region { number: self.numbered, axes, method, operands, loads, stores, code, bound, parts: Vec::new() };
         self.numbered += 1;
-        let mut region = Region { number: self.numbered - 1, axes, loads, stores, code, parts: Vec::new() };
-        region.code.fetched = region.passed_once(&self.graph);
+        let fetched = region.passed_once(&self.graph);
+        if let Some(code) = &mut region.code {
+            code.fetched = fetched;
+        }
         region
+    }
+
+    fn bound(&mut self, value: Id) -> usize {
+        let place = self.bounds.add(&mut self.graph, value);
+        for step in &self.bounds.steps {
+            if let Bound::Fixed(id) = *step {
+                place_in(&mut self.coefficients, id);
+            }
+        }
+        place
     }
 
     fn load(&mut self, id: Id, earlier: &BTreeSet<Id>) -> (Origin, Vec<Subscript>) {
@@ -195,8 +264,8 @@ impl Region {
         let is_in_order = |subscripts: &[Subscript]| {
             subscripts.iter().all(|subscript| subscript.linear.as_ref().is_some_and(|form| form.steps.len() <= 1))
         };
-        let loads = self.loads.iter().zip(&self.code.operands).map(|((origin, subscripts), operand)| {
-            matches!(origin, Origin::Input(_)) && graph.axes(operand.id) == self.axes && is_in_order(subscripts)
+        let loads = self.loads.iter().zip(&self.operands).map(|((origin, subscripts), &operand)| {
+            matches!(origin, Origin::Input(_)) && graph.axes(operand) == self.axes && is_in_order(subscripts)
         });
         let stores = self.stores.iter().map(|(store, subscripts)| {
             matches!(store.target, Target::Output(_)) && store.combine.is_none() && is_in_order(subscripts)

@@ -50,6 +50,14 @@ fn unroll_axis(graph: &mut Graph, roots: &[Root], axis: Axis, size: i64) -> Vec<
             let joined = join(graph, reduction, &terms);
             graph.simplified(Node::Reduce(reduction, over - own, joined))
         }
+        Node::Dot(over, operands) if over.has(axis) => {
+            let part = |&at: &Id| {
+                let operands = operands.map(|operand| graph.read_at(operand, &[(axis, at)]));
+                graph.simplified(Node::Dot(over - own, operands))
+            };
+            let parts: Vec<Id> = positions.iter().map(part).collect();
+            join(graph, Reduction::Sum, &parts)
+        }
         Node::Scatter { into, over, operands } if over.has(axis) => {
             let part = |&at: &Id| {
                 let operands: Vec<Id> = operands.iter().map(|&operand| graph.read_at(operand, &[(axis, at)])).collect();
@@ -104,6 +112,19 @@ fn without_zeros(graph: &mut Graph, value: Id) -> Id {
         }
         other => graph.intern(other),
     })[0]
+}
+
+/// Leaves only the dots that are products of matrices. Any other is a sum like the rest, and fuses as they do.
+pub fn without_thin_dots(graph: &mut Graph, values: &[Id]) -> Vec<Id> {
+    graph.rebuild(values, |graph, _, node| {
+        let Node::Dot(over, operands) = node else { return graph.intern(node) };
+        let [left, right] = operands.map(|operand| graph.axes(operand));
+        if [left - right - over, right - left - over, left & right & over].contains(&AxisSet::EMPTY) {
+            let products = graph.build(P::Mul, &operands);
+            return graph.intern(Node::Reduce(Reduction::Sum, over, products));
+        }
+        graph.intern(node)
+    })
 }
 
 /// Out of range a load gives zero and a store is dropped, so a guard that says no more than that need not be computed.

@@ -90,8 +90,8 @@ pub struct Product {
     pub depth: usize,
     pub left: Matrices,
     pub right: Matrices,
-    /// The address of contiguous, row-major results.
-    pub out: u64,
+    /// They must be row-major.
+    pub out: Matrices,
     /// `dtype`, or the one that it computes in.
     pub out_dtype: DType,
     pub scale: f64,
@@ -118,6 +118,16 @@ impl Matrices {
         };
         let layout = |column_major| move |leading| Self { address, column_major, leading, step };
         lines(rows, down, cols, across).map(layout(false)).or(lines(cols, across, rows, down).map(layout(true)))
+    }
+
+    /// Matrices that follow each other with no gap.
+    pub fn contiguous(address: u64, [rows, cols]: [usize; 2]) -> Self {
+        Self { address, column_major: false, leading: cols, step: rows * cols }
+    }
+
+    /// Whether the elements of a row are neighbours.
+    pub fn is_row_major(&self) -> bool {
+        !self.column_major
     }
 }
 

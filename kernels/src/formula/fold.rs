@@ -1,5 +1,7 @@
 //! Reduces tiles into accumulators, in an order that depends on neither the instruction set nor alignment.
 
+use std::ops::{Add, Mul};
+
 use super::grid::{Grid, Patch, Window};
 use super::program::{Code, Reduction, TileFn};
 use super::tiling::chunks;
@@ -21,6 +23,7 @@ pub(crate) trait Compute: Stored {
     const LOWEST: Self;
     const HIGHEST: Self;
     fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
     /// `other`, or a NaN if this is one.
     fn unless_nan(self, other: Self) -> Self;
     fn select(code: &Code) -> Option<TileFn<Self>>;
@@ -28,13 +31,15 @@ pub(crate) trait Compute: Stored {
 }
 
 macro_rules! compute {
-    ($($ty:ident, $total:ty, $lowest:ident..$highest:ident, $plus:path, $bits:ty, |$code:ident| $select:expr, $rows:expr;)*) => {$(
+    ($($ty:ident, $total:ty, $lowest:ident..$highest:ident, $plus:path, $times:path, $bits:ty, |$code:ident| $select:expr, $rows:expr;)*) => {$(
         impl Compute for $ty {
             type Total = $total;
             const LOWEST: Self = $ty::$lowest;
             const HIGHEST: Self = $ty::$highest;
             #[inline(always)]
             fn plus(self, other: Self) -> Self { $plus(self, other) }
+            #[inline(always)]
+            fn times(self, other: Self) -> Self { $times(self, other) }
             #[inline(always)]
             #[allow(clippy::eq_op, reason = "the test for NaN that integers also have")]
             fn unless_nan(self, other: Self) -> Self {
@@ -49,9 +54,9 @@ macro_rules! compute {
 }
 
 compute! {
-    f32, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, i32, |code| Some(code.f32), code.by_row.map(|by_row| by_row.f32);
-    f64, f64, NEG_INFINITY..INFINITY, std::ops::Add::add, i64, |code| Some(code.f64), None;
-    i64, i64, MIN..MAX, i64::wrapping_add, i64, |code| code.i64, None;
+    f32, f64, NEG_INFINITY..INFINITY, Add::add, Mul::mul, i32, |code| Some(code.f32), code.by_row.map(|by_row| by_row.f32);
+    f64, f64, NEG_INFINITY..INFINITY, Add::add, Mul::mul, i64, |code| Some(code.f64), None;
+    i64, i64, MIN..MAX, i64::wrapping_add, i64::wrapping_mul, i64, |code| code.i64, None;
 }
 
 /// Evaluates `$body` with `$T` as the [`Compute`] type of this dtype.

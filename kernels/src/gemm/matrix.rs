@@ -111,6 +111,15 @@ impl<'a, T> MatrixMut<'a, T> {
         Self { first: data.as_mut_ptr(), rows, cols, row_stride: cols, borrow: PhantomData }
     }
 
+    /// A matrix whose rows start `row_stride` elements apart.
+    ///
+    /// # Safety
+    /// The rows must be alive and apart, and nothing else may touch them while it lives.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn from_raw_parts(first: *mut T, [rows, cols]: [usize; 2], row_stride: usize) -> Self {
+        Self { first, rows, cols, row_stride, borrow: PhantomData }
+    }
+
     /// Each matrix of an array of shape `[.., rows, cols]`, in row-major order, or none if the array is empty.
     ///
     /// Panics unless the rows are contiguous, and the elements distinct and inside `data`.

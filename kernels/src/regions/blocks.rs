@@ -4,39 +4,17 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::narrowing::Stretch;
 use super::plan::{Finished, Sweep};
+use super::products::{self, VECTOR};
 use super::schedule::Origin;
 use super::work::{Needed, Work, elements, strided_dims};
 use crate::Device;
 use crate::formula::Input;
 use crate::layout::Dims;
 
-/// Counts of elements, but for `tasks`.
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// What a block should touch.
-    pub(super) cache: usize,
-    /// What the temporaries of one block may take, if another sweep can avoid more.
-    pub(super) temporaries: usize,
-    /// The least work that is worth a task.
-    pub(super) task: usize,
-    /// It must not depend on the number of threads, since each task has partial sums of its own.
-    pub(super) tasks: usize,
-    /// The shortest piece of the innermost dimension.
-    line: usize,
-    /// The shortest for a task, if there is another way. Threads that write nearer than this slow each other down.
-    task_line: usize,
-}
-
-impl Limits {
-    pub(super) fn of(work: &Work) -> Self {
-        let cpu = Self { cache: 1 << 17, temporaries: 1 << 21, task: 1 << 15, tasks: 32, line: 64, task_line: 512 };
-        let gpu = Self { cache: 1 << 23, temporaries: 1 << 23, task: 1 << 22, tasks: 1, line: 1024, task_line: 1024 };
-        let limits = if work.device == Device::Cpu { cpu } else { gpu };
-        let tiny = Self { cache: 6, temporaries: 6, task: 1, tasks: limits.tasks.min(4), line: 1, task_line: 1 };
-        if work.has_tiny_blocks { tiny } else { limits }
-    }
-}
+/// With fewer tasks than this, a sweep that has products shares each of its regions among the threads instead.
+const ENOUGH_TASKS: usize = 8;
 
 /// A range of positions along each dimension.
 pub(super) type Area = SmallVec<[Range<usize>; 8]>;
@@ -47,70 +25,28 @@ pub(super) struct Cut {
     pub(super) parts: Dims,
     /// For each dimension, the most positions in one block.
     pub(super) block: Dims,
+    /// The dimensions along which tasks and blocks are whole vectors, if they are long.
+    pub(super) aligned: u64,
+    /// Whether there is one task, and the threads share each region of each block.
+    pub(super) spreads: bool,
 }
 
 impl Cut {
-    pub(super) fn none(work: &Work) -> Self {
-        Self { parts: smallvec![1; work.launch.shape.len()], block: work.launch.shape.into() }
+    pub(super) fn none(shape: &[usize]) -> Self {
+        Self { parts: smallvec![1; shape.len()], block: shape.into(), aligned: 0, spreads: false }
     }
 
     /// Cuts some of the `open` dimensions.
-    pub(super) fn new(work: &Work, limits: Limits, open: u64, sweep: &Sweep) -> Self {
-        let mut cut = Self::none(work);
-        let order: Dims = work.order.iter().copied().filter(|dim| open >> dim & 1 == 1).collect();
-        let least = |dim: usize| if work.order.last() == Some(&dim) { limits.line } else { 1 };
-        cut.divide_among_tasks(work, limits, sweep, &order, least);
-        let touched = touched(work, sweep, open);
-        for &dim in &order {
-            let extent = std::mem::replace(&mut cut.block[dim], 1);
-            let having = touched.iter().filter(|&dims| dims >> dim & 1 == 1);
-            let unit = having.fold(0_usize, |sum, &dims| sum.saturating_add(elements(&cut.block, dims)));
-            let most = (limits.cache / unit.max(1)).max(least(dim));
-            cut.block[dim] = if unit == 0 { extent } else { even(extent, most) };
+    pub(super) fn new(work: &Work, open: u64, sweep: &Sweep) -> Self {
+        let cutter = Cutter::new(work, open, sweep);
+        let whole = Self { aligned: cutter.aligned(), ..Self::none(work.launch.shape) };
+        let cut = cutter.in_blocks(cutter.among_tasks(whole.clone()), work.limits.cache);
+        let is_heavy = sweep.regions(work).any(Needed::is_product) && cutter.wanted_tasks() > 1;
+        let is_large = cutter.room(&cut.block) > work.limits.temporaries;
+        if is_heavy && (is_large || cut.tasks() < ENOUGH_TASKS.min(cutter.wanted_tasks())) {
+            return cutter.in_blocks(Self { spreads: true, ..whole }, work.limits.shared_cache);
         }
         cut
-    }
-
-    fn divide_among_tasks(
-        &mut self,
-        work: &Work,
-        limits: Limits,
-        sweep: &Sweep,
-        order: &[usize],
-        least: impl Fn(usize) -> usize,
-    ) {
-        let shape = work.launch.shape;
-        let visits =
-            sweep.members.iter().map(|member| work.elements(work.regions[member.region].dims)).max().unwrap_or(0);
-        let wanted = (visits / limits.task).min(limits.tasks);
-        let is_innermost = |dim: usize| work.order.last() == Some(&dim);
-        for &dim in order {
-            let least = if is_innermost(dim) { limits.task_line } else { 1 };
-            self.parts[dim] = (shape[dim] / least).min(wanted / self.tasks()).max(1);
-            while self.parts[dim] > 1 && self.partials(work, sweep) > (visits / 64).min(2 * limits.temporaries) {
-                self.parts[dim] /= 2;
-            }
-        }
-        // A second thread is worth far more than that.
-        if self.tasks() == 1 && wanted > 1 {
-            let halved = |&dim: &usize| {
-                let mut halved = self.clone();
-                halved.parts[dim] = 2;
-                let partials = halved.partials(work, sweep);
-                let cost = if is_innermost(dim) { partials.saturating_add(visits / 8) } else { partials };
-                (shape[dim] >= 2 * least(dim) && partials <= 4 * limits.temporaries).then_some((cost, halved))
-            };
-            if let Some((_, cut)) = order.iter().filter_map(halved).min_by_key(|(cost, _)| *cost) {
-                *self = cut;
-            }
-        }
-        order.iter().for_each(|&dim| self.block[dim] = shape[dim].div_ceil(self.parts[dim]));
-    }
-
-    /// The elements of all copies that tasks need so as not to add into the same memory.
-    fn partials(&self, work: &Work, sweep: &Sweep) -> usize {
-        let copies = sweep.finished.iter().map(|it| (self.copies(it.owned) - 1).saturating_mul(work.size_of(it.value)));
-        copies.fold(0, usize::saturating_add)
     }
 
     pub(super) fn tasks(&self) -> usize {
@@ -137,34 +73,196 @@ impl Cut {
         })
     }
 
-    pub(super) fn area_of(&self, task: usize, shape: &[usize]) -> Area {
-        let range = |((place, &parts), &size): ((usize, &usize), &usize)| {
-            let bound = |place: usize| size / parts * place + place.min(size % parts);
-            bound(place)..bound(place + 1)
-        };
-        self.places(task).zip(&self.parts).zip(shape).map(range).collect()
+    /// What pieces of this length along a dimension are a multiple of.
+    fn unit(&self, dim: usize, len: usize) -> usize {
+        if self.aligned >> dim & 1 == 1 && len >= 2 * VECTOR { VECTOR } else { 1 }
     }
 
-    /// Visits the blocks of a task's area, with the last of `order` changing fastest.
+    fn part(&self, dim: usize, place: usize, size: usize) -> Range<usize> {
+        let (parts, unit) = (self.parts[dim], self.unit(dim, size / self.parts[dim]));
+        let units = size.div_ceil(unit);
+        let bound = |place: usize| ((units / parts * place + place.min(units % parts)) * unit).min(size);
+        bound(place)..bound(place + 1)
+    }
+
+    pub(super) fn area_of(&self, task: usize, shape: &[usize]) -> Area {
+        self.places(task).enumerate().map(|(dim, place)| self.part(dim, place, shape[dim])).collect()
+    }
+
+    /// Visits the blocks of a task's area, with the last of `order` changing fastest, and from the end along the
+    /// dimensions in `backwards`. With each come the dimensions along which it is not the first.
     pub(super) fn each_block<E>(
         &self,
-        area: &mut Area,
+        area: &Area,
         order: &[usize],
-        visit: &mut impl FnMut(&Area) -> Result<(), E>,
+        backwards: u64,
+        mut visit: impl FnMut(&Area, u64) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Some((&dim, inner)) = order.split_first() else { return visit(area) };
-        let whole = area[dim].clone();
-        for start in whole.clone().step_by(self.block[dim]) {
-            area[dim] = start..whole.end.min(start + self.block[dim]);
-            self.each_block(area, inner, visit)?;
+        let counts: Dims = order.iter().map(|&dim| area[dim].len().div_ceil(self.block[dim])).collect();
+        let mut block = area.clone();
+        for mut number in 0..counts.iter().product() {
+            let mut later = 0;
+            for (&dim, &count) in order.iter().zip(&counts).rev() {
+                let step = number % count;
+                let place = if backwards >> dim & 1 == 1 { count - 1 - step } else { step };
+                let start = area[dim].start + place * self.block[dim];
+                block[dim] = start..area[dim].end.min(start + self.block[dim]);
+                (number, later) = (number / count, later | u64::from(step > 0) << dim);
+            }
+            visit(&block, later)?;
         }
-        area[dim] = whole;
         Ok(())
     }
 
     /// The dimensions that it really cuts.
     pub(super) fn dims(&self, work: &Work) -> u64 {
         work.order.iter().filter(|&&dim| self.block[dim] < work.launch.shape[dim]).fold(0, |dims, dim| dims | 1 << dim)
+    }
+
+    /// The most positions that a packed local needs, in any block of a sweep that is narrowed.
+    pub(super) fn widest_stretches(&self, work: &Work, sweep: &Sweep) -> Option<usize> {
+        let (narrowing, mut widest) = (sweep.narrowing.as_ref()?, 0);
+        let order: Dims = work.order.iter().copied().filter(|dim| work.masked >> dim & 1 == 1).collect();
+        for task in (0..self.tasks()).filter(|&task| self.copy_of(task, work.masked) == 0) {
+            let Ok(()) = self.each_block(&self.area_of(task, work.launch.shape), &order, 0, |block, _| {
+                widest = widest.max(narrowing.stretches(work, block).last().map_or(0, Stretch::packed_end));
+                Ok::<_, std::convert::Infallible>(())
+            });
+        }
+        Some(widest)
+    }
+}
+
+struct Cutter<'a> {
+    work: &'a Work<'a>,
+    sweep: &'a Sweep,
+    /// The dimensions that may be cut, outermost first.
+    order: Dims,
+    /// For each dimension, the fewest positions in a block.
+    least: Dims,
+    /// The dimensions of all that should stay in cache for the length of a block.
+    touched: Vec<u64>,
+    /// The dimension that is narrowed and never cut, and about how many of its positions a block comes to.
+    narrowed: Option<(usize, usize)>,
+}
+
+impl<'a> Cutter<'a> {
+    fn new(work: &'a Work<'a>, open: u64, sweep: &'a Sweep) -> Self {
+        let (limits, mut least) = (work.limits, products::least_extents(work, sweep));
+        for &dim in &work.order {
+            let has_line = work.order.last() == Some(&dim) || sweep.scanned(work) >> dim & 1 == 1;
+            least[dim] = least[dim].max(if has_line { limits.line } else { 1 });
+        }
+        let order = work.order.iter().copied().filter(|dim| open >> dim & 1 == 1).collect();
+        let mut cutter = Self { work, sweep, order, least, touched: touched(work, sweep, open), narrowed: None };
+        let is_packed = |dim: usize, packed: &[usize]| {
+            sweep.locals.iter().all(|local| work.values[*local].dims >> dim & 1 == 0 || packed.contains(local))
+        };
+        if let Some(narrowing) =
+            sweep.narrowing.as_ref().filter(|it| open >> it.dim & 1 == 0 && is_packed(it.dim, &it.packed))
+        {
+            let widest = cutter.for_the_mask(Cut::none(work.launch.shape)).widest_stretches(work, sweep);
+            cutter.narrowed = widest.map(|widest| (narrowing.dim, widest));
+        }
+        cutter
+    }
+
+    fn aligned(&self) -> u64 {
+        let products = self.sweep.regions(self.work).filter(|region| region.is_product());
+        products.fold(0, |dims, product| dims | product.dims)
+    }
+
+    fn visits(&self) -> usize {
+        self.sweep.regions(self.work).map(|region| self.work.weight(region)).max().unwrap_or(0)
+    }
+
+    fn wanted_tasks(&self) -> usize {
+        (self.visits() / self.work.limits.task).min(self.work.limits.tasks)
+    }
+
+    fn among_tasks(&self, mut cut: Cut) -> Cut {
+        let (Work { limits, launch, .. }, visits, wanted) = (self.work, self.visits(), self.wanted_tasks());
+        let is_innermost = |dim: usize| self.work.order.last() == Some(&dim);
+        // The steps of a scan follow each other.
+        let order = || self.order.iter().copied().filter(|dim| self.sweep.scanned(self.work) >> dim & 1 == 0);
+        let worth = if cut.aligned == 0 { visits / 64 } else { visits / 16 };
+        for dim in order() {
+            let least = self.least[dim].max(if is_innermost(dim) { limits.task_line } else { 1 });
+            cut.parts[dim] = (launch.shape[dim] / least).min(wanted / cut.tasks()).max(1);
+            while cut.parts[dim] > 1 && self.partials(&cut) > worth.min(2 * limits.temporaries) {
+                cut.parts[dim] /= 2;
+            }
+        }
+        // A second thread is worth far more than that.
+        if cut.tasks() == 1 && wanted > 1 {
+            let halved = |dim: usize| {
+                let mut halved = cut.clone();
+                halved.parts[dim] = 2;
+                let partials = self.partials(&halved);
+                let cost = if is_innermost(dim) { partials.saturating_add(visits / 8) } else { partials };
+                (launch.shape[dim] >= 2 * self.least[dim] && partials <= 4 * limits.temporaries)
+                    .then_some((cost, halved))
+            };
+            if let Some((_, halved)) = order().filter_map(halved).min_by_key(|(cost, _)| *cost) {
+                cut = halved;
+            }
+        }
+        self.order.iter().for_each(|&dim| cut.block[dim] = cut.part(dim, 0, launch.shape[dim]).len());
+        cut
+    }
+
+    /// The elements of all copies that tasks need so as not to add into the same memory.
+    fn partials(&self, cut: &Cut) -> usize {
+        let copies = |it: &Finished| (cut.copies(it.owned) - 1).saturating_mul(self.work.size_of(it.value));
+        self.sweep.finished.iter().map(copies).fold(0, usize::saturating_add)
+    }
+
+    /// Shortens blocks along the mask, so that each sees less.
+    fn for_the_mask(&self, mut cut: Cut) -> Cut {
+        let others = self.sweep.narrowing.iter().flat_map(|narrowing| narrowing.others(self.work));
+        for dim in others.filter(|dim| self.order.contains(dim)) {
+            cut.block[dim] = cut.block[dim].min(self.work.limits.rows);
+        }
+        cut
+    }
+
+    /// Shortens the outer dimensions first, until a block touches no more than `cache` or has its least extents. Only
+    /// a lack of memory takes it below those.
+    fn in_blocks(&self, cut: Cut, cache: usize) -> Cut {
+        let (mut cut, slots) = (self.for_the_mask(cut), self.sweep.slot_dims(self.work));
+        for &dim in &self.order {
+            self.shorten(&mut cut, dim, self.least[dim], &self.touched, cache);
+        }
+        for &dim in &self.order {
+            let (room, most) = (self.room(&cut.block), self.work.limits.memory);
+            let others = room.saturating_sub(self.size(&cut.block, &slots, 1 << dim));
+            if room > most {
+                self.shorten(&mut cut, dim, 1, &slots, most.saturating_sub(others).max(most / 2));
+            }
+        }
+        cut
+    }
+
+    fn shorten(&self, cut: &mut Cut, dim: usize, least: usize, values: &[u64], room: usize) {
+        let extent = std::mem::replace(&mut cut.block[dim], 1);
+        let for_one = self.size(&cut.block, values, 1 << dim);
+        let most = (room / for_one.max(1)).max(least);
+        let unit = cut.unit(dim, most);
+        let even = even(extent.div_ceil(unit), most / unit) * unit;
+        cut.block[dim] = if for_one == 0 { extent } else { even.min(extent) };
+    }
+
+    /// The elements that a block has of those values that have all of `dims`.
+    fn size(&self, block: &[usize], values: &[u64], dims: u64) -> usize {
+        let mut block: Dims = block.into();
+        self.narrowed.into_iter().for_each(|(dim, widest)| block[dim] = widest);
+        let having = values.iter().filter(|&&own| dims & !own == 0);
+        having.fold(0, |sum, &own| sum.saturating_add(elements(&block, own)))
+    }
+
+    /// The elements of a block's locals.
+    fn room(&self, block: &[usize]) -> usize {
+        self.size(block, &self.sweep.slot_dims(self.work), 0)
     }
 }
 
@@ -173,17 +271,16 @@ pub(super) fn even(len: usize, most: usize) -> usize {
     len.div_ceil(len.div_ceil(most.max(1)).max(1)).max(1)
 }
 
-/// The dimensions of all that should stay in cache for the length of a block.
 fn touched(work: &Work, sweep: &Sweep, open: u64) -> Vec<u64> {
-    let mut touched: Vec<u64> = sweep.locals.iter().map(|&local| work.values[local].dims).collect();
-    let regions = || sweep.members.iter().map(|member| &work.regions[member.region]);
+    let mut touched = sweep.slot_dims(work);
+    let loops = || sweep.regions(work).filter(|region| !region.is_product());
     if work.device != Device::Cpu {
         // There, what has subscripts may pass through memory.
         let has_subscripts = |it: &&Needed| {
             let stores = it.region.stores.iter().map(|store| store.subscripts);
             stores.chain(it.region.loads.iter().map(|load| load.subscripts)).any(|all| work.subscript_dims(all) != 0)
         };
-        touched.extend(regions().filter(has_subscripts).map(|region| region.dims));
+        touched.extend(loops().filter(has_subscripts).map(|region| region.dims));
         return touched;
     }
     // A sum is cleared block by block, if no other block adds to that part of it.
@@ -194,7 +291,7 @@ fn touched(work: &Work, sweep: &Sweep, open: u64) -> Vec<u64> {
             region.region.loads.iter().any(|load| matches!(load.from, Origin::Input(own) if own == number))
         };
         if let Input::Strided { strides, .. } = input
-            && regions().filter(reads_it).count() > 1
+            && loops().filter(reads_it).count() > 1
         {
             touched.push(strided_dims(strides));
         }

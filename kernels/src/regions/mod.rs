@@ -1,39 +1,61 @@
 //! Runs formulas that have named axes.
 //!
-//! The generator cuts such a formula into regions: fused loops, each over some of the axes, which hand values on
+//! The generator cuts such a formula into regions: fused loops, products and scans, each over some of the axes, which hand values on
 //! through temporaries. Here a call is cut into blocks, so that those temporaries stay small. The cut depends on shapes
 //! and layouts alone, and so does the order of every sum.
 
 mod blocks;
+mod bounds;
+mod cost;
 mod cpu;
 mod edges;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod homes;
+mod limits;
+mod narrowing;
 mod plan;
+mod products;
 mod schedule;
 mod sweep;
+mod task;
 mod view;
 mod work;
 
+pub use cost::operations;
 pub use cpu::{Chunk, IntegerRegionLoop, Lines, RegionCode, RegionLoop};
 #[cfg(feature = "cuda")]
 pub use gpu::compile_schedule;
 pub use schedule::{
-    AxisBits, Check, Destination, Load, Origin, Position, Region, Schedule, Store, Subscript, Temporary,
+    AxisBits, Bound, Check, Destination, Load, Mask, Method, Operation, Origin, Position, Region, Schedule, Store,
+    Subscript, Temporary,
 };
 
-use crate::Result;
 use crate::formula::{Launch, Output};
+use crate::{DType, Result};
 
-/// Runs the regions that the given outputs need, on their device. `axes` has, for each axis, a bit for each dimension
-/// of the launch that it stands for. An output fills its buffer, and has stride zero where it has no dimension.
+/// What a formula with named axes needs to know of a call, beyond its launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    /// For each axis, a bit for each dimension of the launch that it stands for.
+    pub axes: &'a [u64],
+    /// That of the op's tensors. If it is a half, a GPU rounds to it what goes into a product.
+    pub dtype: DType,
+    /// A bit for each output that holds a sum already, in the type that the launch computes in, and is to be added to.
+    pub begun: u64,
+}
+
+/// Runs the regions that the given outputs need, on their device. An output fills its buffer, and has stride zero
+/// where it has no dimension.
 ///
 /// # Panics
 /// If the operands do not fit the schedule or their buffers.
-pub fn run(schedule: &Schedule, launch: &Launch, axes: &[u64], outputs: &mut [Option<Output>]) -> Result<()> {
+pub fn run(schedule: &Schedule, launch: &Launch, call: &Call, outputs: &mut [Option<Output>]) -> Result<()> {
     if outputs.iter().flatten().all(|output| output.buffer.is_empty()) {
         return Ok(());
     }
-    let work = work::Work::new(schedule, launch, axes, outputs)?;
+    let strides: Vec<_> = outputs.iter().map(|output| output.as_ref().map(|output| output.strides)).collect();
+    let device = outputs.iter().flatten().next().map_or(crate::Device::Cpu, |output| output.buffer.device());
+    let work = work::Work::new(schedule, launch, call, &strides, device)?;
     sweep::run_all(&work, &plan::sweeps(&work), outputs)
 }

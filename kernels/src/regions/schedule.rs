@@ -16,8 +16,51 @@ pub struct Schedule {
     pub temporaries: &'static [Temporary],
     /// Works out the numbers in each [`Position::Linear`] from the launch's scalars.
     pub coefficients: fn(&[Scalar]) -> Vec<i64>,
+    /// A program that bounds some of its whole numbers and bools.
+    pub bounds: &'static [Bound],
+    /// What `visible` says.
+    pub mask: Option<Mask>,
     /// The code of region N as the CUDA function `stageN`.
     pub cuda: &'static str,
+}
+
+/// One step of interval arithmetic.
+#[derive(Debug)]
+pub enum Bound {
+    /// Nothing is known of it.
+    AnyWhole,
+    /// It may be true or false.
+    AnyBool,
+    /// One of the schedule's coefficients.
+    Coefficient(usize),
+    /// The place in row-major order along these axes.
+    Position(AxisBits),
+    /// Whatever the dtype of one of the launch's inputs can hold.
+    Input(usize),
+    /// The operands are earlier steps.
+    Apply(Operation, &'static [usize]),
+}
+
+/// A primitive of formulas that keeps whole numbers whole.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Operation {
+    Add, Sub, Mul, Neg, Abs, Remainder, FloorDiv, Minimum, Maximum, Select,
+    Lt, Le, Gt, Ge, Eq, Ne, And, Or, Not,
+}
+
+/// The bool that says which places are visible.
+#[derive(Debug)]
+pub struct Mask {
+    /// Those along which it varies.
+    pub axes: AxisBits,
+    /// Its step among the bounds.
+    pub bound: usize,
+    /// Where it lies, unless each loop computes it anew.
+    pub origin: Option<Origin>,
+    /// Whether it may hide more than its bound can tell.
+    pub reads_tensors: bool,
 }
 
 /// A value that lies in memory: for one block if it can, and otherwise whole.
@@ -29,7 +72,7 @@ pub struct Temporary {
     pub whole: bool,
 }
 
-/// One fused loop.
+/// One fused loop, product or scan.
 #[derive(Debug)]
 pub struct Region {
     /// Its number among the CUDA functions.
@@ -40,10 +83,24 @@ pub struct Region {
     pub loads: &'static [Load],
     /// The results of its code.
     pub stores: &'static [Store],
-    /// The loop.
-    pub code: RegionCode,
+    /// What makes the results of the operands.
+    pub method: Method,
+    /// A step among the bounds. If that is zero all over a call, the region has nothing to do.
+    pub idle_if_zero: Option<usize>,
     /// The same work in pieces, for a call that wants only some of the results.
     pub parts: &'static [Region],
+}
+
+/// How a region computes.
+#[derive(Clone, Copy, Debug)]
+pub enum Method {
+    /// By generated code.
+    Loop(RegionCode),
+    /// It sums the products of two operands: by a GEMM, or where that cannot serve, by this code.
+    Product(RegionCode),
+    /// Of factors, terms and an initial state, which are temporaries, it stores the state before each step.
+    #[allow(missing_docs)]
+    Scan { axis: usize, reverse: bool },
 }
 
 /// An operand. It is zero where a subscript is out of range.
@@ -56,7 +113,7 @@ pub struct Load {
 }
 
 /// Where an operand comes from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// One of the launch's inputs.
     Input(usize),
@@ -77,6 +134,8 @@ pub struct Store {
     /// How it joins what is there. Without one, it is the only value for its place.
     pub combine: Option<Reduction>,
     pub subscripts: &'static [Subscript],
+    /// Whether it is the identity wherever the mask is false, or else zero.
+    pub skips_hidden: bool,
 }
 
 /// Where a result goes.
@@ -122,12 +181,4 @@ pub enum Position {
     },
     /// What this temporary holds.
     Table(usize),
-}
-
-impl Schedule {
-    /// How many elements its regions visit, given the sizes of the dimensions and the dimensions of each axis.
-    pub fn visits(&self, shape: &[usize], axes: &[u64]) -> f64 {
-        let size = |region: &Region| super::work::elements(shape, super::work::dims_of(axes, region.axes)) as f64;
-        self.regions.iter().map(|region| size(region) * (region.loads.len() + region.stores.len()) as f64).sum()
-    }
 }

@@ -78,6 +78,10 @@ impl Span {
         }
     }
 
+    pub(super) fn part(self, first: usize, len: usize) -> Self {
+        Self { start: self.address(first as i64, len), len, ..self }
+    }
+
     /// The address of `len` elements from `first` on.
     #[inline(always)]
     pub(super) fn address(self, first: i64, len: usize) -> *mut u8 {
@@ -146,6 +150,10 @@ impl View {
         Self { backing, dtype, usage, place, picks: Vec::new(), foreign_runs: 1 }
     }
 
+    pub(super) fn span(&self) -> Option<Span> {
+        if let Backing::Memory(span) = self.backing { Some(span) } else { None }
+    }
+
     pub(super) fn affines(&self) -> impl Iterator<Item = &Affine> {
         std::iter::once(&self.place).chain(self.picks.iter().map(|pick| &pick.number))
     }
@@ -156,6 +164,11 @@ impl View {
 
     pub(super) fn varies(&self, dim: usize) -> bool {
         self.affines().any(|affine| affine.steps[dim] != 0)
+    }
+
+    /// Those along which it varies.
+    pub(super) fn dims(&self) -> u64 {
+        (0..self.place.steps.len()).fold(0, |dims, dim| dims | u64::from(self.varies(dim)) << dim)
     }
 
     pub(super) fn picks_vary(&self, dim: usize) -> bool {
@@ -184,6 +197,15 @@ impl View {
             false
         });
     }
+}
+
+/// How a scan goes on from its first step, at which it has views of its factors, its terms and the states that it
+/// stores. After those come the state before that step, and any place for the one after the last.
+#[derive(Clone, Copy)]
+pub(super) struct Steps {
+    pub(super) count: usize,
+    /// For each of the first three views, the elements from one step to the next.
+    pub(super) apart: [i64; 3],
 }
 
 /// The part of an area along `dims` as a box of its own, with no dimension of size one. `None` if it is empty.

@@ -70,6 +70,8 @@ impl<'a> Machine<'a> {
                 let dims: Vec<i64> = dims.iter().map(|&dim| dim as i64).collect();
                 if dims.is_empty() { Ok(terms) } else { self.call(op, vec![terms.into(), dims.into(), true.into()]) }
             }
+            Step::Dot(over, _) => self.dot(&self.dims(over), &operands),
+            Step::Scan { along, reverse, .. } => self.scan(self.dims(along)[0], reverse, &operands),
             Step::At(axes, _) => self.at(&self.dims(axes), &operands[0], &operands[1..]),
             Step::Scatter { into, over, .. } => self.scatter(&self.dims(into), &self.dims(over), &operands),
         }
@@ -139,15 +141,56 @@ impl<'a> Machine<'a> {
 
     fn aligned(&self, slot: Slot, tensor: &Tensor) -> Result<Tensor> {
         let (order, sizes) = self.order_of(slot, tensor.shape());
+        self.in_own_order(tensor, &order, &sizes)
+    }
+
+    /// A tensor whose elements run through the dimensions in `order`, with these sizes.
+    fn in_own_order(&self, tensor: &Tensor, order: &[usize], sizes: &[usize]) -> Result<Tensor> {
         let mut inverse: Dims = (0..order.len()).collect();
         inverse.sort_by_key(|&place| order[place]);
-        let split = tensor.reshape(&sizes[..])?;
+        let split = tensor.reshape(sizes)?;
         if order.is_sorted() { Ok(split) } else { split.permute(&inverse[..]) }
     }
 
     fn positions(&self, dims: &[usize]) -> Result<Tensor> {
         let extent = self.extent(dims);
         Tensor::generated(&[extent.iter().product()], DType::I64, &INDEX, self.context.key)?.reshape(&extent[..])
+    }
+
+    /// One `matmul`, of operands whose dimensions are gathered by what they are to it.
+    fn dot(&self, over: &[usize], operands: &[Tensor]) -> Result<Tensor> {
+        let summed = |operand: &Tensor| operand.expand(&self.covering(std::slice::from_ref(operand), over)[..]);
+        let (left, right) = (summed(&operands[0])?, summed(&operands[1])?);
+        let having = |wanted: [bool; 2]| -> Dims {
+            let has = |dim: usize| [&left, &right].map(|operand| operand.shape()[dim] != 1);
+            (0..self.shape.len()).filter(|dim| !over.contains(dim) && has(*dim) == wanted).collect()
+        };
+        let [batch, rows, cols, neither] = [[true; 2], [true, false], [false, true], [false; 2]].map(having);
+        let count = |dims: &[usize]| dims.iter().map(|&dim| self.shape[dim]).product::<usize>();
+        let matrices = |operand: &Tensor, [first, second]: [&[usize]; 2], lacking: &[usize]| {
+            let order = [&batch, first, second, lacking, &neither].concat();
+            operand.permute(&order[..])?.reshape([count(&batch), count(first), count(second)])
+        };
+        let products = ops::matmul(matrices(&left, [&rows, over], &cols)?, matrices(&right, [over, &cols], &rows)?)?;
+        let kept = [&batch[..], &rows, &cols].concat();
+        let order = [&kept[..], over, &neither].concat();
+        self.in_own_order(&products, &order, &order.iter().map(|&dim| self.extent(&kept)[dim]).collect::<Dims>())
+    }
+
+    /// The recurrence of the steps, each moved on by one, with the initial state in the place of the first.
+    fn scan(&self, dim: usize, reverse: bool, operands: &[Tensor]) -> Result<Tensor> {
+        let (mut shape, size, along) = (self.covering(operands, &[dim]), self.shape[dim] as i64, dim as i64);
+        if size <= 1 {
+            return operands[2].expand(&shape[..]);
+        }
+        let ordered = |tensor: Tensor| if reverse { ops::flip(tensor, [along]) } else { Ok(tensor) };
+        let [factors, terms] = [0, 1].map(|at| ordered(operands[at].expand(&shape[..])?)?.narrow(along, 0, size - 1));
+        shape[dim] = 1;
+        let first = [constant(Scalar::Int(0), self.dtype)?.expand(&shape[..])?, operands[2].expand(&shape[..])?];
+        let [factors, terms] = [(&first[0], factors?), (&first[1], terms?)]
+            .map(|(first, rest)| ops::cat_with([first, &rest], ops::CatOptions::new().dim(along)));
+        let args = vec![factors?.into(), terms?.into(), along.into(), false.into()];
+        ordered(self.call(&ops::__opforge::recurrence::OP, args)?)
     }
 
     /// For each place, the number of an element of a tensor with this shape: at the place's own position, but for

@@ -52,7 +52,8 @@ impl Step {
     fn operands(&self) -> &[usize] {
         match self {
             Self::Apply(_, operands) | Self::At(_, operands) | Self::Scatter { operands, .. } => operands,
-            Self::FloorDiv(operands) => operands,
+            Self::FloorDiv(operands) | Self::Dot(_, operands) => operands,
+            Self::Scan { operands, .. } => operands,
             Self::Detach(operand) | Self::Convert(operand, _) | Self::Reduce { terms: operand, .. } => {
                 std::slice::from_ref(operand)
             }

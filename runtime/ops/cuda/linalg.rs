@@ -50,7 +50,7 @@ pub(super) fn add_product(out: &Meta, start: Option<Tensor>, x: &Tensor, y: &Ten
     let (x, rows) = if y.ndim() == 2 { (&x.reshape([-1, depth as i64])?, x.numel() / depth) } else { (x, x.size(-2)?) };
     let batch = batch_of_both(x, y);
     let ((_x, left), (_y, right)) = (matrices(x, &batch, [rows, depth])?, matrices(y, &batch, [depth, cols])?);
-    let (count, out) = (batch.iter().product(), sums.address());
+    let (count, out) = (batch.iter().product(), Matrices::contiguous(sums.address(), [rows, cols]));
     let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, scale, add };
     cuda::gpu(sums.device())?.multiply(&product)?;
     Ok(sums)

@@ -65,9 +65,9 @@ impl Lowering<'_> {
         self.report.add(Code::DuplicateName, span, message).also(first, "first here").help("remove one").fail()
     }
 
-    /// Checks that a value has the named axes that `function` works along.
-    pub(super) fn expect_axes(&self, value: Id, axes: AxisSet, span: Span, function: &Name) -> Option<()> {
-        let (signature, own) = (self.op.signature, self.graph.axes(value));
+    /// Checks that a value's `own` axes include the named ones that `function` works along.
+    pub(super) fn expect_axes(&self, own: AxisSet, axes: AxisSet, span: Span, function: &Name) -> Option<()> {
+        let signature = self.op.signature;
         let missing = signature.axis_names(axes - own);
         let Some(first) = missing.first() else { return Some(()) };
         let message = format!("`{function}` works along {}, which this value lacks", list(&missing, "and"));
@@ -104,7 +104,8 @@ impl Lowering<'_> {
             self.note_axis(axis?, name.span, &mut spans).and(axis.zip(position))
         }));
         let (source, subscripts): (Id, Subscripts) = (source?, subscripts?);
-        self.expect_axes(source, subscripts.iter().map(|it| it.0).collect(), written.span, function)?;
+        self.expect_axes(self.graph.axes(source), subscripts.iter().map(|it| it.0).collect(), written.span, function)?;
+        let source = self.zero_if_hidden(source, AxisSet::EMPTY);
         let Some(fallback) = fallback else {
             let checked =
                 subscripts.iter().map(|&(axis, it)| (axis, self.graph.intern(Node::InRange(AxisSet::of(axis), it))));

@@ -2,7 +2,7 @@
 
 use super::{Draws, Lowering};
 use crate::diagnostic::{Code, all, count};
-use crate::ir::{AxisSet, Id, Level, Node, Primitive, Reduction, Ty};
+use crate::ir::{AxisSet, Id, Level, Node, Primitive, Reduction, Row, Ty};
 use crate::limits;
 use crate::parse::ast::{Call, Expr, ExprKind};
 use crate::source::{Name, Span};
@@ -35,7 +35,7 @@ const ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// The functions that give way to an op of the same name in the caller's crate, which may be older than they are.
-const LATER: &[&str] = &["at"];
+const LATER: &[&str] = &["at", "dot", "scan"];
 
 /// Whether a call of this name means a built-in function, whatever ops there are.
 pub fn hides_ops(name: &str) -> bool {
@@ -57,6 +57,8 @@ impl Lowering<'_> {
             _ if hides_ops(name) => self.built_in(call),
             _ if self.is_local_op(name) => return self.inline(call, false),
             "at" => self.at(call, None),
+            "dot" => self.dot(call),
+            "scan" => self.scan(call),
             _ if is_standard => return self.inline(call, true),
             _ => self.unknown_function(call),
         };
@@ -148,10 +150,11 @@ impl Lowering<'_> {
             ("sum", [x]) => return self.reduce(Reduction::Sum, x, function, axes),
             ("max", [x]) => return self.reduce(Reduction::Max, x, function, axes),
             ("min", [x]) => return self.reduce(Reduction::Min, x, function, axes),
-            ("mean", [x]) => Node::Apply(
-                Primitive::Div,
-                vec![self.reduce(Reduction::Sum, x, function, axes)?, self.graph.count(axes)],
-            ),
+            ("mean", [x]) => {
+                let (terms, row) = self.terms(x, Ty::Number, function, axes)?;
+                let sum = self.reduced(Reduction::Sum, row, terms, function)?;
+                Node::Apply(Primitive::Div, vec![sum, self.graph.divisor_of_mean(row)])
+            }
             ("any", [condition]) => self.quantify(Reduction::Max, condition, function, axes)?,
             ("all", [condition]) => self.quantify(Reduction::Min, condition, function, axes)?,
             ("pick", [x, position]) => return self.pick(function, x, position),
@@ -180,9 +183,20 @@ impl Lowering<'_> {
     }
 
     fn reduce(&mut self, reduction: Reduction, terms: &Expr, function: &Name, axes: AxisSet) -> Option<Id> {
-        let id = self.like(terms, Ty::Number)?;
-        self.expect_axes(id, axes, terms.span, function)?;
-        let id = self.graph.intern(Node::Reduce(reduction, axes, id));
+        let (terms, row) = self.terms(terms, Ty::Number, function, axes)?;
+        self.reduced(reduction, row, terms, function)
+    }
+
+    /// What `function` is to reduce along `axes`.
+    fn terms(&mut self, written: &Expr, ty: Ty, function: &Name, axes: AxisSet) -> Option<(Id, Row)> {
+        let terms = self.like(written, ty)?;
+        self.expect_axes(self.graph.axes(terms), axes, written.span, function)?;
+        Some((terms, self.row(axes, self.graph.axes(terms), function)?))
+    }
+
+    pub(super) fn reduced(&mut self, reduction: Reduction, row: Row, terms: Id, function: &Name) -> Option<Id> {
+        let terms = self.graph.visible_terms(reduction, row, terms);
+        let id = self.graph.intern(Node::Reduce(reduction, row.axes, terms));
         self.count_reduction(id, function.span)
     }
 
@@ -200,11 +214,10 @@ impl Lowering<'_> {
 
     /// On an empty row the largest value is -inf and the smallest +inf, so `any` is false and `all` true.
     fn quantify(&mut self, reduction: Reduction, condition: &Expr, function: &Name, axes: AxisSet) -> Option<Node> {
-        let (holds, one, zero) = (self.typed(condition, Ty::Bool)?, self.graph.number(1.0), self.graph.number(0.0));
-        self.expect_axes(holds, axes, condition.span, function)?;
+        let (holds, row) = self.terms(condition, Ty::Bool, function, axes)?;
+        let (one, zero) = (self.graph.number(1.0), self.graph.number(0.0));
         let flags = self.graph.apply(Primitive::Select, &[holds, one, zero]);
-        let extreme = self.graph.intern(Node::Reduce(reduction, axes, flags));
-        Some(Node::Apply(Primitive::Gt, vec![self.count_reduction(extreme, function.span)?, zero]))
+        Some(Node::Apply(Primitive::Gt, vec![self.reduced(reduction, row, flags, function)?, zero]))
     }
 
     fn pick(&mut self, function: &Name, x: &Expr, position: &Expr) -> Option<Id> {

@@ -8,7 +8,9 @@ use crate::check::numeric;
 use crate::check::rule::Target;
 use crate::check::scope::choice;
 use crate::diagnostic::{Code, all};
-use crate::ir::{AxisSet, CalleeGradient, Graph, Id, Inlined, Level, Node, Primitive as P, Slot, Ty, WrittenGradient};
+use crate::ir::{
+    AxisSet, CalleeGradient, Graph, Id, Inlined, Level, Node, Primitive as P, Row, Slot, Ty, WrittenGradient,
+};
 use crate::limits;
 use crate::model::rule::Callee;
 use crate::model::{
@@ -31,7 +33,7 @@ struct Site<'a> {
     formula: &'a Formula,
     given: Vec<Given>,
     /// The caller's axes that make up the callee's row.
-    row: AxisSet,
+    row: Row,
     /// The callee's draws, and the caller's that stand for them.
     draws: HashMap<Id, Id>,
 }
@@ -63,8 +65,10 @@ impl<'a> Lowering<'a> {
         let given = all(params.map(|(at, (param, expr))| {
             self.pass(param, param.node(at, op.dtypes), expr.filter(|_| Some(at) != row_param))
         }));
-        let mut site = Site { op, formula, given: given?, row: exact.and(row)?, draws: HashMap::new() };
+        let (given, axes) = (given?, exact.and(row)?);
+        let mut site = Site { op, formula, given, row: Row { axes, visible: None }, draws: HashMap::new() };
         self.check_placements(call, &site, &written)?;
+        site.row = self.row(axes, site.axes(&self.graph), name)?;
         self.draw_for(call, &mut site)?;
 
         let before = self.graph.len();
@@ -214,7 +218,7 @@ impl<'a> Lowering<'a> {
         for ((param, given), expr) in tensors.filter_map(|(both, expr)| Some((both, (*expr)?))) {
             if param.placement == Placement::Element {
                 elements.push((given.value, expr.span));
-            } else if param.placement == Placement::Row && self.graph.axes(given.value).meets(site.row) {
+            } else if param.placement == Placement::Row && self.graph.axes(given.value).meets(site.row.axes) {
                 let message = format!("`{}` takes one `{}` for each row", call.function, param.name);
                 return self
                     .report
@@ -223,13 +227,14 @@ impl<'a> Lowering<'a> {
                     .fail();
             }
         }
-        let fullest = elements.iter().rev().min_by_key(|(id, _)| (site.row - self.graph.axes(*id)).iter().count());
-        fullest.map_or(Some(()), |&(id, span)| self.expect_axes(id, site.row, span, &call.function))
+        let fullest = elements.iter().rev().min_by_key(|(id, _)| (site.row.axes - self.graph.axes(*id)).iter().count());
+        fullest
+            .map_or(Some(()), |&(id, span)| self.expect_axes(self.graph.axes(id), site.row.axes, span, &call.function))
     }
 
     fn draw_for(&mut self, call: &Call, site: &mut Site) -> Option<()> {
         let graph = &site.formula.graph;
-        let axes = site.given.iter().fold(site.row, |all, given| all | self.graph.axes(given.value));
+        let axes = site.axes(&self.graph);
         for id in graph
             .reachable(site.formula.outputs.iter().copied())
             .into_iter()
@@ -252,7 +257,8 @@ impl<'a> Lowering<'a> {
         let (op, formula) = (site.op, site.formula);
         let (source, conditions) = numeric::conditions(op, formula);
         for Condition { holds, message } in conditions {
-            let holds = site.copy(&mut self.graph, &source, &[holds], &[])[0];
+            // It is checked before the call starts, and so against the whole row.
+            let holds = site.copy(&mut self.graph, &source, &[holds], Row { visible: None, ..site.row }, &[])[0];
             let holds = self.assumed.iter().fold(holds, |holds, &assumed| {
                 let is_skipped = self.graph.build(P::Not, &[assumed]);
                 self.graph.build(P::Or, &[is_skipped, holds])
@@ -261,20 +267,23 @@ impl<'a> Lowering<'a> {
                 self.conditions.push(Condition { holds, message: format!("in `{}`, {message}", op.name) });
             }
         }
-        let mut outputs = site.copy(&mut self.graph, &formula.graph, &formula.outputs, &[]);
+        let mut outputs = site.copy(&mut self.graph, &formula.graph, &formula.outputs, site.row, &[]);
         for (index, output) in outputs.iter_mut().enumerate() {
             if op.signature.is_always_whole(index) && self.graph.ty(*output) == Ty::Number {
                 *output = self.graph.apply(P::ToWhole, &[*output]);
             }
         }
         let gradient = written_gradient(op, formula, is_standard).map(Arc::new);
-        let leaves = gradient.as_ref().map(|it| site.copy(&mut self.graph, &formula.graph, &it.leaves, &outputs));
+        let leaves =
+            gradient.as_ref().map(|it| site.copy(&mut self.graph, &formula.graph, &it.leaves, site.row, &outputs));
         let result = |output: usize| match (&gradient, &leaves, outputs[output]) {
             (.., value) if self.graph.ty(value) != Ty::Number || self.graph.is_scalar(value) => value,
             (Some(gradient), Some(leaves), value) => {
                 let is_per_row = formula.output_axes[output].is_empty();
-                let call = Inlined { gradient: gradient.clone(), output, row: site.row, is_per_row };
-                self.graph.intern(Node::Inlined(call, [&[value], &leaves[..]].concat()))
+                let Row { axes: row, visible } = site.row;
+                let call =
+                    Inlined { gradient: gradient.clone(), output, row, is_per_row, is_masked: visible.is_some() };
+                self.graph.intern(Node::Inlined(call, [&[value], &leaves[..], visible.as_slice()].concat()))
             }
             (.., value) => value,
         };
@@ -283,9 +292,14 @@ impl<'a> Lowering<'a> {
 }
 
 impl Site<'_> {
+    /// Those of the row, and of all that the call is given.
+    fn axes(&self, graph: &Graph) -> AxisSet {
+        self.given.iter().fold(self.row.axes, |all, given| all | graph.axes(given.value))
+    }
+
     /// Copies values of the callee into the caller's graph. `outputs` are the copies of its outputs, if it reads those.
-    fn copy(&self, graph: &mut Graph, source: &Graph, roots: &[Id], outputs: &[Id]) -> Vec<Id> {
-        graph.copy_from(source, roots, self.row, |graph, id| match source[id] {
+    fn copy(&self, graph: &mut Graph, source: &Graph, roots: &[Id], row: Row, outputs: &[Id]) -> Vec<Id> {
+        graph.copy_from(source, roots, row, |graph, id| match source[id] {
             Node::Read { slot: Slot::Arg(arg), .. } | Node::Attribute { arg, .. } => Some(self.given[arg].value),
             Node::Read { slot: Slot::Output(output), ty: Ty::Number, .. } => Some(graph.as_float(outputs[output])),
             Node::Read { slot: Slot::Output(output), .. } => Some(outputs[output]),

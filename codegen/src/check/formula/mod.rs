@@ -2,7 +2,9 @@
 
 mod axes;
 pub mod call;
+mod cuts;
 mod inline;
+mod visible;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -32,7 +34,7 @@ enum Meaning {
 }
 
 /// What `uniform()` means.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Draws {
     /// A new draw, after this many.
     Forward(u32),
@@ -71,6 +73,8 @@ pub struct Lowering<'a> {
     assumed: Vec<Id>,
     /// How many values calls have added.
     inlined_values: usize,
+    /// The mask, and where it is written.
+    visible: Option<(Id, Span)>,
 }
 
 impl<'a> Lowering<'a> {
@@ -107,6 +111,7 @@ impl<'a> Lowering<'a> {
             draws: Draws::Forward(0),
             assumed: Vec::new(),
             inlined_values: 0,
+            visible: None,
         }
     }
 
@@ -120,6 +125,7 @@ impl<'a> Lowering<'a> {
                 self.scope.bind(&name, Some(Meaning::Slot { read, guarded: true }));
             }
         }
+        self.visible = forward.visible.as_ref().map(|visible| (visible.holds, visible.span));
         // The positions along its axes have the same ids there, since both lowerings start with them.
         (self.graph, self.integers) = (std::mem::take(&mut forward.graph), None);
     }

@@ -69,7 +69,7 @@ impl Steering<'_> {
         if nodes.iter().any(|&id| matches!(graph[id], Node::Read { slot: Slot::Output(_), .. })) {
             nodes = graph.reachable(self.interpreter.outputs.iter().copied().chain([id]));
         }
-        let reduces = nodes.iter().any(|&id| matches!(graph[id], Node::Reduce(..)));
+        let reduces = nodes.iter().any(|&id| graph[id].gathers());
         for id in nodes {
             let place = point.shape.place(graph.axes(id), lane);
             match graph[id] {

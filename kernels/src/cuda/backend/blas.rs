@@ -99,7 +99,6 @@ impl Handle {
                 let start = without_provenance_mut::<c_void>(it.address as usize + first * it.step * dtype.size());
                 (if it.column_major { CUBLAS_OP_T } else { CUBLAS_OP_N }, start, it.leading as i32, it.step as i64)
             };
-            let out = Matrices { address: out, column_major: false, leading: cols, step: rows * cols };
             let [(op_a, a, lda, step_a), (op_b, b, ldb, step_b), (_, c, ldc, step_c)] =
                 [(right, dtype), (left, dtype), (out, out_dtype)].map(describe);
             let (batch, algorithm) = (MAX_BATCH.min(count - first) as i32, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);

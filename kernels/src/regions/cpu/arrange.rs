@@ -110,7 +110,7 @@ pub(super) fn interior_chunks(shape: &[usize], views: &[View]) -> Option<Range<u
     Some(start.next_multiple_of(LANES)..end).filter(|chunks| chunks.len() >= (len / 2).max(4 * LANES))
 }
 
-fn reorder(views: &mut [View], order: &[usize]) {
+pub(super) fn reorder(views: &mut [View], order: &[usize]) {
     for affine in views.iter_mut().flat_map(View::affines_mut) {
         affine.steps = order.iter().map(|&dim| affine.steps[dim]).collect();
     }

@@ -8,25 +8,33 @@ mod arrange;
 mod lines;
 mod pieces;
 mod places;
+mod product;
 mod runs;
+mod scan;
 mod scratch;
+mod spread;
 mod stand_in;
 mod tails;
 mod tile;
 mod transfer;
 
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 pub use lines::{Chunk, IntegerRegionLoop, Lines, RegionCode, RegionLoop};
+pub(super) use product::multiply;
+pub(super) use scan::scan;
+pub(super) use spread::spread;
 
+use super::blocks::Area;
 use super::edges::around;
 use super::schedule::Check;
-use super::view::{Backing, Span, View};
-use super::work::Work;
+use super::view::{Affine, Backing, Span, View};
+use super::work::{Work, bits};
 use crate::formula::{Compute, Reduction, with_compute};
 use crate::isa::vectorised;
 use crate::layout::Dims;
-use crate::{Error, Result, parallel};
+use crate::{DType, Error, Result, gemm, parallel, with_stored};
 
 /// # Safety
 /// The views' memory must be alive. Nothing else may touch the elements that they write, or write those that they read.
@@ -57,7 +65,45 @@ pub(super) unsafe fn fill(shape: &[usize], view: &View, reduction: Reduction) {
     let shape = arrange::in_memory_order(shape, &mut views);
     let Backing::Memory(span) = view.backing else { unreachable!("a value lies in memory") };
     let area = shape.iter().map(|&size| 0..size).collect();
-    with_compute!(view.dtype, T => transfer::fill::<T>(span, &views[0], &area, reduction.identity()));
+    if span.dtype == view.dtype {
+        with_compute!(span.dtype, T => transfer::fill::<T>(span, &views[0], &area, reduction.identity()));
+    } else {
+        with_stored!(span.dtype, S => transfer::fill(span, &views[0], &area, S::default()));
+    }
+}
+
+/// The ranges along one dimension of an area, of a grain each, in which the mask is true somewhere.
+///
+/// # Safety
+/// As for [`run`].
+pub(super) unsafe fn visible_parts(work: &Work, mask: &View, area: &Area, dim: usize) -> Vec<Range<usize>> {
+    const MOST: usize = 1 << 15;
+    let (mut strides, mut face, mut batch): (Dims, usize, Area) = (smallvec::smallvec![0; area.len()], 1, area.clone());
+    batch.iter_mut().enumerate().filter(|(other, _)| !mask.varies(*other)).for_each(|(_, it)| it.end = it.start + 1);
+    for other in bits(work.masked).filter(|&other| other != dim) {
+        (strides[other], face) = (face, face * batch[other].len());
+    }
+    strides[dim] = face;
+    let (grain, mut parts) = (work.limits.grain, Vec::new());
+    if face == 0 || face * grain > 4 * MOST {
+        return vec![area[dim].clone()];
+    }
+    for offsets in gemm::ranges(area[dim].len(), (MOST / face / grain).max(1) * grain) {
+        batch[dim] = area[dim].start + offsets.start..area[dim].start + offsets.end;
+        // The innermost dimension must come last.
+        let mut order: Dims = (0..area.len()).collect();
+        order.sort_by_key(|&dim| (strides[dim] != 0, std::cmp::Reverse(strides[dim])));
+        let (mut view, mut flags) = (mask.clone(), scratch::Scratch::new(offsets.len() * face, DType::F32));
+        view.restrict(&batch, &order);
+        let (own, layout): (Area, Dims) = order.iter().map(|&dim| (0..batch[dim].len(), strides[dim])).unzip();
+        transfer::gather::<f32>(&view, &own, flags.as_mut_slice(), &Affine::new(0, &layout));
+        let has_one =
+            |flags: &[f32]| flags.chunks(64).any(|some| some.iter().fold(0, |all, it| all | it.to_bits() << 1) != 0);
+        let grains = batch[dim].clone().step_by(grain).zip(flags.as_mut_slice().chunks(grain * face));
+        parts
+            .extend(grains.filter(|(_, flags)| has_one(flags)).map(|(start, flags)| start..start + flags.len() / face));
+    }
+    parts
 }
 
 /// Combines partial results into the total, in order.

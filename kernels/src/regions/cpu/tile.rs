@@ -108,13 +108,9 @@ impl<'a> Column<'a> {
         Stream::new(self.view.dtype, advance, matches!(self.view.usage, Use::Combine(_)))
     }
 
-    fn span(&self) -> Option<Span> {
-        if let Backing::Memory(span) = self.view.backing { Some(span) } else { None }
-    }
-
     #[inline(always)]
     fn prepare(&mut self, corner: &[usize], extent: Extent, starts: &mut Starts) {
-        let (span, Extent { lines, stretch, .. }, dtype) = (self.span(), extent, self.view.dtype);
+        let (span, Extent { lines, stretch, .. }, dtype) = (self.view.span(), extent, self.view.dtype);
         let (Some(scratch), true) = (&mut self.scratch, self.is_still) else {
             let (span, shift) = (span.expect("what is not in memory is still"), dtype.size().ilog2());
             if !self.view.picks.is_empty() {
@@ -168,7 +164,7 @@ impl<'a> Column<'a> {
     fn finish(&mut self, corner: &[usize], Extent { lines, len, stretch }: Extent) {
         // SAFETY: the places of a region's results are its thread's alone, and each line was checked to lie in them.
         self.tails.iter_mut().for_each(|tails| unsafe { tails.deliver(lines, len % LANES) });
-        let (span, usage) = (self.span(), self.view.usage);
+        let (span, usage) = (self.view.span(), self.view.usage);
         if let (Some(scratch), Some(span), true) = (&mut self.scratch, span, self.is_still && usage != Use::Read) {
             let firsts = &mut [0; PLACES][..lines];
             self.locator.locate(corner, firsts);

@@ -186,7 +186,7 @@ pub(super) fn scatter<T: Compute>(view: &View, area: &Area, stand_in: &[T], layo
 }
 
 /// Sets every element of a view of memory, which has no picks.
-pub(super) fn fill<T: Compute>(span: Span, view: &View, area: &Area, value: T) {
+pub(super) fn fill<T: Stored>(span: Span, view: &View, area: &Area, value: T) {
     each_batch(view, area, &view.place, &mut |batch| {
         let Path::Even(step) = batch.path else { unreachable!("it has no picks") };
         let (count, len) = if step == 1 { (1, batch.runs[0].len) } else { (batch.runs[0].len, 1) };
@@ -197,7 +197,7 @@ pub(super) fn fill<T: Compute>(span: Span, view: &View, area: &Area, value: T) {
     });
 }
 
-pub(super) fn set<T: Compute>(places: &mut [T], value: T) {
+pub(super) fn set<T: Stored>(places: &mut [T], value: T) {
     // The system's routine for zeros need not read the memory first.
     let is_zero = bytemuck::bytes_of(&value).iter().all(|&byte| byte == 0);
     if is_zero { bytemuck::fill_zeroes(places) } else { places.fill(value) }

@@ -3,20 +3,26 @@
 //! The kernels are those of formulas with rows. A subscript that stays in range and steps evenly is only strides, and
 //! edges are cut off to make it so. Any other passes through memory: a gather before the region, or a scatter after it.
 
-use super::edges::{around, interior};
-use super::schedule::{Check, Destination, Origin, Region, Schedule};
-use super::view::{Affine, Backing, Lookup, Span, Use, View, restricted};
-use super::work::Work;
+mod product;
+mod scan;
+
+pub(super) use scan::scan;
+
 use crate::cuda::{self, BLOCK, Kernel};
 use crate::formula::gpu::traversal::{Operand, Traversal, held_as, reduce, word};
 use crate::formula::gpu::variant::{Item, Section, Source, Target, Transfer};
 use crate::formula::{Reduction, gpu};
 use crate::layout::{Dims, is_one_to_one};
 use crate::memory::{Account, Buffer};
+use crate::regions::edges::{around, interior};
+use crate::regions::products::as_sum_from_zero;
+use crate::regions::schedule::{Check, Destination, Method, Origin, Region, Schedule};
+use crate::regions::view::{Affine, Backing, Lookup, Span, Use, View, restricted};
+use crate::regions::work::{Work, strided_dims};
 use crate::{DType, Result, Scalar};
 
 const SUBSCRIPTS: &str = include_str!("subscripts.cu");
-/// As in subscripts.cu.
+/// As in subscripts.cu and scan.cu.
 const MOST_DIMS: usize = 64;
 /// With fewer elements, more launches cost more than a gather does.
 const WORTH_CUTTING: usize = 1 << 18;
@@ -39,7 +45,16 @@ struct Block<'a> {
     held: Vec<Buffer>,
 }
 
-pub(super) fn run(work: &Work, region: &Region, shape: &[usize], views: Vec<View>) -> Result<()> {
+pub(super) fn run(work: &Work, region: &Region, shape: &[usize], mut views: Vec<View>) -> Result<()> {
+    let mut block = Block { work, shape, held: Vec::new() };
+    if let Method::Product(_) = region.method {
+        if block.suits_blas(&views) {
+            return block.multiply(region, views);
+        }
+        if let Some((shape, result)) = as_sum_from_zero(shape, &mut views[2]) {
+            fill(work, &shape, &result, Reduction::Sum)?;
+        }
+    }
     let is_large = work.has_tiny_blocks || shape.iter().product::<usize>() >= WORTH_CUTTING;
     let with_edges = |dim: usize| {
         let interior = interior(shape, &views, dim)?;
@@ -84,10 +99,14 @@ fn run_whole(work: &Work, region: &Region, shape: &[usize], mut views: Vec<View>
 
 pub(super) fn fill(work: &Work, shape: &[usize], view: &View, reduction: Reduction) -> Result<()> {
     let identity = Scalar::Float(reduction.identity::<f64>());
-    let ty = held_as(view.dtype == DType::I64);
+    let to = as_strides(view, shape).expect("a value itself has no subscripts");
+    copy(work, shape, constant(identity, view.dtype, shape), to, None)
+}
+
+fn copy(work: &Work, shape: &[usize], from: Operand, to: Operand, combine: Option<Reduction>) -> Result<()> {
+    let ty = held_as(from.dtype == DType::I64);
     let mut traversal = Traversal::new(shape.into(), u64::MAX, Vec::new());
-    let from = traversal.add(constant(identity, view.dtype, shape));
-    let to = Target::store(traversal.add(as_strides(view, shape).expect("a value itself has no subscripts")), None);
+    let (from, to) = (traversal.add(from), Target::store(traversal.add(to), combine));
     let writes = vec![Transfer { from: Item::Read(0), to, ty }];
     traversal.sections.push(Section {
         reads: vec![Source::Load(from)],
@@ -114,7 +133,7 @@ fn traversal(region: &Region, shape: &[usize], reads: &[Reading], effects: &[(us
             }
             Effect::Check(..) => Target::Division,
             Effect::Store(operand, combine) if operand.strides.contains(&0) => {
-                traversal.reduced = !super::work::strided_dims(&operand.strides);
+                traversal.reduced = !strided_dims(&operand.strides);
                 traversal.row_values.push(ty);
                 traversal.store_rows(&[(0, operand.clone())], *combine);
                 reduce(region.stores[*result].combine.unwrap_or(Reduction::Sum), 0)
@@ -167,6 +186,12 @@ impl Block<'_> {
         dims.iter().map(|&dim| self.shape[dim]).product()
     }
 
+    /// Copies along some of the dimensions, which are all that either side has.
+    fn copy(&self, dims: &[usize], from: Operand, to: Operand, combine: Option<Reduction>) -> Result<()> {
+        let along = |it: Operand| Operand { strides: dims.iter().map(|&dim| it.strides[dim]).collect(), ..it };
+        copy(self.work, &dims.iter().map(|&dim| self.shape[dim]).collect::<Dims>(), along(from), along(to), combine)
+    }
+
     /// New memory over some dimensions, of which the first is the innermost.
     fn stage(&mut self, dims: &[usize], dtype: DType) -> Result<Operand> {
         let buffer = Buffer::on(self.work.device, self.count(dims) * dtype.size(), Account::Activations)?;
@@ -186,7 +211,12 @@ impl Block<'_> {
             let flags = [matches!(pick.lookup, Lookup::Wrapped), number == 0].map(u64::from);
             let words =
                 [offsets.address, table, count as u64, pick.size as u64, pick.stride as u64, flags[0], flags[1]];
-            self.launch("locate", DType::I64, count, [words.into(), self.walk(&dims, [&pick.number; 2])])?;
+            self.launch(
+                (SUBSCRIPTS, "locate"),
+                DType::I64,
+                count,
+                [words.into(), self.walk(&dims, [&pick.number; 2])],
+            )?;
         }
         Ok((offsets.address, Affine::new(0, &offsets.strides)))
     }
@@ -196,7 +226,7 @@ impl Block<'_> {
         let ((offsets, layout), staged, count) =
             (self.offsets(view, &dims)?, self.stage(&dims, span.dtype)?, self.count(&dims));
         let words = vec![staged.address, span.start.addr() as u64, offsets, count as u64];
-        self.launch("gather", span.dtype, count, [words, self.walk(&dims, [&view.place, &layout])])?;
+        self.launch((SUBSCRIPTS, "gather"), span.dtype, count, [words, self.walk(&dims, [&view.place, &layout])])?;
         Ok(staged)
     }
 
@@ -205,14 +235,24 @@ impl Block<'_> {
         let ((offsets, layout), order) = (self.offsets(view, &dims)?, self.stage(&dims, DType::I64)?.address);
         let [count, line_count, term_count] = [&dims, lines, terms].map(|dims| self.count(dims));
         let sizes = [count as u64, term_count as u64];
-        self.launch("number_terms", DType::I64, count, [vec![order], sizes.into()])?;
+        self.launch((SUBSCRIPTS, "number_terms"), DType::I64, count, [vec![order], sizes.into()])?;
         for merged in 1..=term_count.next_power_of_two().ilog2() {
             for mask in std::iter::once((1 << merged) - 1).chain((0..merged - 1).rev().map(|bit| 1 << bit)) {
-                self.launch("sort_terms", DType::I64, count, [vec![offsets, order], [&sizes[..], &[mask]].concat()])?;
+                self.launch(
+                    (SUBSCRIPTS, "sort_terms"),
+                    DType::I64,
+                    count,
+                    [vec![offsets, order], [&sizes[..], &[mask]].concat()],
+                )?;
             }
         }
         let words = vec![span.start.addr() as u64, source, offsets, order, line_count as u64, term_count as u64];
-        self.launch("scatter", span.dtype, line_count * term_count, [words, self.walk(lines, [&view.place, &layout])])
+        self.launch(
+            (SUBSCRIPTS, "scatter"),
+            span.dtype,
+            line_count * term_count,
+            [words, self.walk(lines, [&view.place, &layout])],
+        )
     }
 
     /// The source's `Walk`.
@@ -223,15 +263,21 @@ impl Block<'_> {
         words.into_iter().map(i64::cast_unsigned).collect()
     }
 
-    fn launch(&self, name: &'static str, dtype: DType, threads: usize, words: [Vec<u64>; 2]) -> Result<()> {
+    fn launch(
+        &self,
+        (source, name): (&'static str, &'static str),
+        dtype: DType,
+        threads: usize,
+        words: [Vec<u64>; 2],
+    ) -> Result<()> {
         let blocks = threads.div_ceil(BLOCK as usize).min(MOST_BLOCKS) as u32;
-        let kernel = Kernel { source: SUBSCRIPTS, name, dtype };
+        let kernel = Kernel { source, name, dtype };
         cuda::gpu(self.work.device)?.launch(kernel, [blocks, 1, 1], [BLOCK, 1, 1], &words.concat())
     }
 }
 
 /// Compiles, with no GPU, a kernel for each result of a schedule on inputs and outputs of these dtypes, and the
-/// kernels for subscripts.
+/// kernels for subscripts and scans.
 pub fn compile_schedule(
     schedule: &Schedule,
     (compute, scalars): (DType, usize),
@@ -242,6 +288,10 @@ pub fn compile_schedule(
     let operand = |dtype, strides: [usize; 2]| Operand { dtype, address: 1, value: 0, strides: strides[..].into() };
     let mut cubins = vec![cuda::compile(SUBSCRIPTS, inputs.first().copied().unwrap_or(compute), architecture)?];
     for region in schedule.regions.iter().flat_map(|region| std::iter::once(region).chain(region.parts)) {
+        if let Method::Scan { .. } = region.method {
+            cubins.push(cuda::compile(scan::SOURCE, compute, architecture)?);
+            continue;
+        }
         let reads = region.loads.iter().map(|load| -> Reading {
             match load.from {
                 Origin::Input(input) => (Source::Load, operand(inputs[input], [64, 1])),
