@@ -1075,7 +1075,9 @@
     - randint(-2, 5, [2, 3])
 
 - op: cast
-  doc: '`x` in another dtype. A float is rounded towards zero to make an integer, and anything but zero is true.'
+  doc: |
+    `x` in another dtype. To make an integer, a float is rounded towards zero and saturates, with NaN as 0, and a wider
+    integer wraps. Anything but zero is true.
   args: (Tensor x, DataType dtype)
   dtypes: float, int, bool
   output_dtype: {out: dtype}

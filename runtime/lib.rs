@@ -86,7 +86,7 @@ pub use opforge_macros::kernel;
 pub use ops::slicing::{Slice, Slices};
 pub use param::Param;
 pub use recompute::recompute;
-pub use tensor::{Element, Meta, Tensor, gpu_count, synchronize};
+pub use tensor::{Element, IntegerElement, Meta, Tensor, gpu_count, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {
@@ -96,8 +96,8 @@ pub mod dynamic {
 
 /// What hand-written kernels work with. See the [`macro@kernel`] attribute.
 pub mod kernel {
-    pub use opforge_kernels::Stored;
     pub use opforge_kernels::isa::Float;
+    pub use opforge_kernels::{Byte, Stored};
 
     pub use crate::op::{Context, CudaLaunch, CudaSource, Retained};
     pub use crate::tensor::{Array, Values};

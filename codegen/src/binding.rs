@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
 use crate::model::{Backward, Body, Composite, Fused, Gradient, GradientFunction, Op, Signature, Slot, Type};
-use crate::tokens::{ident, slot, tuple};
+use crate::tokens::{ident, slot, tuple, variant};
 
 pub struct Binding {
     pub function: String,
@@ -22,35 +22,37 @@ struct Param {
     value: TokenStream,
 }
 
+/// The type that stands for a tensor: with its data, without, or perhaps with.
+#[derive(Clone, Copy, Debug)]
+enum Form {
+    Tensor,
+    Meta,
+    Retained,
+}
+
 impl Binding {
     pub fn kernel(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, &quote!(Tensor), true, |all| quote!(Outputs::from_iter(#all)))
+        Self::forward(op, function, Form::Tensor, true, |all| quote!(Outputs::from_iter(#all)))
     }
 
     pub fn infer_meta(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, &quote!(Meta), false, |all| quote!(Vec::from(#all)))
+        Self::forward(op, function, Form::Meta, false, |all| quote!(Vec::from(#all)))
     }
 
     pub fn invoke(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, &quote!(Tensor), false, |all| quote!(glue::tensors(#all)))
+        Self::forward(op, function, Form::Tensor, false, |all| quote!(glue::tensors(#all)))
     }
 
-    fn forward(
-        op: &Op,
-        function: &str,
-        tensor: &TokenStream,
-        with_context: bool,
-        wrap: fn(TokenStream) -> TokenStream,
-    ) -> Self {
-        let signature = &op.signature;
+    fn forward(op: &Op, function: &str, form: Form, with_context: bool, wrap: fn(TokenStream) -> TokenStream) -> Self {
+        let (signature, tensor) = (&op.signature, variant(form));
         let args =
-            signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), tensor));
+            signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), form));
         let params = with_context.then(context).into_iter().chain(args).collect();
         let names = result_names(signature.outputs.len());
         let (result, pattern, all) = if signature.outputs[0].list {
             (quote!(Vec<#tensor>), quote!(list), quote!(list))
         } else {
-            (tuple(&vec![tensor.clone(); names.len()]), tuple(&names), quote!([#(#names),*]))
+            (tuple(&vec![quote!(#tensor); names.len()]), tuple(&names), quote!([#(#names),*]))
         };
         let (entry, all) = (format!("op `{}` at {}", op.name, op.position), wrap(all));
         Self { function: function.to_owned(), entry, params, result, finish: quote!(|#pattern| #all) }
@@ -61,12 +63,12 @@ impl Binding {
         let params = function.params.iter().map(|own| {
             let always_kept =
                 matches!(own.slot, Slot::OutputGrad(_)) || function.reads.iter().all(|reads| reads.contains(&own.slot));
-            let tensor = match (own.no_need_buffer, always_kept) {
-                (true, _) => quote!(Meta),
-                (false, true) => quote!(Tensor),
-                (false, false) => quote!(Retained),
+            let form = match (own.no_need_buffer, always_kept) {
+                (true, _) => Form::Meta,
+                (false, true) => Form::Tensor,
+                (false, false) => Form::Retained,
             };
-            param(signature, &own.name, own.slot, &tensor)
+            param(signature, &own.name, own.slot, form)
         });
         let inputs: Vec<Type> = signature.differentiable_args().map(|arg| signature.args[arg].ty).collect();
         let names = result_names(inputs.len());
@@ -116,8 +118,8 @@ fn context() -> Param {
     Param { name: "__context".to_owned(), ty: quote!(&Context), value: quote!(context) }
 }
 
-/// `tensor` is the type that stands for a tensor here: with its data, without, or perhaps with.
-fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) -> Param {
+fn param(signature: &Signature, name: &str, read: Slot, form: Form) -> Param {
+    let tensor = variant(form);
     let output_type = |output: usize| if signature.outputs[output].list { Type::Tensors } else { Type::Tensor };
     let may_be_unused = signature.outputs.iter().filter(|output| output.is_differentiable()).count() > 1;
     let (ty, optional) = match read {
@@ -125,9 +127,9 @@ fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) ->
         Slot::Output(output) => (output_type(output), false),
         Slot::OutputGrad(output) => (output_type(output), may_be_unused),
     };
-    let item = if matches!(read, Slot::OutputGrad(_)) { quote!(Option<#tensor>) } else { tensor.clone() };
+    let item = if matches!(read, Slot::OutputGrad(_)) { quote!(Option<#tensor>) } else { quote!(#tensor) };
     let (ty, owned) = match ty {
-        Type::Tensor => (quote!(&#tensor), Some((tensor.clone(), quote!(as_ref)))),
+        Type::Tensor => (quote!(&#tensor), Some((quote!(#tensor), quote!(as_ref)))),
         Type::Tensors => (quote!(&[#item]), Some((quote!(Vec<#item>), quote!(as_deref)))),
         Type::Int => (quote!(i64), None),
         Type::Ints => (quote!(&[i64]), None),
@@ -136,11 +138,16 @@ fn param(signature: &Signature, name: &str, read: Slot, tensor: &TokenStream) ->
         Type::Str => (quote!(&str), None),
         Type::DType => (quote!(DType), None),
     };
-    let read = slot(read);
+    let place = slot(read);
+    let source = match form {
+        _ if !signature.is_index(read) => quote!(&frame[#place]),
+        Form::Meta => quote!(&glue::as_i64_meta(&frame[#place])),
+        Form::Tensor | Form::Retained => quote!(&*glue::as_i64(context, &frame[#place])?),
+    };
     let value = match owned {
-        None => quote!(glue::get(&frame[#read])?),
-        Some((owned, borrow)) if optional => quote!(glue::get::<Option<#owned>>(&frame[#read])?.#borrow()),
-        Some((owned, _)) => quote!(&glue::get::<#owned>(&frame[#read])?),
+        None => quote!(glue::get(#source)?),
+        Some((owned, borrow)) if optional => quote!(glue::get::<Option<#owned>>(#source)?.#borrow()),
+        Some((owned, _)) => quote!(&glue::get::<#owned>(#source)?),
     };
     Param { name: name.to_owned(), ty: if optional { quote!(Option<#ty>) } else { ty }, value }
 }

@@ -38,6 +38,7 @@ fn section(op: &Op) -> String {
     let classes = [
         (op.dtypes.float, "floats"),
         (op.dtypes.int, "i64"),
+        (op.dtypes.float && op.dtypes.int && op.dtypes.bool, "i32, i8, u8"),
         (op.dtypes.bool, "bool"),
         (op.dtypes.bool_as_int, "bool as i64"),
     ];

@@ -1,6 +1,6 @@
 //! Element types, and conversions among them.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
@@ -22,32 +22,50 @@ pub enum DType {
     I64,
     /// True or false, in one byte.
     Bool,
+    /// 8-bit unsigned integer, for storage.
+    U8,
+    /// 8-bit signed integer, for storage.
+    I8,
+    /// 32-bit signed integer, for storage.
+    I32,
 }
 
 impl DType {
     /// Every dtype. A later release may add more.
-    pub const ALL: &[Self] = &[Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool];
+    pub const ALL: &[Self] =
+        &[Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool, Self::U8, Self::I8, Self::I32];
 
     /// The bytes of one element.
     pub const fn size(self) -> usize {
         match self {
             Self::F64 | Self::I64 => 8,
-            Self::F32 => 4,
+            Self::F32 | Self::I32 => 4,
             Self::BF16 | Self::F16 => 2,
-            Self::Bool => 1,
+            Self::Bool | Self::U8 | Self::I8 => 1,
         }
     }
 
     /// Whether it is one of the four float types.
     pub const fn is_float(self) -> bool {
-        !matches!(self, Self::I64 | Self::Bool)
+        matches!(self, Self::F64 | Self::F32 | Self::BF16 | Self::F16)
     }
 
-    /// The dtype in which kernels do its arithmetic: f32 for the halves and for bool, and otherwise itself.
+    /// Whether it is i64, i32, i8 or u8.
+    pub const fn is_integer(self) -> bool {
+        matches!(self, Self::I64) || self.is_small_integer()
+    }
+
+    /// Whether it is i32, i8 or u8, which are stored as they are and read as i64.
+    pub const fn is_small_integer(self) -> bool {
+        matches!(self, Self::U8 | Self::I8 | Self::I32)
+    }
+
+    /// The dtype in which kernels do its arithmetic: i64 for an integer, f64 for itself, and otherwise f32.
     pub const fn compute(self) -> Self {
         match self {
-            Self::F64 | Self::I64 => self,
-            _ => Self::F32,
+            Self::F64 => Self::F64,
+            Self::F32 | Self::BF16 | Self::F16 | Self::Bool => Self::F32,
+            Self::I64 | Self::U8 | Self::I8 | Self::I32 => Self::I64,
         }
     }
 
@@ -60,6 +78,9 @@ impl DType {
             Self::F16 => "f16",
             Self::I64 => "i64",
             Self::Bool => "bool",
+            Self::U8 => "u8",
+            Self::I8 => "i8",
+            Self::I32 => "i32",
         }
     }
 }
@@ -87,7 +108,7 @@ impl std::str::FromStr for DType {
 macro_rules! with_stored {
     ($dtype:expr, $T:ident => $body:expr) => {
         $crate::with_stored!(@match $dtype, $T, $body;
-            F64 f64, F32 f32, BF16 $crate::bf16, F16 $crate::f16, I64 i64)
+            F64 f64, F32 f32, BF16 $crate::bf16, F16 $crate::f16, I64 i64, U8 $crate::Byte, I8 i8, I32 i32)
     };
     (@match $dtype:expr, $T:ident, $body:expr; $($variant:ident $ty:ty),*) => {
         match $dtype {
@@ -103,7 +124,13 @@ macro_rules! with_stored {
     };
 }
 
-/// How a dtype lies in memory: `f64`, `f32`, `bf16`, `f16`, `i64`, or for a bool a `u8` that is 0 or 1.
+/// An element of a u8 tensor, as kernels see it. A plain `u8` is how they see a bool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Byte(pub u8);
+
+/// How a dtype lies in memory: `f64`, `f32`, `bf16`, `f16`, `i64`, `i32`, `i8`, for u8 a [`Byte`], and for a bool a
+/// `u8` that is 0 or 1.
 ///
 /// It is sealed, so that more types and methods can join it.
 pub trait Stored: Pod + Default + Send + Sync + PartialOrd + std::fmt::Debug + sealed::Sealed {
@@ -153,6 +180,9 @@ stored! {
     f16, F16, |v| f16::from_f32(v), f16::from_f32(odd_f32(v)), f16::from_f32(v as f32), from_f32(v.to_f32());
     i64, I64, |v| v as i64, v as i64, v, from_i64(v);
     u8, Bool, |v| u8::from(v != 0.0), u8::from(v != 0.0), u8::from(v != 0), from_f32(f32::from(v));
+    Byte, U8, |v| Byte(v as u8), Byte(v as u8), Byte(v as u8), from_i64(v.0.into());
+    i8, I8, |v| v as i8, v as i8, v as i8, from_i64(v.into());
+    i32, I32, |v| v as i32, v as i32, v as i32, from_i64(v.into());
 }
 
 /// Cuts towards zero, and sets the last bit if that lost anything. Rounding this to a half is then rounding only once.

@@ -19,7 +19,7 @@ pub mod regions;
 mod transpose;
 
 pub use device::Device;
-pub use dtype::{DType, Scalar, Stored};
+pub use dtype::{Byte, DType, Scalar, Stored};
 pub use error::{Error, ParseNameError, Result};
 pub use half::{bf16, f16};
 

@@ -3,6 +3,7 @@
 
 use opforge_kernels::Scalar;
 
+pub use super::indices::{as_i64, as_i64_meta, index_for};
 use super::{OpTable, call_at};
 use crate::op::def::{OpDef, ScalarSource};
 pub use crate::op::typed::{FromValue, get};

@@ -1,6 +1,7 @@
 //! The one path that every op call takes: it is checked, run, and recorded for autograd and recompute.
 
 pub mod glue;
+mod indices;
 #[cfg(feature = "cuda")]
 mod offline;
 mod steps;

@@ -5,7 +5,7 @@ use opforge_kernels::memory::Account;
 
 use super::def::{Arg, Body, DTypes, OpDef, OutputDType, Role, Type};
 use super::{Context, Frame, Value};
-use crate::{DType, Device, Result, Tensor, bail, ensure};
+use crate::{DType, Device, Error, ErrorKind, Result, Tensor, bail, ensure};
 
 /// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have
 /// and the device that all have.
@@ -21,10 +21,10 @@ pub(crate) fn prepare(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)>
 
 /// An integer that is given for a `float` must not be rounded on its way into an i64.
 fn whole_as_float(op: &OpDef, args: &[Value], dtype: DType, index: usize, whole: i64) -> Result<Value> {
-    let on_integers = dtype == DType::I64 || args.iter().any(|arg| matches!(arg, Value::DType(DType::I64)));
+    let on_integers = dtype.is_integer() || args.iter().any(|arg| matches!(arg, Value::DType(DType::I64)));
     match op.body {
         _ if whole as f64 as i64 == whole || !on_integers => Ok(Value::Float(whole as f64)),
-        Body::Formula { .. } | Body::Regions { .. } if dtype == DType::I64 => Ok(Value::Int(whole)),
+        Body::Formula { .. } | Body::Regions { .. } if dtype.is_integer() => Ok(Value::Int(whole)),
         _ => bail!(
             Argument,
             "{} is a float, which cannot hold {whole} exactly; put the number into an i64 tensor",
@@ -58,16 +58,12 @@ fn prepare_tensors(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)> {
                     let (first, expected) = *shared.get_or_insert((name, dtype));
                     ensure!(dtype == expected, DType, "{first} is {expected} but {name} is {dtype}; cast one of them");
                 }
-                Role::Index => {
-                    ensure!(dtype == DType::I64, DType, "{name} must be i64, not {dtype}");
+                Role::Index if !dtype.is_integer() => return Err(wrong_dtype(name, "i64, i32, i8 or u8", dtype)),
+                Role::Mask if dtype != DType::Bool => return Err(wrong_dtype(name, "bool", dtype)),
+                Role::Mixed if !dtype.is_float() && !tensor.view().is_number => {
+                    return Err(wrong_dtype(name, "a float", dtype));
                 }
-                Role::Mask => {
-                    ensure!(dtype == DType::Bool, DType, "{name} must be bool, not {dtype}");
-                }
-                Role::Mixed => {
-                    ensure!(dtype.is_float() || tensor.view().is_number, DType, "{name} must be a float, not {dtype}");
-                }
-                Role::Any => {}
+                Role::Index | Role::Mask | Role::Mixed | Role::Any => {}
             }
         }
     }
@@ -87,13 +83,21 @@ fn prepare_tensors(op: &OpDef, args: &mut [Value]) -> Result<(DType, Device)> {
         (None, Some((name, _))) => (name, DType::F32),
         (None, None) => return Ok((DType::F32, device)),
     };
-    ensure!(op.dtypes.allows(dtype), DType, "{name} must be {}, not {dtype}", op.dtypes.describe());
+    if !op.dtypes.allows(dtype) {
+        return Err(wrong_dtype(name, &op.dtypes.describe(), dtype));
+    }
     // To compare equal to a half, a number must be rounded as that half was.
     let compares_halves = dtype.size() == 2 && matches!(op.outputs[0].dtype, OutputDType::Fixed(DType::Bool));
     if numbers.is_some() && (compares_halves || matches!(op.body, Body::Kernel { .. })) {
         device.scope(|| give_numbers_a_buffer(op, args, dtype))?;
     }
     Ok((dtype, device))
+}
+
+#[cold]
+fn wrong_dtype(name: &str, expected: &str, dtype: DType) -> Error {
+    let advice = if dtype.is_small_integer() { "; cast it first" } else { "" };
+    Error::new(ErrorKind::DType, format_args!("{name} must be {expected}, not {dtype}{advice}"))
 }
 
 fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
@@ -165,6 +169,7 @@ pub(crate) fn output_dtype(context: &Context, args: &[Value], output: usize) -> 
         OutputDType::Compute if context.dtype == DType::F64 => DType::F64,
         OutputDType::Compute => DType::F32,
         OutputDType::Fixed(dtype) => dtype,
+        OutputDType::Arg(arg) if context.op.args[arg].is_index() => DType::I64,
         OutputDType::Arg(arg) => match args[arg].items().first() {
             Some(&Value::DType(dtype)) => dtype,
             first => first.and_then(Value::shape_and_dtype).map_or(context.dtype, |(_, dtype)| dtype),
@@ -193,11 +198,19 @@ pub(super) fn results(context: &Context, args: &[Value], outputs: &[Tensor]) -> 
     Ok(())
 }
 
+impl Arg {
+    pub(crate) fn is_index(&self) -> bool {
+        matches!(self.ty, Type::Tensor(Role::Index, _) | Type::Tensors(Role::Index))
+    }
+}
+
 impl DTypes {
     pub(crate) fn allows(self, dtype: DType) -> bool {
         match dtype {
             DType::I64 => self.int,
             DType::Bool => self.bool,
+            // These have no class of their own, and go only where every dtype does.
+            _ if dtype.is_small_integer() => self.float && self.int && self.bool,
             _ => self.float,
         }
     }

@@ -133,7 +133,11 @@ pub(super) fn collect_scalars(
     sources.iter().for_each(|&source| scalars.push(scalar(source, &count, frame)));
     if compute == DType::I64 {
         let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
-        ensure!(scalars.iter().all(is_whole), DType, "an attribute is not a whole number, but the tensors are i64");
+        ensure!(
+            scalars.iter().all(is_whole),
+            DType,
+            "an attribute is not a whole number, but the tensors are integers"
+        );
     }
     Ok(())
 }
@@ -161,7 +165,7 @@ pub(crate) fn compute_dtype(context: &Context, frame: &Frame) -> DType {
         Value::Meta(meta) => meta.dtype() == DType::F64,
         _ => false,
     };
-    if context.dtype != DType::I64 && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
+    if !context.dtype.is_integer() && frame.args.iter().any(is_f64) { DType::F64 } else { context.dtype.compute() }
 }
 
 // On small tensors all the time goes here. So lists are filled where they lie: moving one costs more than making it.

@@ -26,13 +26,16 @@ use safetensors::Dtype;
 
 use crate::DType;
 
-const DTYPES: [(DType, Dtype); 6] = [
+const DTYPES: [(DType, Dtype); 9] = [
     (DType::F64, Dtype::F64),
     (DType::F32, Dtype::F32),
     (DType::BF16, Dtype::BF16),
     (DType::F16, Dtype::F16),
     (DType::I64, Dtype::I64),
     (DType::Bool, Dtype::BOOL),
+    (DType::U8, Dtype::U8),
+    (DType::I8, Dtype::I8),
+    (DType::I32, Dtype::I32),
 ];
 
 const _: () = assert!(cfg!(target_endian = "little"), "elements are stored as they lie in memory");

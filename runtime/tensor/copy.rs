@@ -38,7 +38,10 @@ impl Tensor {
     /// A tensor with one value throughout.
     pub(crate) fn filled(shape: &[usize], dtype: DType, value: Scalar, account: Account) -> Result<Self> {
         let mut tensor = Self::allocate(shape, dtype, account)?;
-        tensor.write(shape, dtype.compute(), &formula::COPY, &[Input::Constant(value)], no_key())?;
+        // A float saturates, as in a cast, where by way of i64 it would wrap.
+        let compute =
+            if dtype.is_small_integer() && matches!(value, Scalar::Float(_)) { DType::F64 } else { dtype.compute() };
+        tensor.write(shape, compute, &formula::COPY, &[Input::Constant(value)], no_key())?;
         Ok(tensor)
     }
 

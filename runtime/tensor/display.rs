@@ -34,7 +34,7 @@ fn write_nested(tensor: &Tensor, depth: usize, f: &mut fmt::Formatter<'_>) -> fm
     let Some((&len, inner)) = tensor.shape().split_first() else {
         let written = match tensor.dtype() {
             DType::Bool => tensor.item::<bool>().map(|value| write!(f, "{value}")),
-            DType::I64 => tensor.item::<i64>().map(|value| write!(f, "{value}")),
+            dtype if dtype.is_integer() => tensor.values::<i64>().map(|value| write!(f, "{}", value[0])),
             DType::F64 => tensor.item::<f64>().map(|value| fmt::Debug::fmt(&value, f)),
             _ => tensor.item::<f32>().map(|value| fmt::Debug::fmt(&value, f)),
         };

@@ -1,7 +1,7 @@
 //! Moving values between Rust and tensors.
 
 use opforge_kernels::memory::Account;
-use opforge_kernels::{Stored, bf16, f16};
+use opforge_kernels::{Byte, Stored, bf16, f16};
 
 use super::{Array, Meta, Tensor};
 use crate::ints::{Ints, sizes};
@@ -9,8 +9,13 @@ use crate::{Device, Error, ErrorKind, Result, ensure};
 
 /// A Rust type that a tensor can hold: `f64`, `f32`, [`bf16`], [`f16`](struct@f16), `i64` or `bool`.
 ///
-/// It is sealed, so that more types can join it.
+/// It is sealed, so that more types can join it. `i64` is its only integer, which is what makes
+/// `Tensor::vector(&[1, 2])` an i64 tensor. The others are [`IntegerElement`]s.
+#[diagnostic::on_unimplemented(note = "for u8, i8 and i32, use `Tensor::from_integers` and `Tensor::to_integers`")]
 pub trait Element: Copy + sealed::Sealed {}
+
+/// A Rust integer that a tensor can hold: `u8`, `i8`, `i32` or `i64`. It is sealed.
+pub trait IntegerElement: Copy + sealed::Sealed {}
 
 mod sealed {
     pub trait Sealed {
@@ -21,41 +26,64 @@ mod sealed {
 }
 
 macro_rules! elements {
-    ($($ty:ty: $stored:ty, |$value:ident| $load:expr;)*) => {$(
-        impl Element for $ty {}
+    ($($ty:ty: $($kind:ident)&+, $stored:ty, |$value:ident| $store:expr, $load:expr;)*) => {$(
+        $(impl $kind for $ty {})+
         impl sealed::Sealed for $ty {
             type Stored = $stored;
-            fn store(self) -> $stored { self.into() }
+            fn store(self) -> $stored {
+                let $value = self;
+                $store
+            }
             fn load($value: $stored) -> Self { $load }
         }
     )*};
 }
 
 elements! {
-    f64: f64, |value| value;
-    f32: f32, |value| value;
-    bf16: bf16, |value| value;
-    f16: f16, |value| value;
-    i64: i64, |value| value;
-    bool: u8, |value| value != 0;
+    f64: Element, f64, |value| value, value;
+    f32: Element, f32, |value| value, value;
+    bf16: Element, bf16, |value| value, value;
+    f16: Element, f16, |value| value, value;
+    bool: Element, u8, |value| value.into(), value != 0;
+    i64: Element & IntegerElement, i64, |value| value, value;
+    i32: IntegerElement, i32, |value| value, value;
+    i8: IntegerElement, i8, |value| value, value;
+    u8: IntegerElement, Byte, |value| Byte(value), value.0;
 }
 
 impl Tensor {
     /// A tensor of these values in row-major order, with their dtype, on the [current](Device::current) device.
     pub fn from_slice<T: Element>(values: &[T], shape: impl Ints) -> Result<Self> {
-        let shape = sizes(&shape.into_ints())?;
-        let count = opforge_kernels::layout::checked_numel(&shape)?;
+        Self::from_elements(values, &sizes(&shape.into_ints())?)
+    }
+
+    /// As [`Tensor::from_slice`], for integers of any width.
+    ///
+    /// ```
+    /// use opforge::{DType, Tensor};
+    ///
+    /// let packed = Tensor::from_integers(&[0x21_u8, 0xff], [2])?;
+    /// assert_eq!(packed.dtype(), DType::U8);
+    /// assert_eq!(packed.cast(DType::I8)?.to_integers::<i8>()?, [0x21, -1]);
+    /// # Ok::<(), opforge::Error>(())
+    /// ```
+    pub fn from_integers<T: IntegerElement>(values: &[T], shape: impl Ints) -> Result<Self> {
+        Self::from_elements(values, &sizes(&shape.into_ints())?)
+    }
+
+    fn from_elements<T: Copy + sealed::Sealed>(values: &[T], shape: &[usize]) -> Result<Self> {
+        let count = opforge_kernels::layout::checked_numel(shape)?;
         ensure!(count == values.len(), Shape, "shape {shape:?} holds {count} values, but {} were given", values.len());
         if let device @ Device::Cuda(_) = Device::current() {
             let stored: Vec<T::Stored> = values.iter().map(|value| value.store()).collect();
             return Self::uploaded(
                 bytemuck::cast_slice(&stored),
-                &Meta::new(&shape, T::Stored::DTYPE),
+                &Meta::new(shape, T::Stored::DTYPE),
                 device,
                 Account::Activations,
             );
         }
-        let mut array = Array::<T::Stored>::new(&shape)?;
+        let mut array = Array::<T::Stored>::new(shape)?;
         array.iter_mut().zip(values).for_each(|(stored, value)| *stored = value.store());
         Ok(array.into_tensor())
     }
@@ -71,7 +99,17 @@ impl Tensor {
     }
 
     /// The elements in row-major order. Floats convert to any float type; an i64 or bool tensor must be read as such.
+    /// For the other integers there is [`Tensor::to_integers`].
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.to_elements()
+    }
+
+    /// The elements of an integer tensor in row-major order. `T` must be their own type.
+    pub fn to_integers<T: IntegerElement>(&self) -> Result<Vec<T>> {
+        self.to_elements()
+    }
+
+    fn to_elements<T: sealed::Sealed>(&self) -> Result<Vec<T>> {
         let (own, asked) = (self.dtype(), T::Stored::DTYPE);
         ensure!(
             own == asked || own.is_float() && asked.is_float(),

@@ -16,7 +16,7 @@ use opforge_kernels::{DType, Device, Scalar, Stored};
 
 pub use array::{Array, Values};
 pub use device::{gpu_count, synchronize};
-pub use element::Element;
+pub use element::{Element, IntegerElement};
 pub use meta::Meta;
 pub(crate) use meta::{axis, position};
 

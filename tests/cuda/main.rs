@@ -11,6 +11,7 @@ mod libraries;
 mod memory;
 mod nvrtc;
 mod pipeline;
+mod small_integers;
 mod stand_in;
 mod training;
 mod user_ops;

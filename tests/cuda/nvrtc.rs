@@ -45,6 +45,10 @@ fn sample() {
         assert!(compile_formulas(dtype, wide, "sm_90", if dtype.is_float() { 17 } else { 5 }) > 0);
     }
     compile_hand_written(DType::F16, "sm_90");
+    for dtype in [DType::U8, DType::I8, DType::I32] {
+        assert!(compile_formulas(dtype, false, "sm_90", 5) > 0);
+    }
+    compile_hand_written(DType::U8, "sm_90");
     for (op, dtype) in crate::axes::OPS.all().zip([DType::BF16, DType::F32, DType::F16, DType::F64].into_iter().cycle())
     {
         assert!(op.cubins(dtype, false, "sm_80").unwrap().len() > 2, "{op:?}");

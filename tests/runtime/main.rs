@@ -19,6 +19,8 @@ mod recompute;
 mod released;
 mod retention;
 mod slices;
+mod small_indices;
+mod small_integers;
 mod store;
 mod support;
 mod threads;

@@ -40,6 +40,42 @@ fn every_dtype_and_odd_shape_comes_back() -> Result<()> {
 }
 
 #[test]
+fn small_integers_lie_in_a_file_as_the_format_says() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("weights");
+    let header = r#"{"wide":{"dtype":"I32","shape":[1],"data_offsets":[0,4]},
+        "signed":{"dtype":"I8","shape":[2],"data_offsets":[4,6]},
+        "bytes":{"dtype":"U8","shape":[3],"data_offsets":[6,9]}}"#;
+    fs::write(&path, with_header(header, &[0xfe, 0xff, 0xff, 0xff, 0x80, 0x7f, 0, 2, 0xff]))?;
+    let (weights, ledger) = (Weights::open(&path)?, Ledger::new());
+    let bytes = ledger.scope(|| weights.read("bytes"))?;
+    assert_eq!((bytes.to_integers::<u8>()?, ledger.state_bytes()), (vec![0, 2, 255], 3));
+    assert_eq!(weights.read("signed")?.to_integers::<i8>()?, [-128, 127]);
+    assert_eq!(weights.read("wide")?.to_integers::<i32>()?, [-2]);
+    Ok(())
+}
+
+#[test]
+fn a_checkpoint_keeps_small_integers() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("checkpoint");
+    let start = |first: i64| -> Result<(Optimizer, Vec<Param>)> {
+        let frozen = |dtype| Param::frozen(Tensor::arange(first, first + 3)?.cast(dtype)?);
+        let trained = Param::new(Tensor::scalar(first as f32)?)?;
+        let model = vec![frozen(DType::U8)?, frozen(DType::I8)?, frozen(DType::I32)?, trained];
+        Ok((Optimizer::new(&model, AdamW::new(0.1))?, model))
+    };
+    let ((mut optimizer, saved), (mut resumed, loaded)) = (start(-1)?, start(7)?);
+    saved[3].tensor().square()?.backward()?;
+    optimizer.step()?;
+    Checkpoint::new(1).save(&path, &saved, &optimizer)?;
+    Checkpoint::load(&path, &loaded, &mut resumed)?;
+    assert_eq!(snapshot(&loaded), snapshot(&saved));
+    assert_eq!(loaded[0].tensor().to_integers::<u8>()?, [255, 0, 1]);
+    Ok(())
+}
+
+#[test]
 fn a_model_is_built_from_a_file_in_another_dtype() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (path, ledger) = (folder.path().join("weights"), Ledger::new());
@@ -91,7 +127,8 @@ fn a_bad_file_names_its_fault_and_changes_nothing() -> Result<()> {
         (with_header("{]", &[]), "header is damaged"),
         (with_header(&entry("F32", "[4]", 4), &[0; 4]), "header is damaged"),
         (with_header(&entry("F32", "[4294967296,4294967296]", 0), &[]), "header is damaged"),
-        (with_header(&entry("U8", "[4]", 4), &[0; 4]), "U8 is not supported"),
+        (with_header(&entry("U16", "[4]", 8), &[0; 8]), "U16 is not supported"),
+        (with_header(&entry("U8", "[4]", 4), &[0; 4]), "stored as u8[4]"),
         (with_header(&entry("I64", "[4]", 32), &[0; 32]), "stored as i64[4]"),
     ];
     for (bytes, cause) in cases {

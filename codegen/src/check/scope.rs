@@ -133,7 +133,8 @@ pub fn check_arms(arms: &Match, domain: &Domain, report: &Report) -> Option<()> 
         Domain::Choices(choices) => choices.iter().map(String::as_str).collect(),
         Domain::Bool => vec!["true", "false"],
         Domain::Ints => vec!["_"],
-        Domain::DTypes => DType::ALL.map(DType::name).to_vec(),
+        // The arm of i64 takes the small integers that have none.
+        Domain::DTypes => DType::ALL.into_iter().filter(|dtype| !dtype.is_small_integer()).map(DType::name).collect(),
     };
     missing.retain(|value| !seen.contains_key(value));
     if arms.has_wildcard || missing.is_empty() {

@@ -132,7 +132,7 @@ fn body(Scheduled { analysis, passes, .. }: &Scheduled, loops: &mut Loops) -> To
             let cuda = option(cuda.map(|function| Binding::kernel(op, function).closure()));
             quote!(Body::Kernel { run: #run, cuda: #cuda, infer_meta: #infer_meta })
         }
-        (Body::Invoke(expr), _) => invoke(rule::closure(expr)),
+        (Body::Invoke(expr), _) => invoke(rule::computing_closure(&op.signature, expr)),
         (Body::InvokeFunction(function), _) => invoke(Binding::invoke(op, function).closure()),
     }
 }
@@ -200,7 +200,7 @@ fn gradient(Scheduled { analysis, passes, .. }: &Scheduled, loops: &mut Loops) -
         }
         match &gradient.composite {
             Composite::Rules { gradients, .. } => {
-                let rules = gradients.iter().map(rule::closure);
+                let rules = gradients.iter().map(|expr| rule::computing_closure(&op.signature, expr));
                 composite = Some(quote!(Composite::Rules(&[#(#rules),*])));
             }
             Composite::Function(function) => {

@@ -63,6 +63,9 @@ pub enum DType {
     F16,
     I64,
     Bool,
+    U8,
+    I8,
+    I32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +87,7 @@ pub enum TensorRole {
     /// The one dtype that all such arguments share.
     #[default]
     Shared,
-    /// `index`: i64.
+    /// `index`: any integer, which is read as i64.
     Index,
     /// `mask`: bool.
     Mask,
@@ -169,7 +172,7 @@ impl Arg {
 impl Output {
     /// Whether a gradient can arrive for it.
     pub fn is_differentiable(&self) -> bool {
-        !self.intermediate && !matches!(self.dtype, OutputDType::Fixed(DType::I64 | DType::Bool))
+        !self.intermediate && !matches!(self.dtype, OutputDType::Fixed(dtype) if !dtype.is_float())
     }
 }
 
@@ -187,12 +190,17 @@ impl Signature {
         self.axes.iter().flat_map(|names| axes.iter().map(|axis| names[axis].as_str())).collect()
     }
 
-    /// Whether an output is i64 in every call.
+    /// Whether an output is an integer in every call.
     pub fn is_always_whole(&self, output: usize) -> bool {
         match self.outputs[output].dtype {
             OutputDType::Arg(arg) => self.args[arg].role == TensorRole::Index,
-            other => other == OutputDType::Fixed(DType::I64),
+            other => matches!(other, OutputDType::Fixed(dtype) if dtype == DType::I64 || dtype.is_small_integer()),
         }
+    }
+
+    /// Whether a slot is an argument under `index`.
+    pub fn is_index(&self, slot: Slot) -> bool {
+        matches!(slot, Slot::Arg(arg) if self.args[arg].role == TensorRole::Index)
     }
 
     /// The indices of the arguments that take a gradient, in order.
@@ -216,20 +224,25 @@ impl Type {
 }
 
 impl DType {
-    pub const ALL: [Self; 6] = [Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool];
+    pub const ALL: [Self; 9] =
+        [Self::F64, Self::F32, Self::BF16, Self::F16, Self::I64, Self::Bool, Self::U8, Self::I8, Self::I32];
 
     pub fn name(self) -> &'static str {
-        ["f64", "f32", "bf16", "f16", "i64", "bool"][self as usize]
+        ["f64", "f32", "bf16", "f16", "i64", "bool", "u8", "i8", "i32"][self as usize]
     }
 
     /// From our name or Paddle's.
     pub fn from_name(name: &str) -> Option<Self> {
-        let paddle = ["FLOAT64", "FLOAT32", "BFLOAT16", "FLOAT16", "INT64", "BOOL"];
+        let paddle = ["FLOAT64", "FLOAT32", "BFLOAT16", "FLOAT16", "INT64", "BOOL", "UINT8", "INT8", "INT32"];
         Self::ALL.into_iter().find(|&dtype| name == dtype.name() || name == paddle[dtype as usize])
     }
 
     pub fn is_float(self) -> bool {
-        !matches!(self, Self::I64 | Self::Bool)
+        matches!(self, Self::F64 | Self::F32 | Self::BF16 | Self::F16)
+    }
+
+    pub fn is_small_integer(self) -> bool {
+        matches!(self, Self::U8 | Self::I8 | Self::I32)
     }
 }
 

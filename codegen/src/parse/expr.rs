@@ -5,7 +5,7 @@ use super::tokens::{Token, Tokens};
 use crate::diagnostic::{Code, Report};
 use crate::limits;
 use crate::load::Text;
-use crate::model::REST;
+use crate::model::{DType, REST};
 use crate::source::{Name, Span};
 
 /// Parses `let`s and an optional last expression.
@@ -297,46 +297,65 @@ impl Parser<'_> {
         }
         let opening = self.tokens.span();
         self.tokens.expect("{")?;
-        let (mut patterns, mut arms, mut has_wildcard) = (Vec::new(), Vec::new(), false);
+        let (mut arms, mut has_wildcard) = (Vec::new(), false);
         while !has_wildcard && (arms.is_empty() || !self.tokens.at("}")) {
             has_wildcard = self.tokens.eat("_");
-            let test = if has_wildcard { None } else { Some(self.alternatives(&subject, &mut patterns)?) };
+            let patterns = if has_wildcard { Vec::new() } else { self.alternatives()? };
             self.tokens.expect("=>")?;
             let braced = self.tokens.at("{");
-            arms.push((test, if braced { self.block()? } else { self.expr()? }));
+            arms.push((patterns, if braced { self.block()? } else { self.expr()? }));
             if !self.tokens.eat(",") && !braced {
                 break;
             }
         }
         self.tokens.close("}", opening)?;
+        let patterns: Vec<Expr> = arms.iter().flat_map(|(own, _)| own.clone()).collect();
         let (_, mut chain) = arms.pop()?;
-        for (test, value) in arms.into_iter().rev() {
-            chain = self.node(ExprKind::If(Box::new([test?, value, chain])), keyword)?;
+        for (mut own, value) in arms.into_iter().rev() {
+            if !has_wildcard {
+                own.extend(implied_by_i64(&own, &patterns));
+            }
+            chain = self.node(ExprKind::If(Box::new([self.is_any_of(&subject, own)?, value, chain])), keyword)?;
         }
         Some(ExprKind::Match(Box::new(Match { subject, patterns, has_wildcard, chain })))
     }
 
-    /// Reads `a | b` into `patterns`, and returns `subject == a || subject == b`.
-    fn alternatives(&mut self, subject: &Expr, patterns: &mut Vec<Expr>) -> Option<Expr> {
-        let mut test = None;
-        loop {
+    /// Reads `a | b`.
+    fn alternatives(&mut self) -> Option<Vec<Expr>> {
+        let mut patterns = Vec::new();
+        while patterns.is_empty() || self.tokens.eat("|") {
             let pattern = self.nested(Self::unary)?;
-            let span = pattern.span;
             if pattern.depth > 1 {
-                return self.tokens.report.add(Code::Syntax, span, "a pattern is a literal or `_`").fail();
+                return self.tokens.report.add(Code::Syntax, pattern.span, "a pattern is a literal or `_`").fail();
             }
+            patterns.push(pattern);
+        }
+        Some(patterns)
+    }
+
+    /// `subject == a || subject == b`.
+    fn is_any_of(&self, subject: &Expr, patterns: Vec<Expr>) -> Option<Expr> {
+        let mut test = None;
+        for pattern in patterns {
+            let span = pattern.span;
             let join = |symbol: &str, left, right| {
                 self.node(ExprKind::Operator(Name { text: symbol.to_owned(), span }, vec![left, right]), span)
             };
-            let equal = join("==", subject.clone(), pattern.clone())?;
-            patterns.push(pattern);
+            let equal = join("==", subject.clone(), pattern)?;
             test = Some(match test {
                 Some(earlier) => join("||", earlier, equal)?,
                 None => equal,
             });
-            if !self.tokens.eat("|") {
-                return test;
-            }
         }
+        test
     }
+}
+
+/// The arm of `i64` also takes the small integers that no pattern of the `match` names.
+fn implied_by_i64(arm: &[Expr], all: &[Expr]) -> Vec<Expr> {
+    let names = |pattern: &Expr, dtype| pattern.as_name().and_then(DType::from_name) == Some(dtype);
+    let Some(wide) = arm.iter().find(|pattern| names(pattern, DType::I64)) else { return Vec::new() };
+    let is_implied = |&dtype: &DType| dtype.is_small_integer() && !all.iter().any(|pattern| names(pattern, dtype));
+    let pattern = |dtype: DType| Expr { kind: ExprKind::Name(dtype.name().to_owned()), ..*wide };
+    DType::ALL.into_iter().filter(is_implied).map(pattern).collect()
 }

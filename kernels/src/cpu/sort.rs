@@ -1,7 +1,7 @@
 //! Sorting along the last dimension.
 
 use super::runs_per_task;
-use crate::dtype::{DType, Stored};
+use crate::dtype::Stored;
 use crate::parallel;
 
 /// The elements of scratch memory that [`top_positions`] needs to use every thread.
@@ -24,23 +24,28 @@ pub fn top_positions<T: Stored>(
     let mut buffers: Vec<_> = scratch.as_chunks_mut::<2>().0.chunks_exact_mut(len).collect();
     let tasks = out.chunks_mut(runs_per_task(len) * count).zip(x.chunks(runs_per_task(len) * len));
     parallel::for_each_with(x.len().saturating_mul(8), &mut buffers, tasks, |pairs, (out, x)| {
-        let order = |&[rank, position]: &[i64; 2]| i128::from(rank) << 64 | i128::from(position as u64);
         for (out, row) in out.chunks_exact_mut(count).zip(x.chunks_exact(len)) {
             for ((pair, &value), position) in pairs.iter_mut().zip(row).zip(0..) {
                 *pair = [if descending { !rank(value) } else { rank(value) }, position];
             }
-            if count < len {
-                pairs.select_nth_unstable_by_key(count, order);
-            }
-            pairs[..count].sort_unstable_by_key(order);
+            sort_first(pairs, count);
             out.iter_mut().zip(pairs.iter()).for_each(|(out, pair)| *out = pair[1]);
         }
     });
 }
 
+/// Puts the `count` lowest pairs of rank and position first, in order. Every dtype shares this one copy of the sort.
+fn sort_first(pairs: &mut [[i64; 2]], count: usize) {
+    let order = |&[rank, position]: &[i64; 2]| i128::from(rank) << 64 | i128::from(position as u64);
+    if count < pairs.len() {
+        pairs.select_nth_unstable_by_key(count, order);
+    }
+    pairs[..count].sort_unstable_by_key(order);
+}
+
 /// An integer that compares as the value does.
 fn rank<T: Stored>(value: T) -> i64 {
-    if T::DTYPE == DType::I64 {
+    if T::DTYPE.is_integer() {
         return value.cast();
     }
     let value: f64 = value.cast();

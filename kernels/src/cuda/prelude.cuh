@@ -12,6 +12,9 @@ struct f16 { unsigned short bits; };
 DEVICE double widen(double value) { return value; }
 DEVICE float widen(float value) { return value; }
 DEVICE i64 widen(i64 value) { return value; }
+DEVICE i64 widen(int value) { return value; }
+DEVICE i64 widen(signed char value) { return value; }
+DEVICE i64 widen(unsigned char value) { return value; }
 DEVICE float widen(bool value) { return value; }
 DEVICE float widen(bf16 value) { return __uint_as_float(unsigned(value.bits) << 16); }
 DEVICE float widen(f16 value) {
@@ -28,6 +31,14 @@ template <class From> DEVICE void assign(i64& to, From from) {
     const i64 largest = 0x7fffffffffffffff;
     to = from != from ? 0 : from >= From(largest) ? largest : from <= -From(largest) ? -largest - 1 : i64(from);
 }
+// On the way to a small integer a float saturates, and an i64 is left to wrap.
+template <class From> DEVICE i64 saturated_float(From from, i64 low, i64 high) {
+    return from != from ? 0 : from >= From(high) ? high : from <= From(low) ? low : i64(from);
+}
+DEVICE i64 saturated_float(i64 from, i64, i64) { return from; }
+template <class From> DEVICE void assign(int& to, From from) { to = saturated_float(from, -0x80000000LL, 0x7fffffff); }
+template <class From> DEVICE void assign(signed char& to, From from) { to = saturated_float(from, -128, 127); }
+template <class From> DEVICE void assign(unsigned char& to, From from) { to = saturated_float(from, 0, 255); }
 DEVICE void assign(bf16& to, float from) {
     unsigned bits = __float_as_uint(from);
     to.bits = (from != from ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;

@@ -149,6 +149,9 @@ pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::F64 => "double",
         DType::F32 => "float",
+        DType::U8 => "unsigned char",
+        DType::I8 => "signed char",
+        DType::I32 => "int",
         other => other.name(),
     }
 }

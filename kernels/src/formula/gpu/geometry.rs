@@ -26,7 +26,8 @@ pub(super) struct Geometry {
     pub(super) col_axes: Vec<Axis>,
     pub(super) rows: usize,
     pub(super) cols: usize,
-    /// The elements in a chunk, which make 16 bytes of the narrowest operand that is not a mask.
+    /// The elements in a chunk, which make 16 bytes of the narrowest operand that is not a mask. An integer counts as
+    /// the i64 that it becomes, so that how indices are stored does not change the order of a sum.
     pub(super) width: usize,
     /// The length of the innermost column axis.
     pub(super) run: usize,
@@ -50,7 +51,7 @@ impl Geometry {
             .operands
             .iter()
             .filter(|operand| operand.dtype != DType::Bool)
-            .map(|operand| operand.dtype.size());
+            .map(|operand| if operand.dtype.is_integer() { size_of::<i64>() } else { operand.dtype.size() });
         let width = 16 / sizes.min().unwrap_or(4);
         let run = col_axes.first().map_or(1, |axis| axis.size);
         let guide = guide(traversal, &row_axes, &col_axes, width);

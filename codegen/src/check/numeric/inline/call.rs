@@ -156,7 +156,7 @@ impl<'a> Inliner<'a> {
         })
     }
 
-    /// A result in the dtype that its op declares, unless that would round it.
+    /// A result in the dtype that its op declares, unless that would round or wrap it.
     fn as_declared(&mut self, result: &Value, output: &Output, args: &[Value]) -> Option<Value> {
         let Value::Tensor(tensor) = *result.unwrapped() else { return None };
         let declared = match output.dtype {
@@ -168,7 +168,8 @@ impl<'a> Inliner<'a> {
                 _ => return None,
             },
         };
-        (declared != DType::I64 || tensor.dtype != Some(DType::F64)).then_some(())?;
+        let rounds = declared == DType::I64 && tensor.dtype == Some(DType::F64);
+        (!rounds && !declared.is_small_integer()).then_some(())?;
         let id = self.read(result.unwrapped(), if declared == DType::Bool { Ty::Bool } else { Ty::Number })?;
         Some(Value::Tensor(Tensor { id, dtype: Some(declared), ..tensor }))
     }
