@@ -1,7 +1,7 @@
 //! Tensors and attributes as JSON.
 
 use opforge::dynamic::Value;
-use opforge::{DType, Result, Tensor};
+use opforge::{DType, IntegerElement, Result, Tensor};
 use serde_json::{Map, Value as Json, json};
 
 use super::malformed;
@@ -51,13 +51,21 @@ fn list<T>(tensor: &Json, key: &str, what: &str, read: impl Fn(&Json) -> Option<
     items.ok_or_else(|| malformed(format_args!("a tensor's `{key}` must be a list of {what}")))
 }
 
+fn from_integers<T: IntegerElement + TryFrom<i64>>(tensor: &Json, shape: Vec<i64>, what: &str) -> Result<Tensor> {
+    Tensor::from_integers(&list(tensor, "data", what, |item| T::try_from(item.as_i64()?).ok())?, shape)
+}
+
 pub(super) fn to_tensor(value: &Json) -> Result<Tensor> {
     let dtype = value["dtype"].as_str().and_then(|name| name.parse::<DType>().ok());
-    let dtype = dtype.ok_or_else(|| malformed("a tensor's `dtype` must be f64, f32, bf16, f16, i64 or bool"))?;
+    let dtype =
+        dtype.ok_or_else(|| malformed("a tensor's `dtype` must be f64, f32, bf16, f16, i64, i32, i8, u8 or bool"))?;
     let shape = list(value, "shape", "integers", Json::as_i64)?;
     let to_bool = |item: &Json| item.as_bool().or_else(|| item.as_i64().map(|number| number != 0));
     match dtype {
-        DType::I64 => Tensor::from_slice(&list(value, "data", "integers", Json::as_i64)?, shape),
+        DType::I64 => from_integers::<i64>(value, shape, "integers"),
+        DType::I32 => from_integers::<i32>(value, shape, "integers that fit an i32"),
+        DType::I8 => from_integers::<i8>(value, shape, "integers from -128 to 127"),
+        DType::U8 => from_integers::<u8>(value, shape, "integers from 0 to 255"),
         DType::Bool => Tensor::from_slice(&list(value, "data", "bools", to_bool)?, shape),
         _ => Tensor::from_slice(&list(value, "data", "numbers", to_float)?, shape)?.cast(dtype),
     }
@@ -67,7 +75,7 @@ pub(super) fn from_tensor(tensor: &Tensor) -> Result<Json> {
     let from_float =
         |value: f64| if value.is_finite() { Json::from(value) } else { value.to_string().to_lowercase().into() };
     let data: Json = match tensor.dtype() {
-        DType::I64 => tensor.to_vec::<i64>()?.into(),
+        dtype if dtype.is_integer() => tensor.cast(DType::I64)?.to_vec::<i64>()?.into(),
         DType::Bool => tensor.to_vec::<bool>()?.into(),
         _ => tensor.to_vec()?.into_iter().map(from_float).collect(),
     };

@@ -71,6 +71,24 @@ fn assert_matches_pytorch(eval: &mut Command) {
 }
 
 #[test]
+fn small_integers_go_in_and_come_out() {
+    let cast = |from: &str, data: Value, to: &str| {
+        json!({ "op": "cast", "args": { "x": { "dtype": from, "shape": [2], "data": data }, "dtype": to } }).to_string()
+    };
+    let requests = [
+        cast("u8", json!([255, 1]), "i8"),
+        cast("i8", json!([-128, 1]), "i32"),
+        cast("i32", json!([-1, 258]), "u8"),
+        cast("u8", json!([256, 1]), "i8"),
+    ];
+    let replies = replies(&mut eval(), requests.join("\n").as_bytes());
+    for (reply, (dtype, data)) in replies.iter().zip([("i8", [-1, 1]), ("i32", [-128, 1]), ("u8", [255, 2])]) {
+        assert_eq!(reply["outputs"][0], json!({ "dtype": dtype, "shape": [2], "data": data }));
+    }
+    assert!(replies[3]["error"].as_str().unwrap().contains("integers from 0 to 255"), "{}", replies[3]);
+}
+
+#[test]
 fn a_bad_request_gets_an_error_and_the_next_is_served() {
     let x = json!({ "dtype": "f32", "shape": [2], "data": [1, "-inf"] });
     let bad = [
