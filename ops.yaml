@@ -890,6 +890,35 @@
     - cross_entropy(randn([3], f64), randint(0, 3, []), rand([3], f64))
     - cross_entropy(randn([0, 3], f64), randint(0, 3, [0]), reduction = "none")
 
+- op: linear_cross_entropy
+  doc: |
+    `cross_entropy` of `linear(x, weight, bias)`, whose classes are the last dimension.
+
+    The logits exist only a block at a time, in at most 64 MiB, and are never rounded to a half. Backward computes them
+    again, so it takes four matrix products where the two ops take three.
+  args: (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index = -100, str reduction = "mean")
+  index: target
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: x.ndim > 0 && target.shape == x.shape[..-1]
+      else: target must have the shape of x without its last dimension
+  invoke: reduce_rows(linear_cross_entropy_rows(x, weight, target, bias, ignore_index), target, None, ignore_index, reduction, x.dtype)
+  examples:
+    - linear_cross_entropy(randn([2, 3, 4], f64), randn([5, 4], f64), randint(0, 5, [2, 3]))
+    - linear_cross_entropy(randn([4, 2], f64), randn([3, 2], f64), randint(0, 3, [4]), randn([3], f64), 1, "none")
+
+- op: linear_cross_entropy_rows
+  doc: The terms of `linear_cross_entropy`.
+  args: (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index)
+  private: true
+  axes: {x: .. feature, weight: class feature, target: .., bias: class, out: ..}
+  index: target
+  output_dtype: {out: compute}
+  formula: |
+    let logits = dot(x, weight, feature) + bias.unwrap_or(0);
+    if target == ignore_index { 0 } else { -log_softmax(logits, class).at(class = target) }
+  backward: auto
+
 - op: reduce_rows
   doc: As `reduce_loss`, but a mean is over the weights of the rows that are not ignored.
   args: (Tensor terms, Tensor target, Tensor? weight, int ignore_index, str reduction, DataType dtype)

@@ -83,7 +83,10 @@ pub(super) fn flops(context: &Context, axes: &NamedAxes, pass: &Pass<Schedule>, 
     let launch =
         Launch { shape: &space.shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key: context.key };
     let call = regions::Call { axes: &space.dims, dtype: context.dtype, begun: 0 };
-    Ok(regions::operations(&pass.program, &launch, &call, &strides.iter().map(|it| Some(&it[..])).collect::<Few<_>>())?)
+    let outputs: Few<_> = strides.iter().map(|strides| Some(&strides[..])).collect();
+    let shapes = frame.args.iter().chain(frame.outputs.iter()).filter_map(Value::shape);
+    let largest = shapes.map(|shape| shape.iter().product()).max().unwrap_or(0);
+    Ok(regions::operations(&pass.program, &launch, &call, &outputs, largest)?)
 }
 
 /// As for any formula, but an f64 output counts too, since there may be no float input.

@@ -26,7 +26,7 @@ const REGIMES: [Regime; 12] = [
 ];
 
 /// Where digits are still lost, as the docs of these ops say.
-const KNOWN: [(&str, Part, &[&str]); 12] = [
+const KNOWN: [(&str, Part, &[&str]); 14] = [
     ("tanh", Part::Gradients, &["tails"]),
     ("sigmoid", Part::Gradients, &["tails"]),
     ("softmax", Part::Gradients, &["far tails"]),
@@ -37,6 +37,8 @@ const KNOWN: [(&str, Part, &[&str]); 12] = [
     ("swiglu", Part::Gradients, &["vast"]),
     ("cross_entropy", Part::Results, &["vast"]),
     ("cross_entropy", Part::Gradients, &["vast"]),
+    ("linear_cross_entropy", Part::Results, &["large mean"]),
+    ("linear_cross_entropy", Part::Gradients, &["large mean", "constant"]),
     ("scaled_dot_product_attention", Part::Results, &["vast"]),
     ("scaled_dot_product_attention", Part::Gradients, &["tails", "vast", "large mean", "constant"]),
 ];

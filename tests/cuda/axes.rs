@@ -50,7 +50,7 @@ opforge::define_ops!(
 "#
 );
 
-fn in_blocks_of_either_size(body: impl Fn()) {
+pub fn in_blocks_of_either_size(body: impl Fn()) {
     on_gpu(|| {
         [false, true].into_iter().for_each(|tiny_blocks| Forced { route: None, tiny_blocks }.scope(&body));
         Ok(())

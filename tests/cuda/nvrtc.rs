@@ -49,8 +49,8 @@ fn sample() {
         assert!(compile_formulas(dtype, false, "sm_90", 5) > 0);
     }
     compile_hand_written(DType::U8, "sm_90");
-    for (op, dtype) in crate::axes::OPS.all().zip([DType::BF16, DType::F32, DType::F16, DType::F64].into_iter().cycle())
-    {
+    let with_axes = crate::axes::OPS.all().chain(crate::products::OPS.all());
+    for (op, dtype) in with_axes.zip([DType::BF16, DType::F32, DType::F16, DType::F64].into_iter().cycle()) {
         assert!(op.cubins(dtype, false, "sm_80").unwrap().len() > 2, "{op:?}");
     }
     // Consumer cards do f64 at 1/64 of the rate.

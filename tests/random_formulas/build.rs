@@ -144,7 +144,11 @@ impl Writer {
         let is_odd = shared.is_empty() || self.random.usize(..6) == 0;
         let axes = if is_odd { self.some_of(left.axes.clone(), 2) } else { self.some_of(shared.clone(), shared.len()) };
         let left = self.governed(left, &axes);
-        if axes.is_empty() { left } else { Expr::of(&format!("dot(A, B, {})", axes.join(", ")), &[&left, right]).without(&axes) }
+        if axes.is_empty() {
+            left
+        } else {
+            Expr::of(&format!("dot(A, B, {})", axes.join(", ")), &[&left, right]).without(&axes)
+        }
     }
 
     fn scan(&mut self, factors: &Expr, terms: &Expr) -> Expr {

@@ -157,7 +157,7 @@ fn formula(
         output_axes,
         sizes,
         conditions: lowering.conditions,
-        visible,
+        visible: visible.map(Box::new),
         reduce: reduce.map_or(Some(None), |reduce| reduce.map(Some))?,
         text: body.text,
     })

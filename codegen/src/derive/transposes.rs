@@ -14,7 +14,10 @@ pub(super) fn of_dot(graph: &mut Graph, dot: Id, [own, other]: [Id; 2], incoming
     let (mixed, apart): (Vec<Id>, Vec<Id>) =
         guard::conditions(graph, incoming.guard).into_iter().partition(|&it| graph.axes(it).meets(summed));
     if mixed.is_empty() {
-        return Guarded { value: graph.simplified(Node::Dot(summed, [incoming.value, other])), ..incoming };
+        // The other operand's gradient may need the zeros, and one value in memory then serves both.
+        let is_shared = graph.axes(incoming.guard).meets(axes - graph.axes(other));
+        let seed = if is_shared { graph.or_zero(incoming.guard, incoming.value) } else { incoming.value };
+        return Guarded { value: graph.simplified(Node::Dot(summed, [seed, other])), ..incoming };
     }
     let told: Vec<Id> = mixed.iter().copied().filter(|&it| graph.axes(other).covers(graph.axes(it))).collect();
     let told = if told.len() == mixed.len() && apart.is_empty() { incoming.guard } else { guard::all(graph, &told) };

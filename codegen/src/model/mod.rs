@@ -88,7 +88,7 @@ pub struct Formula {
     /// What the ops that it calls require.
     pub conditions: Vec<Condition>,
     /// It has been applied to the values that it governs.
-    pub visible: Option<Visible>,
+    pub visible: Option<Box<Visible>>,
     /// The text as written, for docs.
     pub text: String,
 }

@@ -100,7 +100,11 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn is_term(&self, term: Id, sum: Id) -> bool {
-        self.gathering.contains(&term) && self.uses[&term] == 1 && self.graph.axes(term) == self.graph.axes(sum)
+        let has_its_axes = |id: Id| self.graph.axes(id) == self.graph.axes(sum);
+        // A bias costs nothing in the loop that reads a product.
+        let is_biased =
+            matches!(self.graph[term], Node::Dot(..)) && !self.graph[sum].operands().iter().all(|&it| has_its_axes(it));
+        self.gathering.contains(&term) && self.uses[&term] == 1 && has_its_axes(term) && !is_biased
     }
 
     /// The condition and the dot, if the value is one or zero as an attribute decides.
@@ -225,10 +229,21 @@ impl Finder<'_> {
     fn shared_costly_values(&self) -> Vec<Id> {
         let mut users = BTreeMap::<Id, usize>::new();
         for group in self.groups() {
-            let (_, steps) = operands_and_steps(self.graph, &written_elsewhere(&self.values, &group), &group);
-            steps.into_iter().filter(|&id| self.graph.is_costly(id)).for_each(|id| *users.entry(id).or_default() += 1);
+            let (operands, steps) = operands_and_steps(self.graph, &written_elsewhere(&self.values, &group), &group);
+            let costly = steps.into_iter().filter(|&id| self.graph.is_costly(id));
+            costly
+                .chain(operands.into_iter().filter(|&id| self.picks_single_elements(id)))
+                .for_each(|id| *users.entry(id).or_default() += 1);
         }
         users.into_iter().filter(|&(_, count)| count > 1).map(|(id, _)| id).collect()
+    }
+
+    /// Whether a value is read through a table that has a position for each of two axes or more.
+    fn picks_single_elements(&self, id: Id) -> bool {
+        let is_large_table = |&(_, position): &(usize, Id)| {
+            self.values.contains(&position) && self.graph.axes(position).iter().count() > 1
+        };
+        matches!(self.graph[id], Node::At(..)) && self.graph.subscripts(id).iter().any(is_large_table)
     }
 
     /// Fuses the stores that have one domain, and need the same number of loops to have ended.

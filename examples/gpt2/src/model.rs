@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use opforge::nn::{Dropout, Embedding, Fill, Init, LayerNorm, Linear, Module, Visitor};
 use opforge::ops::{self, ScaledDotProductAttentionOptions};
 use opforge::recompute::Selective;
-use opforge::{Result, Tensor, ensure, recompute};
+use opforge::{Result, Tensor, bail, ensure, recompute};
 
 use crate::custom::gelu_new;
 
@@ -86,8 +86,24 @@ impl Gpt2 {
     }
 
     /// Runs one of its stages. The first takes `[batch, seq]` tokens, and the last gives `[batch, seq, vocab]` logits.
-    pub fn forward(&self, stage: usize, mut x: Tensor) -> Result<Tensor> {
-        let Stage { input, h, output } = &self.stages[&stage];
+    pub fn forward(&self, stage: usize, x: Tensor) -> Result<Tensor> {
+        let x = self.blocks(stage, x)?;
+        match &self.stages[&stage].output {
+            Some(Output { ln_f, wte }) => wte.forward(ln_f.forward(x)?),
+            None => Ok(x),
+        }
+    }
+
+    /// Runs the last stage, and gives the mean cross entropy of logits that are never whole. That takes one more
+    /// matrix product in backward.
+    pub fn loss(&self, stage: usize, x: Tensor, targets: &Tensor) -> Result<Tensor> {
+        let Some(Output { ln_f, wte }) = &self.stages[&stage].output else { bail!(Argument, "stage {stage} is not the last") };
+        ops::linear_cross_entropy(ln_f.forward(self.blocks(stage, x)?)?, wte.weight(), targets)
+    }
+
+    /// All of a stage but the head.
+    fn blocks(&self, stage: usize, mut x: Tensor) -> Result<Tensor> {
+        let Stage { input, h, .. } = &self.stages[&stage];
         if let Some(Input { wte, wpe, dropout }) = input {
             let positions = x.device().scope(|| Tensor::arange(0, x.size(1)?))?;
             x = dropout.forward((wte.forward(x)? + wpe.forward(positions)?)?)?;
@@ -99,10 +115,7 @@ impl Gpt2 {
                 Recompute::Selective => Selective::new().scope(|| block.forward(x)),
             }?;
         }
-        match output {
-            Some(Output { ln_f, wte }) => wte.forward(ln_f.forward(x)?),
-            None => Ok(x),
-        }
+        Ok(x)
     }
 }
 

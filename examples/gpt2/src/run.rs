@@ -39,8 +39,14 @@ impl Run {
 
         let last_stage = rank.schedule().stages() - 1;
         let forward = |stage, mut inputs: Vec<Tensor>, batch: &Batch| {
-            let y = model.forward(stage, inputs.pop().unwrap_or_else(|| batch.inputs.clone()))?;
-            Ok(if stage < last_stage { y.into() } else { Output::loss(batch.loss(y)?, batch.targets.numel() as f64) })
+            let x = inputs.pop().unwrap_or_else(|| batch.inputs.clone());
+            let loss = match options.budget {
+                _ if stage < last_stage => return Ok(model.forward(stage, x)?.into()),
+                // Whole logits would set a floor under the budget.
+                Some(_) => model.loss(stage, x, &batch.targets)?,
+                None => batch.loss(model.forward(stage, x)?)?,
+            };
+            Ok(Output::loss(loss, batch.targets.numel() as f64))
         };
         let mut progress = (rank.index() == 0).then(|| Progress::new(options, first));
         for step in first..options.steps {

@@ -36,17 +36,17 @@ impl Cut {
         Self { parts: smallvec![1; shape.len()], block: shape.into(), aligned: 0, spreads: false }
     }
 
-    /// Cuts some of the `open` dimensions.
-    pub(super) fn new(work: &Work, open: u64, sweep: &Sweep) -> Self {
+    /// Cuts some of the `open` dimensions. Those that are `ordered` it does not divide among tasks.
+    pub(super) fn new(work: &Work, open: u64, ordered: u64, sweep: &Sweep) -> Self {
         let cutter = Cutter::new(work, open, sweep);
         let whole = Self { aligned: cutter.aligned(), ..Self::none(work.launch.shape) };
-        let cut = cutter.in_blocks(cutter.among_tasks(whole.clone()), work.limits.cache);
-        let is_heavy = sweep.regions(work).any(Needed::is_product) && cutter.wanted_tasks() > 1;
+        let cut = cutter.in_blocks(cutter.among_tasks(whole.clone(), ordered), work.limits.cache);
         let is_large = cutter.room(&cut.block) > work.limits.temporaries;
-        if is_heavy && (is_large || cut.tasks() < ENOUGH_TASKS.min(cutter.wanted_tasks())) {
-            return cutter.in_blocks(Self { spreads: true, ..whole }, work.limits.shared_cache);
+        if !cutter.has_products() || !is_large && cut.tasks() >= ENOUGH_TASKS.min(cutter.wanted_tasks()) {
+            return cut;
         }
-        cut
+        let shared = cutter.in_blocks(Self { spreads: true, ..whole }, work.limits.shared_cache);
+        if is_large || cutter.pieces(&shared.block) >= 2 * cut.tasks() { shared } else { cut }
     }
 
     pub(super) fn tasks(&self) -> usize {
@@ -144,32 +144,52 @@ struct Cutter<'a> {
     touched: Vec<u64>,
     /// The dimension that is narrowed and never cut, and about how many of its positions a block comes to.
     narrowed: Option<(usize, usize)>,
+    /// The most positions in a block along the other dimensions of the mask.
+    masked_rows: usize,
 }
 
 impl<'a> Cutter<'a> {
     fn new(work: &'a Work<'a>, open: u64, sweep: &'a Sweep) -> Self {
         let (limits, mut least) = (work.limits, products::least_extents(work, sweep));
         for &dim in &work.order {
-            let has_line = work.order.last() == Some(&dim) || sweep.scanned(work) >> dim & 1 == 1;
-            least[dim] = least[dim].max(if has_line { limits.line } else { 1 });
+            let line = if work.order.last() == Some(&dim) { limits.line } else { 1 };
+            let is_in_no_tensor = |scan: &Needed| work.tensor_dims.iter().all(|dims| scan.dims & !dims != 0);
+            let scans = sweep.regions(work).filter(|region| region.scanned >> dim & 1 == 1);
+            let steps = scans.map(|scan| limits.steps << usize::from(is_in_no_tensor(scan)));
+            least[dim] = steps.fold(least[dim].max(line), usize::max);
         }
         let order = work.order.iter().copied().filter(|dim| open >> dim & 1 == 1).collect();
-        let mut cutter = Self { work, sweep, order, least, touched: touched(work, sweep, open), narrowed: None };
+        let (touched, masked_rows) = (touched(work, sweep, open), limits.rows);
+        let mut cutter = Self { work, sweep, order, least, touched, narrowed: None, masked_rows };
         let is_packed = |dim: usize, packed: &[usize]| {
             sweep.locals.iter().all(|local| work.values[*local].dims >> dim & 1 == 0 || packed.contains(local))
         };
         if let Some(narrowing) =
             sweep.narrowing.as_ref().filter(|it| open >> it.dim & 1 == 0 && is_packed(it.dim, &it.packed))
         {
-            let widest = cutter.for_the_mask(Cut::none(work.launch.shape)).widest_stretches(work, sweep);
-            cutter.narrowed = widest.map(|widest| (narrowing.dim, widest));
+            let widest =
+                |cutter: &Self| cutter.for_the_mask(Cut::none(work.launch.shape)).widest_stretches(work, sweep);
+            cutter.masked_rows /= if widest(&cutter) <= Some(8 * limits.rows) { 2 } else { 1 };
+            cutter.narrowed = widest(&cutter).map(|widest| (narrowing.dim, widest));
         }
         cutter
     }
 
     fn aligned(&self) -> u64 {
         let products = self.sweep.regions(self.work).filter(|region| region.is_product());
-        products.fold(0, |dims, product| dims | product.dims)
+        products.fold(self.work.order.last().map_or(0, |dim| 1 << dim), |dims, product| dims | product.dims)
+    }
+
+    fn has_products(&self) -> bool {
+        self.sweep.regions(self.work).any(Needed::is_product)
+    }
+
+    /// Among how many threads each of a block's larger regions could be shared.
+    fn pieces(&self, block: &[usize]) -> usize {
+        let weight = |region: &Needed| self.size(block, &[region.dims], 0) / self.work.speed(region);
+        let weights: Vec<usize> = self.sweep.regions(self.work).map(weight).collect();
+        let heaviest = weights.iter().copied().max().unwrap_or(0);
+        weights.into_iter().filter(|&weight| weight >= heaviest / 16).min().unwrap_or(0) / self.work.limits.task
     }
 
     fn visits(&self) -> usize {
@@ -180,12 +200,11 @@ impl<'a> Cutter<'a> {
         (self.visits() / self.work.limits.task).min(self.work.limits.tasks)
     }
 
-    fn among_tasks(&self, mut cut: Cut) -> Cut {
+    fn among_tasks(&self, mut cut: Cut, ordered: u64) -> Cut {
         let (Work { limits, launch, .. }, visits, wanted) = (self.work, self.visits(), self.wanted_tasks());
         let is_innermost = |dim: usize| self.work.order.last() == Some(&dim);
-        // The steps of a scan follow each other.
-        let order = || self.order.iter().copied().filter(|dim| self.sweep.scanned(self.work) >> dim & 1 == 0);
-        let worth = if cut.aligned == 0 { visits / 64 } else { visits / 16 };
+        let order = || self.order.iter().copied().filter(|dim| ordered >> dim & 1 == 0);
+        let worth = if self.has_products() { visits / 16 } else { visits / 64 };
         for dim in order() {
             let least = self.least[dim].max(if is_innermost(dim) { limits.task_line } else { 1 });
             cut.parts[dim] = (launch.shape[dim] / least).min(wanted / cut.tasks()).max(1);
@@ -221,7 +240,7 @@ impl<'a> Cutter<'a> {
     fn for_the_mask(&self, mut cut: Cut) -> Cut {
         let others = self.sweep.narrowing.iter().flat_map(|narrowing| narrowing.others(self.work));
         for dim in others.filter(|dim| self.order.contains(dim)) {
-            cut.block[dim] = cut.block[dim].min(self.work.limits.rows);
+            cut.block[dim] = cut.block[dim].min(self.masked_rows);
         }
         cut
     }

@@ -46,6 +46,9 @@ pub(super) fn over(work: &Work, area: &[Range<usize>], bound: usize) -> Interval
 fn of_dtype(dtype: DType) -> Interval {
     match dtype {
         DType::Bool => [0, 1],
+        DType::U8 => [0, u8::MAX.into()],
+        DType::I8 => [i8::MIN, i8::MAX].map(i128::from),
+        DType::I32 => [i32::MIN, i32::MAX].map(i128::from),
         _ => ANY,
     }
 }

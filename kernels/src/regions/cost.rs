@@ -11,8 +11,15 @@ use crate::{Device, Result};
 const PARTS: usize = 16;
 
 /// Roughly the floating-point operations that give outputs with these strides: two for each term of a product, and one
-/// for each operand and result at each place of another region. What the mask is sure to hide counts for nothing.
-pub fn operations(schedule: &Schedule, launch: &Launch, call: &Call, outputs: &[Option<&[usize]>]) -> Result<f64> {
+/// for each operand and result at each place of another region. What the mask is sure to hide counts for nothing, and nor
+/// does a loop over no more places than `one_pass`, which any op takes.
+pub fn operations(
+    schedule: &Schedule,
+    launch: &Launch,
+    call: &Call,
+    outputs: &[Option<&[usize]>],
+    one_pass: usize,
+) -> Result<f64> {
     let work = Work::new(schedule, launch, call, outputs, Device::Cpu)?;
     let visible = visible_share(&work);
     let of_region = |it: &Needed| {
@@ -20,7 +27,8 @@ pub fn operations(schedule: &Schedule, launch: &Launch, call: &Call, outputs: &[
         let share = if work.masked & !it.dims == 0 { visible } else { 1.0 };
         share * each as f64 * work.elements(it.dims) as f64
     };
-    Ok(work.regions.iter().filter(|region| !region.is_idle).map(of_region).sum())
+    let counts = |it: &&Needed| !it.is_idle && (it.is_product() || work.elements(it.dims) > one_pass);
+    Ok(work.regions.iter().filter(counts).map(of_region).sum())
 }
 
 fn visible_share(work: &Work) -> f64 {

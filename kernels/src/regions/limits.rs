@@ -17,11 +17,13 @@ pub(super) struct Limits {
     pub(super) task: usize,
     /// It must not depend on the number of threads, since each task has partial sums of its own.
     pub(super) tasks: usize,
-    /// The shortest piece of the innermost dimension, and of a scan.
+    /// The shortest piece of the innermost dimension.
     pub(super) line: usize,
+    /// The fewest steps of a scan. There are twice as many if its states outnumber the elements of every tensor.
+    pub(super) steps: usize,
     /// The shortest for a task, if there is another way. Threads that write nearer than this slow each other down.
     pub(super) task_line: usize,
-    /// The fewest rows for a product, and the most for a block under a mask.
+    /// The fewest rows for a product. A block has half as many if that lets a mask hide much more.
     pub(super) rows: usize,
     /// The fewest if its other operand is larger than `near_matrix`.
     pub(super) far_rows: usize,
@@ -33,15 +35,16 @@ pub(super) struct Limits {
 impl Limits {
     const CPU: Self = Self {
         cache: 1 << 17,
-        shared_cache: 1 << 20,
+        shared_cache: 1 << 22,
         temporaries: 1 << 21,
         memory: 1 << 24,
         task: 1 << 15,
         tasks: 32,
         line: 64,
+        steps: 32,
         task_line: 512,
-        rows: 64,
-        far_rows: 512,
+        rows: 128,
+        far_rows: 1024,
         near_matrix: 1 << 18,
         grain: 32,
     };
@@ -53,9 +56,9 @@ impl Limits {
         task: 1 << 22,
         tasks: 1,
         line: 1024,
+        steps: 1024,
         task_line: 1024,
-        rows: 512,
-        far_rows: 512,
+        rows: 1024,
         grain: 256,
         ..Self::CPU
     };
@@ -69,9 +72,10 @@ impl Limits {
         task: 1,
         tasks: 4,
         line: 1,
+        steps: 1,
         task_line: 1,
-        rows: 2,
-        far_rows: 3,
+        rows: 4,
+        far_rows: 5,
         near_matrix: 12,
         grain: 1,
     };

@@ -17,6 +17,7 @@ mod narrowing;
 mod plan;
 mod products;
 mod schedule;
+mod slots;
 mod sweep;
 mod task;
 mod view;

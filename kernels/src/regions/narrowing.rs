@@ -73,7 +73,13 @@ impl Narrowing {
                 Stretch { positions, packed, is_clear: visible == [1, 1] }.append_to(&mut stretches);
             }
         }
-        stretches
+        // Each stretch is another launch of every region, which a short one does not repay.
+        let mut fewer = Stretches::new();
+        for stretch in stretches {
+            let is_long = stretch.positions.len() > 4 * (grain - 1) || stretch.positions == block[self.dim];
+            Stretch { is_clear: stretch.is_clear && is_long, ..stretch }.append_to(&mut fewer);
+        }
+        fewer
     }
 
     /// The dimensions of the mask along which short blocks see less.

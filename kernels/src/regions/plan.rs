@@ -11,6 +11,7 @@ use super::limits::Limits;
 use super::narrowing::Narrowing;
 use super::products;
 use super::schedule::Method;
+use super::slots;
 use super::work::{Needed, Work, bits};
 use crate::Device;
 use crate::layout::Dims;
@@ -52,29 +53,6 @@ impl Sweep {
     pub(super) fn slot_dims(&self, work: &Work) -> Vec<u64> {
         let firsts = (0..self.locals.len()).filter(|&place| self.slots[place] == place);
         firsts.map(|place| work.values[self.locals[place]].dims).collect()
-    }
-
-    /// Lets each local have the memory of one like it that no member still needs.
-    fn assign_slots(&mut self, work: &Work) {
-        // For each slot, the last member that needs it.
-        let mut taken_until: Vec<(usize, usize)> = Vec::new();
-        self.slots = (0..self.locals.len()).collect();
-        for number in 0..self.members.len() {
-            for write in &work.regions[self.members[number].region].writes {
-                let Some(place) = self.locals.iter().position(|&local| local == write.value) else { continue };
-                if self.members.iter().any(|member| member.begins.contains(&write.value)) {
-                    continue;
-                }
-                self.members[number].begins.push(write.value);
-                let kind = |value: usize| (work.values[value].dims, work.values[value].dtype);
-                let touches = |it: &Needed| it.reads.iter().chain(&it.writes).any(|access| access.value == write.value);
-                let last = self.members.iter().rposition(|it| touches(&work.regions[it.region])).unwrap_or(number);
-                let is_free =
-                    |&(slot, until): &(usize, usize)| until < number && kind(self.locals[slot]) == kind(write.value);
-                self.slots[place] = taken_until.iter().rposition(is_free).map_or(place, |at| taken_until.remove(at).0);
-                taken_until.push((self.slots[place], last));
-            }
-        }
     }
 }
 
@@ -133,8 +111,18 @@ impl Planner<'_> {
 
     fn plan(&self, sweeps: &mut Vec<Sweep>) {
         let open = self.open_dims();
-        let cut = Cut::new(self.work, open.blocked, &self.sweep(&open, |_| true, Cut::none(self.work.launch.shape)));
-        let roles = self.roles(cut.dims(self.work));
+        let whole = |roles: &Roles| self.sweep(roles, |_| true, Cut::none(self.work.launch.shape));
+        let (sweep, mut ordered) = (whole(&open), 0);
+        // The steps of a scan follow each other, and which scans are swept depends on the cut.
+        let (cut, roles) = loop {
+            let cut = Cut::new(self.work, open.blocked, ordered, &sweep);
+            let roles = self.roles(cut.dims(self.work));
+            let scanned = if self.each().any(|(_, it)| it.scanned != 0) { whole(&roles).scanned(self.work) } else { 0 };
+            if bits(scanned).all(|dim| cut.parts[dim] == 1) {
+                break (cut, roles);
+            }
+            ordered |= scanned;
+        };
         let last = roles.sweeps.iter().chain(&roles.asides).flatten().max();
         for number in 0..last.map_or(0, |last| last + 1) {
             let regions: Vec<usize> =
@@ -181,8 +169,8 @@ impl Planner<'_> {
         // A block has many lanes of a scan side by side, so a long one is worth another sweep.
         for dim in bits(used.iter().fold(0, |dims, it| dims | it.scanned) & lead & !roles.blocked) {
             let (wider, in_block) = (self.roles(roles.blocked | 1 << dim), self.in_smallest_block(&roles));
-            if in_block.saturating_mul(limits.line) > limits.temporaries && self.kept(&wider) <= allowance.max(in_block)
-            {
+            let lanes = work.elements(roles.blocked).min(limits.task_line);
+            if in_block.saturating_mul(lanes) > limits.temporaries && self.kept(&wider) <= allowance.max(in_block) {
                 roles = wider;
             }
         }
@@ -308,8 +296,8 @@ impl Planner<'_> {
                 None => sweep.finished.push(Finished { value: write.value, owned: write.direct }),
             }
         }
-        sweep.assign_slots(self.work);
         sweep.narrowing = Narrowing::new(self.work, &sweep, roles.blocked);
+        slots::assign(self.work, &mut sweep);
         sweep
     }
 }

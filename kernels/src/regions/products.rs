@@ -64,9 +64,15 @@ pub(super) fn least_extents(work: &Work, sweep: &Sweep) -> Dims {
     for product in sweep.regions(work).filter(|region| region.is_product()) {
         let matrices = matrices(work, product);
         let batch = matrices.iter().fold(u64::MAX, |batch, dims| batch & dims);
+        // A slice may have to be copied for every block.
+        let (loads, result) = (product.region.loads, &product.region.stores[0]);
+        let is_sliced = !result.subscripts.is_empty() || loads.iter().any(|load| !load.subscripts.is_empty());
         for dims in matrices {
-            let is_near = work.elements(dims & !batch) <= limits.near_matrix;
-            let mut wanted = if is_near { limits.rows } else { limits.far_rows };
+            let mut wanted = match work.elements(dims & !batch) > limits.near_matrix {
+                true => limits.far_rows,
+                false if is_sliced => 2 * limits.rows,
+                false => limits.rows,
+            };
             for &dim in work.order.iter().rev().filter(|&dim| (product.dims & !dims) >> dim & 1 == 1) {
                 least[dim] = least[dim].max(wanted.min(shape[dim]));
                 wanted = (wanted / shape[dim]).max(1);
@@ -76,20 +82,30 @@ pub(super) fn least_extents(work: &Work, sweep: &Sweep) -> Dims {
     least
 }
 
+pub(super) fn has_local_result(sweep: &Sweep, region: &Needed) -> bool {
+    region.is_product() && sweep.locals.contains(&region.writes[0].value)
+}
+
+/// Whether some dimensions include one of a product's rows, and one of its columns.
+pub(super) fn spans_both_sides(work: &Work, product: &Needed, dims: u64) -> bool {
+    let [left, right, result] = matrices(work, product);
+    [left, right].iter().all(|operand| dims & result & !operand != 0)
+}
+
 /// The order of the dimensions in the sweep's locals.
 ///
 /// A GEMM runs along the rows of its result and of one operand, which it must first transpose if that lies the other
 /// way. So the largest local result is laid out for the smaller operand, and the one that blocks share is read in place.
 pub(super) fn layout(work: &Work, sweep: &Sweep) -> Dims {
     let (block, mut order) = (&sweep.cut.block, work.order.clone());
-    let is_local = |product: &&Needed| product.is_product() && sweep.locals.contains(&product.writes[0].value);
+    let is_local = |region: &&Needed| has_local_result(sweep, region);
     let Some(product) = sweep.regions(work).filter(is_local).max_by_key(|it| elements(block, it.writes[0].direct))
     else {
         return order;
     };
     let [left, right, result] = matrices(work, product);
     let sides = [result & !right, result & !left];
-    let lies_in_a_tensor = |&dims: &u64| sides.iter().all(|side| dims & side != 0);
+    let lies_in_a_tensor = |&dims: &u64| spans_both_sides(work, product, dims);
     let cost = |side: usize| {
         let lies_right = order.last().is_some_and(|last| sides[side] >> last & 1 == 1)
             && {

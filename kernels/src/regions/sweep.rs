@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use super::cpu::{self, Faults};
 use super::homes::{Home, Homes};
 use super::plan::{Finished, Sweep};
+use super::products;
 use super::task::Task;
 use super::view::Span;
 use super::work::{Work, bits, elements};
@@ -17,7 +18,8 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
     let (shape, first_output) = (work.launch.shape, work.schedule.temporaries.len());
     let mut homes = Homes { work, values: vec![None; work.values.len()], carries: vec![None; work.regions.len()] };
     let mut buffers: Vec<Option<Buffer>> = work.values.iter().map(|_| None).collect();
-    let (faults, mut carried) = (Faults::default(), Vec::new());
+    let mut carried: Vec<Option<Buffer>> = work.regions.iter().map(|_| None).collect();
+    let faults = Faults::default();
     for (number, sweep) in sweeps.iter().enumerate() {
         let finished = sweep.finished.iter().map(|finished| finished.value);
         let new: Vec<usize> =
@@ -25,8 +27,10 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
         for &value in &new {
             let own = &work.values[value];
             let output = value.checked_sub(first_output).and_then(|output| outputs[output].as_mut());
-            let strides =
-                output.as_ref().map_or_else(|| work.strides(own.dims, shape, &work.order), |it| it.strides.into());
+            let strides = output.as_ref().map_or_else(
+                || work.strides(own.dims, shape, layout_for(work, &sweeps[number..], value)),
+                |it| it.strides.into(),
+            );
             let span = match output {
                 // A sum of halves is gathered in f32, and rounded once.
                 Some(output) if own.reduction.is_none() || output.dtype == own.dtype => {
@@ -36,7 +40,7 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
             };
             homes.values[value] = Some(Home { span, strides, is_local: false });
         }
-        carried.extend(house_carries(sweep, &mut homes)?);
+        house_carries(sweep, &mut homes, &mut carried)?;
         run_tasks(sweep, &homes, &new, &faults)?;
         let later = sweeps[number + 1..].iter().flat_map(|sweep| sweep.regions(work));
         let used: Vec<usize> =
@@ -53,6 +57,17 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
     Ok(())
 }
 
+/// A temporary that is kept whole lies as the result of a product does, if it is to meet that element by element.
+fn layout_for<'a>(work: &'a Work, sweeps: &'a [Sweep], value: usize) -> &'a [usize] {
+    let reads_it = |sweep: &&Sweep| sweep.regions(work).flat_map(|it| &it.reads).any(|read| read.value == value);
+    let suits = |sweep: &&Sweep| {
+        sweep.regions(work).any(|it| {
+            products::has_local_result(sweep, it) && products::spans_both_sides(work, it, work.values[value].dims)
+        })
+    };
+    sweeps.iter().filter(reads_it).find(suits).map_or(&work.order, |sweep| &sweep.layout)
+}
+
 pub(super) fn allocate(work: &Work, len: usize, dtype: DType) -> Result<Buffer> {
     Buffer::on(work.device, len.saturating_mul(dtype.size()), Account::Activations)
 }
@@ -66,22 +81,22 @@ fn round_into(output: &mut Output, sums: &Buffer, dtype: DType) -> Result<()> {
 }
 
 /// Gives each scan that the sweep is the first to cut a place for its state at every seam.
-fn house_carries(sweep: &Sweep, homes: &mut Homes) -> Result<Vec<Buffer>> {
-    let (work, mut buffers) = (homes.work, Vec::new());
+fn house_carries(sweep: &Sweep, homes: &mut Homes, buffers: &mut [Option<Buffer>]) -> Result<()> {
+    let work = homes.work;
     for member in &sweep.members {
         let scan = &work.regions[member.region];
         let Some(dim) = bits(scan.scanned & sweep.cut.dims(work)).next() else { continue };
         if homes.carries[member.region].is_none() {
             let mut sizes: Dims = work.launch.shape.into();
             sizes[dim] = sizes[dim].div_ceil(sweep.cut.block[dim]);
-            let mut buffer = allocate(work, elements(&sizes, scan.dims), work.launch.compute)?;
+            let buffer =
+                buffers[member.region].insert(allocate(work, elements(&sizes, scan.dims), work.launch.compute)?);
             let (span, strides) =
-                (Span::of_mut(&mut buffer, work.launch.compute), work.strides(scan.dims, &sizes, &work.order));
+                (Span::of_mut(buffer, work.launch.compute), work.strides(scan.dims, &sizes, &work.order));
             homes.carries[member.region] = Some(Home { span, strides, is_local: false });
-            buffers.push(buffer);
         }
     }
-    Ok(buffers)
+    Ok(())
 }
 
 /// `new` has the values that no earlier sweep has written.

@@ -2,14 +2,14 @@
 //!
 //! Tasks write apart: a local and a partial sum are one thread's, and of any other value the tasks that share its
 //! memory have different positions along a dimension that it owns. What a sweep reads it does not write, but for
-//! locals, carried states and a sweep of one block, and no region writes what it reads.
+//! locals, carried states and a sweep of one block, and a region overwrites only an element of a local that it has just read.
 #![allow(unsafe_code)]
 
 use super::cpu::{self, Faults};
 use super::homes::{Homes, Viewer};
 use super::narrowing::{Stretch, Stretches, joined};
 use super::plan::{Member, Sweep};
-use super::schedule::{Method, Origin, Region};
+use super::schedule::{Method, Origin};
 use super::view::{Affine, Backing, Steps, Use, View, restricted};
 use super::work::{Needed, Work, bits};
 use crate::formula::Reduction;
@@ -152,22 +152,22 @@ impl Task<'_> {
     }
 
     fn region(&self, member: &Member, viewer: Viewer, replaces: bool) -> Result<()> {
-        let Needed { region, dims, .. } = self.work.regions[member.region];
+        let needed @ Needed { region, dims, .. } = &self.work.regions[member.region];
         let loads = region.loads.iter().map(|load| viewer.load(load.from, load.whole, load.subscripts));
         let mut views: Vec<View> = loads.chain(region.stores.iter().map(|store| viewer.store(member, store))).collect();
         if replaces {
             views[2].usage = Use::Replace;
         }
-        restricted(&viewer.area(), dims, views).map_or(Ok(()), |(shape, views)| self.launch(region, &shape, views))
+        restricted(&viewer.area(), *dims, views).map_or(Ok(()), |(shape, views)| self.launch(needed, &shape, views))
     }
 
-    fn launch(&self, region: &Region, shape: &[usize], views: Vec<View>) -> Result<()> {
-        let (work, faults) = (self.work, self.faults);
+    fn launch(&self, needed: &Needed, shape: &[usize], views: Vec<View>) -> Result<()> {
+        let (work, faults, region) = (self.work, self.faults, needed.region);
         match (work.device, region.method) {
             #[cfg(feature = "cuda")]
             (Device::Cuda(_), _) => super::gpu::run(work, region, shape, views),
             // SAFETY: tasks write apart.
-            (_, Method::Product(code)) => self.on_cpu(shape, views, Work::MULTIPLY_ADDS, |shape, views| unsafe {
+            (_, Method::Product(code)) => self.on_cpu(shape, views, work.speed(needed), |shape, views| unsafe {
                 cpu::multiply(code, work, shape, views, faults);
             }),
             // SAFETY: as above.

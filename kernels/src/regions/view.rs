@@ -29,6 +29,15 @@ impl Affine {
         terms.fold(self.start, i64::wrapping_add)
     }
 
+    /// With the first place of an area as the origin, and only these dimensions.
+    pub(super) fn restricted(&self, area: &Area, dims: &[usize]) -> Self {
+        let terms = self.steps.iter().zip(area).map(|(step, range)| step.wrapping_mul(range.start as i64));
+        Self {
+            start: terms.fold(self.start, i64::wrapping_add),
+            steps: dims.iter().map(|&dim| self.steps[dim]).collect(),
+        }
+    }
+
     /// Its least and greatest value over an area.
     pub(super) fn bounds_in(&self, area: &Area) -> [i128; 2] {
         let (corner, shape): (Dims, Dims) = area.iter().map(|range| (range.start, range.len())).unzip();
@@ -69,6 +78,7 @@ impl Span {
         Self { start, len: buffer.len() / dtype.size(), dtype }
     }
 
+    /// The buffer must not move while this is in use: a small one holds its bytes itself.
     pub(super) fn of_mut(buffer: &mut Buffer, dtype: DType) -> Self {
         let span = Self::of(buffer, dtype);
         if buffer.device() == Device::Cpu {
@@ -177,10 +187,7 @@ impl View {
 
     /// Makes the first place of an area the origin, and keeps only these dimensions.
     pub(super) fn restrict(&mut self, area: &Area, dims: &[usize]) {
-        let corner: SmallVec<[usize; 8]> = area.iter().map(|range| range.start).collect();
-        for affine in self.affines_mut() {
-            *affine = Affine { start: affine.at(&corner), steps: dims.iter().map(|&dim| affine.steps[dim]).collect() };
-        }
+        self.affines_mut().for_each(|affine| *affine = affine.restricted(area, dims));
     }
 
     /// Turns into plain strides each linear pick that stays in range all over a box, which has elements.

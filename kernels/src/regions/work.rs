@@ -101,9 +101,6 @@ pub(super) fn strided_dims(strides: &[usize]) -> u64 {
 }
 
 impl<'a> Work<'a> {
-    /// So many of a product's take about as long as one place of a loop.
-    pub(super) const MULTIPLY_ADDS: usize = 8;
-
     /// `outputs` has the strides of each that is wanted.
     pub(super) fn new(
         schedule: &'a Schedule,
@@ -190,7 +187,7 @@ impl<'a> Work<'a> {
         Access { value, direct: self.values[value].dims & !subscripted, subscripted, skips_hidden: false }
     }
 
-    fn tables(&self, subscripts: &[Subscript]) -> impl Iterator<Item = Access> {
+    pub(super) fn tables(&self, subscripts: &[Subscript]) -> impl Iterator<Item = Access> {
         subscripts.iter().filter_map(|subscript| match subscript.position {
             Position::Table(table) => Some(self.access(table, &[])),
             Position::Linear { .. } => None,
@@ -235,7 +232,12 @@ impl<'a> Work<'a> {
 
     /// Roughly the simple operations of a region.
     pub(super) fn weight(&self, region: &Needed) -> usize {
-        self.elements(region.dims) / if region.is_product() { Self::MULTIPLY_ADDS.min(self.limits.task) } else { 1 }
+        self.elements(region.dims) / self.speed(region)
+    }
+
+    /// So many places of a region take about as long as one of a loop.
+    pub(super) fn speed(&self, region: &Needed) -> usize {
+        if region.is_product() && !self.has_tiny_blocks { 8 } else { 1 }
     }
 
     pub(super) fn mask_origin(&self) -> Option<Origin> {

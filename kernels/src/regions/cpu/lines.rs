@@ -130,7 +130,8 @@ impl<const N: usize> Chunk<'_, N> {
     #[inline(always)]
     pub fn write<T: Number>(&self, at: usize, reduction: Reduction, values: [T; LANES]) {
         let (start, Stream { combines, neutral, .. }) = (self.starts[at].cast_const(), self.streams[at]);
-        let earlier = if reduction == Reduction::Sum { select(combines, start, neutral) } else { start };
+        // Where the optimiser can see that an extreme stays in its place, it makes a masked store, which is slow.
+        let earlier = select(combines, start, neutral);
         // SAFETY: as for a read, and the neutral stretch has numbers of this size.
         let mut results = unsafe { self.within::<T>(earlier, at).read() };
         for lane in 0..LANES {

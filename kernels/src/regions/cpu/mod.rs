@@ -38,6 +38,7 @@ use crate::{DType, Error, Result, gemm, parallel, with_stored};
 
 /// # Safety
 /// The views' memory must be alive. Nothing else may touch the elements that they write, or write those that they read.
+/// A result may lie exactly where an operand does.
 pub(super) unsafe fn run(code: RegionCode, work: &Work, shape: &[usize], mut views: Vec<View>, faults: &Faults) {
     views.iter_mut().for_each(|view| view.fold_picks(shape));
     let (shape, line_dims) = arrange::for_lines(shape, &mut views);

@@ -28,6 +28,16 @@ pub(super) enum Path<'a> {
     Even(i64),
     /// Each element's offset from the first's number, or `NOWHERE`.
     Listed(&'a [i64]),
+    Looked(Lookups<'a>),
+}
+
+/// Each run goes on by its own stretch of a table of positions.
+#[derive(Clone, Copy)]
+pub(super) struct Lookups<'a> {
+    pub(super) pick: &'a Pick,
+    pub(super) table: &'a [i64],
+    /// Where in the table each run starts.
+    pub(super) starts: &'a [i64],
 }
 
 /// Runs that go on alike.
@@ -39,6 +49,9 @@ pub(super) struct Batch<'a> {
 
 /// Visits all of an area, which lies in the stand-in as `layout` says.
 pub(super) fn each_batch(view: &View, area: &Area, layout: &Affine, visit: &mut dyn FnMut(&Batch)) {
+    if let Some((view, area, layout)) = with_longer_runs(view, area, layout) {
+        return each_batch(&view, &area, &layout, visit);
+    }
     let long = (0..area.len()).rev().find(|&dim| area[dim].len() >= 8);
     let along = long.or_else(|| (0..area.len()).max_by_key(|&dim| area[dim].len()));
     let step_of = |affine: &Affine| along.map_or(0, |dim| affine.steps[dim]);
@@ -48,6 +61,9 @@ pub(super) fn each_batch(view: &View, area: &Area, layout: &Affine, visit: &mut 
     if view.picks.is_empty() {
         order.sort_by_key(|&dim| Reverse(view.place.steps[dim].unsigned_abs()));
     }
+    let next = order.iter().rfind(|&&dim| area[dim].len() > 1);
+    let shares_positions =
+        next.is_some_and(|&dim| area[dim].len() >= 4 && moving.iter().all(|it| it.number.steps[dim] == 0));
     let tiles = Tiles::new(area, order, PLACES);
     let (owns, locator) = (tiles.pattern(layout), tiles.locator(&view.place, fixed));
     let patterns: Vec<_> = moving.iter().map(|pick| tiles.pattern(&pick.number)).collect();
@@ -72,6 +88,14 @@ pub(super) fn each_batch(view: &View, area: &Area, layout: &Affine, visit: &mut 
                 }
                 visit(&pieces, Path::Even(step.wrapping_add(step_of(&pick.number).wrapping_mul(pick.stride))));
             }
+            [pick @ &Pick { lookup: Lookup::Table(span), .. }]
+                if step == 0 && step_of(&pick.number) == 1 && !shares_positions =>
+            {
+                firsts.iter_mut().zip(patterns[0].at(corner)).for_each(|(start, number)| *start = number);
+                // SAFETY: nothing writes what a region reads.
+                let table = unsafe { span.slice(0, span.len) };
+                visit(&lines, Path::Looked(Lookups { pick, table, starts: &firsts }));
+            }
             _ => {
                 let numbers: SmallVec<[SmallVec<[i64; PLACES]>; 2]> =
                     patterns.iter().map(|pattern| pattern.at(corner).take(count).collect()).collect();
@@ -86,6 +110,20 @@ pub(super) fn each_batch(view: &View, area: &Area, layout: &Affine, visit: &mut 
             }
         }
     });
+}
+
+/// The same elements with the last two dimensions as one, if the last is short and all steps evenly across them.
+fn with_longer_runs(view: &View, area: &Area, layout: &Affine) -> Option<(View, Area, Affine)> {
+    let [.., outer, inner] = &area[..] else { return None };
+    let continues = |affine: &Affine| matches!(affine.steps[..], [.., far, near] if near.checked_mul(inner.len() as i64) == Some(far));
+    if inner.len() >= 64 || outer.len() < 2 || !view.affines().chain([layout]).all(continues) {
+        return None;
+    }
+    let kept: Dims = (0..area.len()).filter(|dim| dim + 2 != area.len()).collect();
+    let (mut view, mut merged): (View, Area) = (view.clone(), kept.iter().map(|&dim| 0..area[dim].len()).collect());
+    merged[kept.len() - 1].end *= outer.len();
+    view.restrict(area, &kept);
+    Some((view, merged, layout.restricted(area, &kept)))
 }
 
 /// The offsets along a line. They are kept for as long as the lines have the same.

@@ -1,5 +1,7 @@
 //! Shares one region of one block among the threads, in pieces that depend on its shape alone.
 
+use std::cmp::Reverse;
+
 use super::{Faults, fill, transfer};
 use crate::formula::{Reduction, with_compute};
 use crate::layout::Dims;
@@ -37,13 +39,14 @@ pub(in crate::regions) unsafe fn spread(
         return Ok(());
     }
     let all = shape.iter().enumerate().fold(0, |dims, (dim, _)| dims | 1 << dim);
-    let (cut, mut partials, mut buffers) = (cut(work, pieces, shape, &views), Vec::new(), Vec::new());
+    let (cut, mut partials) = (cut(work, pieces, shape, &views), Vec::new());
+    let mut buffers: Vec<_> = views.iter().map(|_| None).collect();
     for (result, view) in views.iter_mut().enumerate().filter(|(_, view)| is_written(view)) {
         let (dims, len) = (view.dims(), elements(shape, view.dims()));
         view.foreign_runs = 1;
         if cut.copies(dims) > 1 {
-            buffers.push(allocate(work, cut.copies(dims) * len, view.dtype)?);
-            let span = Span::of_mut(buffers.last_mut().expect("it has just been added"), view.dtype);
+            let buffer = buffers[result].insert(allocate(work, cut.copies(dims) * len, view.dtype)?);
+            let span = Span::of_mut(buffer, view.dtype);
             partials.push(Partials { result, dims, place: packed_like(view, shape), span, len });
         }
     }
@@ -61,16 +64,18 @@ pub(in crate::regions) unsafe fn spread(
         restricted(&area, all, views).into_iter().for_each(|(shape, views)| body(&shape, views));
     });
     for it in &partials {
-        let view = &views[it.result];
-        let area: Area =
-            shape.iter().enumerate().map(|(dim, &size)| 0..if view.varies(dim) { size } else { 1 }).collect();
+        let (mut dims, corner): (Dims, Area) = (bits(it.dims).collect(), shape.iter().map(|_| 0..1).collect());
+        dims.sort_by_key(|&dim| Reverse(it.place.steps[dim]));
+        let (mut view, (area, strides)): (_, (Area, Dims)) =
+            (views[it.result].clone(), dims.iter().map(|&dim| (0..shape[dim], it.place.steps[dim] as usize)).unzip());
+        view.restrict(&corner, &dims);
         let [total, others] =
             [(0, it.len), (it.len, it.span.len - it.len)].map(|(first, len)| it.span.part(first, len));
         let others: Vec<Span> = (0..others.len).step_by(it.len).map(|first| others.part(first, it.len)).collect();
         // SAFETY: the pieces have ended, and the copies lie apart.
         with_compute!(view.dtype, T => unsafe {
-            super::merge(total, &others, reduction_of(view));
-            transfer::scatter::<T>(view, &area, total.slice(0, it.len), &it.place, &Faults::default());
+            super::merge(total, &others, reduction_of(&view));
+            transfer::scatter::<T>(&view, &area, total.slice(0, it.len), &Affine::new(0, &strides), &Faults::default());
         });
     }
     Ok(())
@@ -96,7 +101,7 @@ fn packed_like(view: &View, shape: &[usize]) -> Affine {
     Affine::new(0, &strides)
 }
 
-/// Halves the longest side again and again, for as long as the partial sums stay small.
+/// Halves again and again the side that adds the least traffic, for as long as the partial sums stay small.
 fn cut(work: &Work, pieces: usize, shape: &[usize], views: &[View]) -> Cut {
     let (limits, mut cut) = (work.limits, Cut { aligned: u64::MAX, ..Cut::none(shape) });
     let results = || views.iter().filter(|view| is_written(view));
@@ -109,14 +114,19 @@ fn cut(work: &Work, pieces: usize, shape: &[usize], views: &[View]) -> Cut {
             halved.parts[dim] *= 2;
             let shared = results().map(View::dims).filter(|&dims| halved.copies(dims) > 1);
             let partials: usize = shared.map(|dims| halved.copies(dims) * elements(shape, dims)).sum();
-            // Short runs of memory are slow to go through.
-            let is_innermost = views.iter().any(|view| view.place.steps[dim] == 1);
-            let least = if is_innermost { (2 * VECTOR).min(limits.line) } else { 1 };
-            let len = shape[dim] / halved.parts[dim];
-            (len >= least && partials <= worth && !scatters(dim))
-                .then(|| (if is_innermost { len / 2 } else { len }, halved))
+            let (len, piece): (_, Dims) = (
+                shape[dim] / halved.parts[dim],
+                shape.iter().zip(&cut.parts).map(|(size, parts)| size / parts).collect(),
+            );
+            // Both halves go through what lacks the dimension, and short runs of memory are slow to go through.
+            let traffic = views.iter().map(|view| match view.place.steps[dim] {
+                _ if !view.varies(dim) => elements(&piece, view.dims()) * if is_written(view) { 4 } else { 1 },
+                1 => elements(&piece, view.dims()) * VECTOR / len.max(1),
+                _ => 0,
+            });
+            (len > 0 && partials <= worth && !scatters(dim)).then(|| ((traffic.sum::<usize>(), Reverse(len)), halved))
         };
-        let Some((_, halved)) = (0..shape.len()).filter_map(halved).max_by_key(|(len, _)| *len) else { break };
+        let Some((_, halved)) = (0..shape.len()).filter_map(halved).min_by_key(|(cost, _)| *cost) else { break };
         cut = halved;
     }
     cut

@@ -1,4 +1,5 @@
-//! The last chunk of a line overlaps the one before. Its terms wait in scratch, so that none counts twice.
+//! The last chunk of a line overlaps the one before. Its terms wait in scratch, so that none counts twice, and so
+//! does an operand that a result overwrites.
 
 use super::lines::{LANES, Starts};
 use super::places::PLACES;
@@ -28,6 +29,19 @@ impl Tails {
         let (first, step) = (self.scratch.span.address(0, PLACES * LANES), LANES * self.scratch.span.dtype.size());
         self.homes[..starts.len()].copy_from_slice(starts);
         starts.iter_mut().enumerate().for_each(|(line, start)| *start = first.wrapping_add(line * step));
+    }
+
+    /// Copies the last chunk of each line, for [`Tails::divert`] to lead to.
+    ///
+    /// # Safety
+    /// The lines must be alive, and have this length, which is a chunk or more.
+    pub(super) unsafe fn preserve(&mut self, starts: &[*mut u8], len: usize) {
+        with_compute!(self.scratch.span.dtype, T => {
+            for (chunk, start) in self.scratch.as_mut_slice::<T>().as_chunks_mut::<LANES>().0.iter_mut().zip(starts) {
+                // SAFETY: the caller vouches for the line.
+                *chunk = unsafe { start.cast::<T>().add(len - LANES).cast::<[T; LANES]>().read() };
+            }
+        });
     }
 
     /// Adds the last `new` lanes of each chunk to its home, and clears it.

@@ -31,7 +31,7 @@ struct Column<'a> {
     is_still: bool,
     /// If it is still, a stretch for each line. For another result, a line to take what is out of range.
     scratch: Option<Scratch>,
-    /// If it gathers terms, and the line is not whole chunks.
+    /// If it gathers terms or is overwritten, and the line is not whole chunks.
     tails: Option<Tails>,
 }
 
@@ -63,6 +63,15 @@ impl Job<'_> {
         let mut starts = vec![[std::ptr::null_mut(); PLACES]; parties.len()];
         let mut columns: Vec<_> =
             parties.iter().map(|it| Column::new(it.view, area, &tiles, is_still(it), len)).collect();
+        if len > LANES && !len.is_multiple_of(LANES) {
+            let start = |view: &View| view.span().map(|span| span.start);
+            let written = || parties.iter().filter(|it| it.view.usage != Use::Read).map(|it| start(it.view));
+            for column in
+                columns.iter_mut().filter(|it| it.view.usage == Use::Read && written().any(|own| own == start(it.view)))
+            {
+                column.tails = Some(Tails::new(column.view.dtype, Reduction::Sum));
+            }
+        }
         let streams: SmallVec<[Stream; 12]> = columns.iter().map(|column| column.stream(stretch)).collect();
         tiles.each(|corner, count| {
             let extent = Extent { lines: count, len, stretch };
@@ -77,6 +86,10 @@ impl Job<'_> {
                     }
                 },
             );
+            for (column, starts) in columns.iter_mut().zip(&starts).filter(|(it, _)| it.view.usage == Use::Read) {
+                // SAFETY: each line was checked to lie in its memory.
+                column.tails.iter_mut().for_each(|tails| unsafe { tails.preserve(&starts[..count], len) });
+            }
             run(&starts, len / LANES * LANES);
             if !len.is_multiple_of(LANES) {
                 columns.iter_mut().zip(&mut starts).for_each(|(column, starts)| column.prepare_tails(extent, starts));
@@ -162,10 +175,13 @@ impl<'a> Column<'a> {
 
     /// Moves the results that were gathered in lanes to their places.
     fn finish(&mut self, corner: &[usize], Extent { lines, len, stretch }: Extent) {
+        if self.view.usage == Use::Read {
+            return;
+        }
         // SAFETY: the places of a region's results are its thread's alone, and each line was checked to lie in them.
         self.tails.iter_mut().for_each(|tails| unsafe { tails.deliver(lines, len % LANES) });
         let (span, usage) = (self.view.span(), self.view.usage);
-        if let (Some(scratch), Some(span), true) = (&mut self.scratch, span, self.is_still && usage != Use::Read) {
+        if let (Some(scratch), Some(span), true) = (&mut self.scratch, span, self.is_still) {
             let firsts = &mut [0; PLACES][..lines];
             self.locator.locate(corner, firsts);
             with_compute!(span.dtype, T => vectorised(

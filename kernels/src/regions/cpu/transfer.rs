@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::Faults;
 use super::lines::LANES;
 use super::places::{NOWHERE, PLACES};
-use super::runs::{Batch, Path, Run, each_batch};
+use super::runs::{Batch, Lookups, Path, Run, each_batch};
 use crate::dtype::convert;
 use crate::formula::{Compute, Reduction};
 use crate::isa::vectorised;
@@ -55,6 +55,25 @@ impl Batch<'_> {
         }
         for &[own, first] in rest {
             inside().for_each(|(item, &offset)| visit(own + item, first + offset as usize));
+        }
+    }
+
+    /// Visits each run that has a place: its number in the stand-in, its positions, and the number in the view of the
+    /// element at position zero. Any position below the axis's size leads to an element below `len`.
+    #[inline(always)]
+    fn each_looked(
+        &self,
+        Lookups { pick, table, starts }: Lookups,
+        len: usize,
+        mut visit: impl FnMut(usize, &[i64], usize),
+    ) {
+        for (run, &start) in self.runs.iter().zip(starts).filter(|(run, _)| run.first != NOWHERE && pick.size > 0) {
+            let reach = (pick.size - 1).saturating_mul(pick.stride);
+            assert!(
+                run.first.min(reach) >= 0 && (run.first.saturating_add(reach) as usize) < len,
+                "a view lies within its buffer"
+            );
+            visit(run.own, &table[start as usize..][..run.len], run.first as usize);
         }
     }
 
@@ -145,6 +164,19 @@ fn read_memory<S: Stored, T: Compute>(source: &[S], batch: &Batch, stand_in: &mu
         Path::Even(step) => batch.fill(stand_in, |first, values| {
             (0..).zip(values).for_each(|(item, to)| *to = source[(first + item * step) as usize].cast());
         }),
+        Path::Looked(lookups) => {
+            let (size, stride) = (lookups.pick.size as usize, lookups.pick.stride as usize);
+            if size == 0 || batch.runs.iter().any(|run| run.first == NOWHERE) {
+                batch.fill(stand_in, |_, values| values.fill(T::default()));
+            }
+            batch.each_looked(lookups, source.len(), |own, positions, first| {
+                for (to, &position) in stand_in[own..].iter_mut().zip(positions) {
+                    // SAFETY: the position is below the size.
+                    let element = || unsafe { source.get_unchecked(first + position as usize * stride) }.cast();
+                    *to = if (position as usize) < size { element() } else { T::default() };
+                }
+            });
+        }
         Path::Listed(offsets) => {
             if offsets.contains(&NOWHERE) || batch.runs.iter().any(|run| run.first == NOWHERE) {
                 batch.fill(stand_in, |_, values| values.fill(T::default()));
@@ -288,6 +320,13 @@ fn write_apart<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T],
         Path::Even(step) => batch.drain(stand_in, |first, values| {
             [first, first.saturating_add(step.saturating_mul(values.len() as i64 - 1))].into_iter().for_each(check);
             (0..).zip(values).for_each(|(item, &value)| write(first + item * step, value));
+        }),
+        Path::Looked(lookups) => batch.each_looked(lookups, span.len, |own, positions, first| {
+            let inside = positions
+                .iter()
+                .zip(&stand_in[own..])
+                .filter(|(position, _)| (0..lookups.pick.size).contains(position));
+            inside.for_each(|(position, &value)| write(first as i64 + position * lookups.pick.stride, value));
         }),
         Path::Listed(offsets) => {
             batch.each_listed(offsets, [stand_in.len(), span.len], |own, element| {

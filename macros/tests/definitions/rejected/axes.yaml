@@ -110,3 +110,54 @@
   axes: {x: t, out: t}
   formula: softmax(x) #~ E303 softmax
   backward: auto
+
+- op: escapes_the_mask
+  args: (Tensor q, Tensor k)
+  axes: {q: i, k: j, out: i}
+  visible: j <= i
+  formula: sum(q * (k - mean(k, j)), j) #~ E321 mean
+  backward: auto
+
+- op: idle_mask
+  args: (Tensor q, Tensor _k)
+  axes: {q: i, _k: j, out: i}
+  visible: j <= i #~ E321 j <= i
+  formula: 2 * q
+  backward: auto
+
+- op: mask_of_floats
+  args: (Tensor x)
+  axes: {x: i j, out: i}
+  visible: j <= i && x > 0 #~ E304 x
+  formula: sum(x, j)
+  backward: auto
+
+- op: mask_without_axes
+  args: (Tensor x, bool on)
+  visible: on #~ E102 visible
+  formula: x
+  backward: auto
+
+- op: dot_along_nothing
+  args: (Tensor x, Tensor y)
+  axes: {x: d, y: d, out: ""}
+  formula: dot(x, y) #~ E303 dot
+  backward: auto
+
+- op: scan_along_two
+  args: (Tensor x)
+  axes: {x: h w, out: h w}
+  formula: scan(1, x, h, w) #~ E303 h
+  backward: auto
+
+- op: scan_backwards
+  args: (Tensor x)
+  axes: {x: t, out: t}
+  formula: scan(1, x, t, reversed = true) #~ E303 reversed
+  backward: auto
+
+- op: moving_start
+  args: (Tensor x)
+  axes: {x: t, out: t}
+  formula: scan(1, x, t, initial = x) #~ E318 x
+  backward: auto
