@@ -895,7 +895,8 @@
     `cross_entropy` of `linear(x, weight, bias)`, whose classes are the last dimension.
 
     The logits exist only a block at a time, in at most 64 MiB, and are never rounded to a half. Backward computes them
-    again, so it takes four matrix products where the two ops take three.
+    again, so it takes four matrix products where the two ops take three. As with `linear`, logits in f32 are only
+    within about 1e-7 of their size, so huge ones that differ little give no usable loss or gradient.
   args: (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index = -100, str reduction = "mean")
   index: target
   choices: {reduction: [none, mean, sum]}
@@ -1620,26 +1621,34 @@
       else: the last dimension of x must have an even size
   invoke: |
     let half = x.shape.with(-1, x.size(-1) / 2);
-    let dim = if interleaved { -1 } else { -2 };
-    let pairs = if interleaved { [half, 2] } else { [half[..-1], 2, half[-1]] };
-    let parts = split(reshape(x, pairs), [1, 1], dim);
-    let a = reshape(parts[0], half);
-    let b = reshape(parts[1], half);
-    let (first, second) = rotate(a, b, expand(cos, half), expand(sin, half));
-    reshape(stack([first, second], dim), x.shape)
+    let cos = expand(cos, half);
+    let sin = expand(sin, half);
+    if interleaved { rotate_neighbours(x, cos, sin) } else { rotate_halves(x, cos, sin) }
   examples:
     - rotary_embedding(randn([2, 3, 4], f64), randn([3, 2], f64), randn([3, 2], f64))
     - rotary_embedding(randn([3, 4], f64), randn([3, 2], f64), randn([3, 2], f64), true)
 
-- op: rotate
-  doc: The point `(a, b)`, rotated about the origin.
-  args: (Tensor a, Tensor b, Tensor cos, Tensor sin)
-  output: Tensor(first), Tensor(second)
+- op: rotate_halves
+  doc: Rotates the points whose coordinates are the two halves of the last dimension.
+  args: (Tensor x, Tensor cos, Tensor sin)
   private: true
   mixed: cos, sin
-  formula:
-    first: a * cos - b * sin
-    second: a * sin + b * cos
+  axes: {x: .. (p f), cos: .. f, sin: .. f, out: .. (p f)}
+  sizes: {p: 2}
+  formula: &rotation |
+    let a = x.at(p = 0);
+    let b = x.at(p = 1);
+    if p == 0 { a * cos - b * sin } else { a * sin + b * cos }
+  backward: auto
+
+- op: rotate_neighbours
+  doc: Rotates the points whose coordinates are neighbours in the last dimension.
+  args: (Tensor x, Tensor cos, Tensor sin)
+  private: true
+  mixed: cos, sin
+  axes: {x: .. (f p), cos: .. f, sin: .. f, out: .. (f p)}
+  sizes: {p: 2}
+  formula: *rotation
   backward: auto
 
 # ---- Convolution and pooling -----------------------------------------------------------------------------------------

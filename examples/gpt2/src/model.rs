@@ -97,7 +97,9 @@ impl Gpt2 {
     /// Runs the last stage, and gives the mean cross entropy of logits that are never whole. That takes one more
     /// matrix product in backward.
     pub fn loss(&self, stage: usize, x: Tensor, targets: &Tensor) -> Result<Tensor> {
-        let Some(Output { ln_f, wte }) = &self.stages[&stage].output else { bail!(Argument, "stage {stage} is not the last") };
+        let Some(Output { ln_f, wte }) = &self.stages[&stage].output else {
+            bail!(Argument, "stage {stage} is not the last")
+        };
         ops::linear_cross_entropy(ln_f.forward(self.blocks(stage, x)?)?, wte.weight(), targets)
     }
 
