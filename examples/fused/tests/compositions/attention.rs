@@ -23,7 +23,11 @@ fn in_a_window_with_a_cap() -> Result<()> {
         let weights = ops::r#where(seen, ((scores / 20.0)?.tanh()? * 5.0)?, f64::NEG_INFINITY)?.softmax(-1)?;
         weights.matmul(v.unsqueeze(2)?)?.reshape([2, 6, 150, 5])
     };
-    assert_same(&[&q, &k, &v], || window_attention_with(&q, &k, &v, 40, WindowAttentionOptions::new().cap(5.0)), composed)
+    assert_same(
+        &[&q, &k, &v],
+        || window_attention_with(&q, &k, &v, 40, WindowAttentionOptions::new().cap(5.0)),
+        composed,
+    )
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn contrast() -> Result<()> {
     let (images, texts, scale) = (leaf(&[40, 6])?, leaf(&[40, 6])?, leaf(&[])?);
     let composed = || {
         let (logits, pairs) = ((ops::linear(&images, &texts)? * &scale)?, Tensor::arange(0, 40)?);
-        (logits.cross_entropy(&pairs)? + logits.transpose(0, 1)?.cross_entropy(&pairs)?) / 2.0
+        (logits.cross_entropy(&pairs)? + logits.transpose(0, 1)?.cross_entropy(&pairs)?)? / 2.0
     };
     assert_same(&[&images, &texts, &scale], || contrastive_loss(&images, &texts, &scale), composed)
 }
