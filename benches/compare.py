@@ -50,6 +50,16 @@ AXES_WORK = {
     "mean of 16 embeddings, 8,192 words of 128": "8192x128:mean_embedding",
     "pairwise L1 distance, 1,024 points of 64": "1024x64:pairwise_l1",
 }
+STEPS = 2048
+SEQUENCE_WORK = {
+    "causal attention": "causal_attention",
+    "capped attention in a window of 128": "window_attention",
+    "`linear_cross_entropy`": "head_loss",
+    "gated recurrence": "gated_recurrence",
+    "gated linear attention": "linear_attention",
+}
+# What opforge has besides for the same work.
+STANDARD_FORMS = {"causal_attention": "attention_kernel", "head_loss": "head_in_two_ops"}
 
 
 def race(workers: list[Worker], work: str, rounds: int, burst: int) -> dict[str, list[Run]]:
@@ -107,6 +117,25 @@ def compare_axes(rounds: int) -> None:
     print_table(["Forward and backward, ms", *EVERYONE[:3], "Lead"], rows)
 
 
+def compare_sequences(rounds: int) -> None:
+    workers = [Worker(name) for name in EVERYONE[:3]]
+    rows = (row(label, race(workers, f"sequence:{STEPS}:{work}", rounds, 1)) for label, work in SEQUENCE_WORK.items())
+    print_table(["Forward and backward, ms", *EVERYONE[:3], "Lead"], rows)
+    print_table(["The formula", "Against", "Time", "Peak, MiB"], sequence_rows(rounds))
+
+
+def sequence_rows(rounds: int) -> Iterator[list[str]]:
+    """Each formula against the standard ops that do the same, or else at ten times the length against itself."""
+    first, second = Worker("opforge"), Worker("opforge")
+    for label, work in SEQUENCE_WORK.items():
+        other = STANDARD_FORMS.get(work)
+        own, base = f"sequence:{STEPS if other else 10 * STEPS}:{work}", f"sequence:{STEPS}:{other or work}"
+        runs = take_turns({"own": partial(first.run, own), "base": partial(second.run, base)}, rounds, burst=2)
+        peaks = " against ".join(f"{each[-1]['peak'] / (1 << 20):.0f}" for each in runs.values())
+        names = [label, "standard ops"] if other else [f"{label}, 10x as long", "itself"]
+        yield [*names, f"{paired_ratio(runs['own'], runs['base']):.2f}x", peaks]
+
+
 def bandwidth_rows(rounds: int) -> Iterator[list[str]]:
     sizes, (copier, *workers) = [SQUARE, "20480x2048"], [Worker("opforge") for _ in range(3)]
     for op, passes in PASSES.items():
@@ -127,6 +156,7 @@ def main() -> None:
         "gpt2": compare_gpt2,
         "others": compare_others,
         "axes": compare_axes,
+        "sequences": compare_sequences,
         "bandwidth": compare_bandwidth,
         "recompute": lambda rounds: recompute.compare_policies(rounds, args.plot),
         "planning": recompute.compare_planning,

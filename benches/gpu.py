@@ -17,7 +17,15 @@ DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 PEERS = {"eager": "PyTorch", "compile": "torch.compile"}
 Case = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], Tensor]
 
-# Each with the number of whole matrices that its forward pass must read or write.
+
+def window_attention(x: Tensor, y: Tensor) -> Tensor:
+    q, k = (each[:, : min(each.size(1), 512) // 4 * 4].unflatten(1, (4, -1)).transpose(0, 1)[None] for each in (x, y))
+    positions = torch.arange(len(x), device=x.device)
+    gap = positions[:, None] - positions
+    return F.scaled_dot_product_attention(q, k, k, (gap >= 0) & (gap < 256))
+
+
+# Each with the number of whole matrices that its forward pass must read or write, or 0 if products bound it.
 CASES: dict[str, tuple[int, Case]] = {
     "add": (3, lambda x, y, weight, bias, target: x + y),
     "bias": (2, lambda x, y, weight, bias, target: x + bias),
@@ -29,6 +37,9 @@ CASES: dict[str, tuple[int, Case]] = {
     "layer_norm": (2, lambda x, y, weight, bias, target: F.layer_norm(x, weight.shape, weight, bias)),
     "cross_entropy": (1, lambda x, y, weight, bias, target: F.cross_entropy(x, target)),
     "cumsum": (2, lambda x, y, weight, bias, target: x.cumsum(1)),
+    "window_attention": (0, lambda x, y, weight, bias, target: window_attention(x, y)),
+    "head_loss": (0, lambda x, y, weight, bias, target: F.cross_entropy(F.linear(x, y), target % len(y))),
+    "running_sum": (2, lambda x, y, weight, bias, target: x.cumsum(0)),
 }
 
 
@@ -75,7 +86,8 @@ def report(args: argparse.Namespace, dtype: str, rows: int, cols: int) -> None:
         peer = torch.compile(case, backend=args.backend, dynamic=False) if args.peer == "compile" else case
         times = [ours[name], time_torch(peer, inputs, args.repeats)]
         cells = " | ".join(f"{each['forward'] * 1e6:.0f} / {each['both'] * 1e6:.0f}" for each in times)
-        print(f"| {name} | {cells} | {matrices / 2 * copy / ours[name]['forward']:.0%} |", flush=True)
+        share = f"{matrices / 2 * copy / ours[name]['forward']:.0%}" if matrices else ""
+        print(f"| {name} | {cells} | {share} |", flush=True)
 
 
 def shape(text: str) -> tuple[int, int]:

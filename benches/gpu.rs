@@ -15,9 +15,31 @@ struct Inputs {
     target: Tensor,
 }
 
+/// The first columns of a matrix, as four heads.
+fn heads(x: &Tensor) -> Result<Tensor> {
+    x.narrow(1, 0, x.size(1)?.min(512) as i64 / 4 * 4)?.reshape([x.size(0)? as i64, 4, -1])
+}
+
+opforge::define_ops!(
+    "
+- op: window_attention
+  args: (Tensor q, Tensor k, int window)
+  axes: {q: i h d, k: j h d, out: h i d}
+  visible: j <= i && i - j < window
+  formula: dot(softmax(dot(q, k, d) * rsqrt(count(d)), j), k, j)
+  backward: auto
+
+- op: running_sum
+  args: (Tensor x)
+  axes: {x: t d, out: t d}
+  formula: scan(1, x, t)
+  backward: auto
+"
+);
+
 type Case = fn(&Inputs) -> Result<Tensor>;
 
-const CASES: [(&str, Case); 10] = [
+const CASES: [(&str, Case); 13] = [
     ("add", |it| &it.x + &it.y),
     ("bias", |it| &it.x + &it.bias),
     ("gelu", |it| it.x.gelu()),
@@ -30,6 +52,9 @@ const CASES: [(&str, Case); 10] = [
     }),
     ("cross_entropy", |it| it.x.cross_entropy(&it.target)),
     ("cumsum", |it| it.x.cumsum(1)),
+    ("window_attention", |it| window_attention(heads(&it.x)?, heads(&it.y)?, 256)),
+    ("head_loss", |it| ops::linear_cross_entropy(&it.x, &it.y, ops::remainder(&it.target, it.y.size(0)? as i64)?)),
+    ("running_sum", |it| running_sum(&it.x)),
 ];
 
 /// The median of five rounds, after one that compiles.

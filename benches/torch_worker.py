@@ -83,6 +83,41 @@ def with_axes(name: str, wrap: Wrap, rows: int, cols: int) -> Case:
     return differentiated([noise([rows, cols], 1, 3), *others.get(name, [])], wrap(ops[name]))
 
 
+def recur(keep: Tensor, add: Tensor) -> Tensor:
+    """The states after each step along the first dimension."""
+    state, states = torch.zeros_like(add[0]), []
+    for factor, term in zip(keep.unbind(), add.unbind(), strict=True):
+        states.append(state := torch.addcmul(term, factor, state))
+    return torch.stack(states)
+
+
+def on_sequence(name: str, wrap: Wrap, steps: int) -> Case:
+    def window_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        gap = torch.arange(steps)[:, None] - torch.arange(steps)
+        scores = 30 * torch.tanh(q @ k.mT * (q.size(-1) ** -0.5 / 30))
+        return scores.masked_fill((gap < 0) | (gap >= 128), -torch.inf).softmax(-1) @ v
+
+    def linear_attention(*inputs: Tensor) -> Tensor:
+        q, k, v, gate = (tensor.transpose(0, 1) for tensor in inputs)
+        states = recur(gate.sigmoid()[..., None], k[..., None] * v[..., None, :])
+        return (q[..., None, :] @ states)[..., 0, :].transpose(0, 1)
+
+    def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
+
+    target = scramble(steps, 6) % 32000
+    qkv, x = [noise([12, steps, 64], salt, 1) for salt in (1, 2, 3)], noise([steps, 512], 1, 1)
+    # Compiling a loop of thousands of steps takes too long, so the scans are always eager.
+    cases: dict[str, tuple[list[Tensor], Forward]] = {
+        "causal_attention": (qkv, wrap(causal_attention)),
+        "window_attention": (qkv, wrap(window_attention)),
+        "head_loss": ([x, noise([32000, 512], 2, 0.1)], wrap(lambda x, w: F.cross_entropy(F.linear(x, w), target))),
+        "gated_recurrence": ([x, noise([steps, 512], 2, 3)], lambda x, z: recur(z.sigmoid(), (1 - z.sigmoid()) * x)),
+        "linear_attention": ([noise([4, steps, 64], salt, 1) for salt in (1, 2, 3, 4)], linear_attention),
+    }
+    return differentiated(*cases[name])
+
+
 def attention(*shape: int) -> Case:
     inputs = [noise(list(shape), salt, 1) for salt in (1, 2, 3)]
     return differentiated(inputs, partial(F.scaled_dot_product_attention, is_causal=True))
@@ -187,6 +222,7 @@ def prepare(work: str, wrap: Wrap) -> Case:
         "blocks": blocks,
         "chain": chain,
         "axes": partial(with_axes, variant, wrap),
+        "sequence": partial(on_sequence, variant, wrap),
         "attention": attention,
         "conv2d": conv2d,
     }

@@ -4,6 +4,7 @@ mod axes;
 mod gpt;
 mod ops;
 mod protocol;
+mod sequences;
 
 use opforge::Tensor;
 use opforge::memory::{Ledger, release_cached_memory};
@@ -35,6 +36,7 @@ fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<
         "chain" => chain(sizes(given)?),
         "copy" => copy(sizes(given)?),
         "axes" => axes::case(variant, sizes(given)?),
+        "sequence" => sequences::case(variant, sizes(given)?),
         "attention" => ops::attention(sizes(given)?),
         "conv2d" => ops::conv2d(sizes(given)?),
         _ => ops::on_rows(name, sizes(given)?, variant),
