@@ -112,7 +112,7 @@ impl Printer<'_> {
                 };
                 self.call(name, Some(operand), axes)
             }
-            Node::Dot(over, operands) => self.call("dot", operands, over),
+            Node::Dot(over, ref operands) => self.call("dot", operands[..2].iter().copied(), over),
             Node::Scan(way, [factor, term, initial]) => {
                 let mut text = self.call("scan", [factor, term], AxisSet::of(way.axis));
                 let reverse = if way.reverse { ", reverse = true" } else { "" };

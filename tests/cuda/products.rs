@@ -67,6 +67,14 @@ fn a_fused_head() {
 }
 
 #[test]
+fn halves_stay_near_the_processors() {
+    in_blocks_of_either_size(|| {
+        let inputs = [&random(&[6, 8], BF16), &random(&[9, 8], BF16), &indices(9, &[6])];
+        compare(inputs, |[x, weight, target]| ops::linear_cross_entropy(x, weight, target));
+    });
+}
+
+#[test]
 fn a_scan_crosses_blocks_and_chunks() {
     let check = |steps: usize| {
         let inputs = [&random(&[steps, 3], F32), &random(&[steps, 2], F32), &random(&[3], F32)];
@@ -82,16 +90,16 @@ fn a_scan_crosses_blocks_and_chunks() {
 
 #[test]
 fn halves_are_multiplied_as_halves_with_no_wait() {
-    for dtype in [BF16, F16] {
-        let body = || {
+    let body = || {
+        for dtype in [BF16, F16] {
             let x = random(&[1, 2, 6, 8], dtype).to_device(GPU)?.requiring_grad()?;
             let (document, before) = (GPU.scope(|| Tensor::zeros([1, 6], I64))?, waits());
             let out = attend(&x, &x, &x, document, 4)?;
             Backward::new().seeded(&out, &x).gradient(&x)?;
-            assert_eq!(logged("product"), [["2"]; 7], "the bytes in an element of each product");
             assert_eq!(waits(), before);
-            Ok(())
-        };
-        on_stand_in(|_, _| {}, body);
-    }
+        }
+        assert_eq!(logged("product"), [["2"]; 2 * 7], "the bytes in an element of each product");
+        Ok(())
+    };
+    on_stand_in(|_, _| {}, body);
 }

@@ -65,6 +65,12 @@ opforge::define_ops!(
   formula: x.at(t = clamp(t - 1, min = 0))
   backward: auto
 
+- op: roots_ahead
+  args: (Tensor x)
+  axes: {x: t, out: t}
+  formula: if t > 0 { sqrt(x.at(t = minimum(t + 1, count(t) - 1))) } else { 0 }
+  backward: auto
+
 - op: spread
   args: (Tensor x, Tensor y)
   axes: {x: i d, y: j d, out: i}
@@ -165,6 +171,14 @@ fn a_second_derivative_passes_through_empty_tensors() -> Result<()> {
     let first = Backward::new().create_graph().seeded(&out, zeros(&[0, 1])).gradients(&leaves)?;
     let seeded = first.iter().flatten().fold(Backward::new(), |backward, it| backward.seeded(it, it.detach()));
     assert_eq!(values(&seeded.gradients(&leaves)?[1].clone().unwrap()), [0.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn what_an_untaken_branch_reads_stays_out_of_a_second_derivative() -> Result<()> {
+    let x = leaf(&[1.0, 0.0, 4.0]);
+    let slope = Backward::new().root(&roots_ahead(&x)?.sum()?).create_graph().gradient(&x)?.unwrap();
+    assert_eq!(values(&Backward::new().root(&slope.sum()?).gradient(&x)?.unwrap()), [0.0, 0.0, -0.0625]);
     Ok(())
 }
 

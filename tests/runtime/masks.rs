@@ -59,6 +59,37 @@ opforge::define_ops!(
     k_grad: dot(out_grad, v, e) * q
     v_grad: dot(dot(q, k, d), out_grad, i)
 
+- op: padded_roots
+  args: (Tensor w, Tensor table, Tensor ids)
+  index: ids
+  axes: {w: i j, table: n e, ids: j, out: i e}
+  visible: ids >= 0 && j < i
+  formula: sqrt(dot(w, sqrt(table.at(n = ids)), j))
+  backward: auto
+
+- op: band
+  args: (Tensor x, Tensor y)
+  axes: {x: i, y: j, out: i}
+  visible: abs(i - j) < 2
+  formula: dot(x * y, y, j)
+  backward: auto
+
+- op: chosen_weights
+  args: (Tensor x, Tensor y)
+  non_differentiable: y
+  axes: {x: i j, y: i j, out: i j}
+  visible: j <= i
+  formula: if y > 0 { softmax(x, j) } else { 0 }
+  backward: auto
+
+- op: mix
+  args: (Tensor w, Tensor v, Tensor ids)
+  index: ids
+  axes: {w: h i j, v: b h j e, ids: i j, out: b h i e}
+  visible: ids != 0
+  formula: dot(w, v, j)
+  backward: auto
+
 - op: look_back
   args: (Tensor x, int reach)
   axes: {x: n, out: i}
@@ -159,6 +190,44 @@ fn a_hidden_position_may_be_out_of_range() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_dot_has_no_use_for_what_it_skips() -> Result<()> {
+    let (w, table) =
+        (tensor(&[4.0; 9]).reshape([3, 3])?.requiring_grad()?, tensor(&[16.0, 0.0]).reshape([2, 1])?.requiring_grad()?);
+    // No query sees the padding, nor the last key, whose root has an infinite slope. The first query sees nothing.
+    let found = two_orders(&[w.clone(), table.clone()], || padded_roots(&w, &table, Tensor::vector(&[0_i64, -1, 1])?))?;
+    assert_eq!(values(&found[0]), [0.0, 4.0, 4.0]);
+    assert_close(&values(&found[2]), &[4_f64.cos() / 8.0, 0.0], 1e-15);
+    found.iter().for_each(|found| assert!(values(found).into_iter().all(f64::is_finite), "{found}"));
+    Ok(())
+}
+
+#[test]
+fn a_mask_may_have_no_elements() -> Result<()> {
+    let out = mix(noise(&[3, 4, 0]), noise(&[2, 3, 0, 2]), Tensor::zeros([4, 0], DType::I64)?)?;
+    assert_eq!(values(&out), [0.0; 48]);
+    Ok(())
+}
+
+#[test]
+fn a_hidden_use_of_a_row_is_none() -> Result<()> {
+    let x = tensor(&[f64::NAN, 1.0, 2.0, 3.0]).reshape([2, 2])?.requiring_grad()?;
+    let out = chosen_weights(&x, tensor(&[0.0, 1.0, 0.0, 0.0]).reshape([2, 2])?)?;
+    assert_eq!(values(&Backward::new().root(&out.sum()?).gradient(&x)?.unwrap()), [0.0; 4]);
+    Ok(())
+}
+
+#[test]
+fn a_mask_may_be_done_with_before_the_product_that_it_governs() -> Result<()> {
+    for (size, tiny_blocks) in [(4, true), (128, false)] {
+        let (w, v) = (noise(&[4, size, size]), noise(&[2 * size, 4, size, 2]));
+        let ids = Tensor::randint(0, 2, [size, size])?;
+        let found = Forced { route: None, tiny_blocks }.scope(|| mix(&w, &v, &ids))?;
+        assert_close(&values(&found), &values(&(&w * ids.cast(DType::F64)?)?.matmul(&v)?), 1e-12);
+    }
+    Ok(())
+}
+
 /// Every pair of so many positions would take hours.
 #[test]
 fn what_is_hidden_costs_neither_time_nor_memory() -> Result<()> {
@@ -172,5 +241,8 @@ fn what_is_hidden_costs_neither_time_nor_memory() -> Result<()> {
         assert_eq!(result.sum()?.item::<f32>()?, 3.0 * STEPS as f32 - 3.0);
     }
     assert!(ledger.peak_activation_bytes() < 8 * 4 * STEPS, "{}", ledger.peak_activation_bytes());
+    let x = x.flatten()?;
+    let gradient = Backward::new().seeded(&band(&x, &x)?, 1.0).gradient(&x)?.unwrap();
+    assert_eq!(gradient.sum()?.item::<f32>()?, 9.0 * STEPS as f32 - 6.0);
     Ok(())
 }

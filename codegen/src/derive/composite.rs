@@ -29,6 +29,7 @@ pub fn composite_rule(op: &Op, derived: &Derived, gradients: &[Id]) -> (Graph, V
             let divisor = graph.build(P::Select, &[is_zero, one, operands[1]]);
             graph.build(primitive, &[operands[0], divisor])
         }
+        Node::Dot(over, operands) => graph.dot_with_zeros(over, &operands),
         other => graph.intern(other),
     });
     (graph, roots)
@@ -52,7 +53,9 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
         let mut positions = 0..;
         let rebuilt = node.map_operands(|operand| {
             // What these mix must be zero where it does not count, and not only pass no gradient.
-            if let (Node::Dot(..) | Node::Scan(..), Some(position)) = (&node, positions.next()) {
+            if let (Node::Dot(..) | Node::Scan(..), Some(position)) = (&node, positions.next())
+                && graph.ty(operand) != Ty::Bool
+            {
                 let used = guard::of_edge(graph, id, position, guard);
                 let used = guard::within(graph, used, graph.axes(operand));
                 return graph.or_zero(used, masked.get(&operand).copied().unwrap_or(operand));
@@ -65,8 +68,8 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
                 Node::At(..) | Node::Scatter { .. } => guard::of_edge(graph, id, 0, guard),
                 _ => guard,
             };
-            let is_border =
-                graph[operand].operands().is_empty() || matches!(graph[operand], Node::Dot(..) | Node::Scan(..));
+            // Beyond these, what counts is mixed with what does not.
+            let is_border = matches!(graph[operand], Node::Read { .. } | Node::At(..) | Node::Dot(..) | Node::Scan(..));
             let stays_inside = guards[&operand] == guard && !is_border;
             if stays_inside || graph[guard] == Node::Bool(true) {
                 return value;
@@ -74,7 +77,14 @@ fn mask_branches(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
             let detached = graph.apply(P::Detach, &[value]);
             graph.apply(P::Select, &[guard, value, detached])
         });
-        masked.insert(id, graph.intern(rebuilt));
+        let mut value = graph.intern(rebuilt);
+        if let Node::Dot(_, operands) = &node
+            && let Some(&visible) = operands.get(2)
+        {
+            let sees_something = guard::within(graph, visible, graph.axes(id));
+            value = graph.or_zero(sees_something, value);
+        }
+        masked.insert(id, value);
     }
     roots.iter().map(|root| masked.get(root).copied().unwrap_or(*root)).collect()
 }

@@ -109,8 +109,7 @@ fn to_operand(
     match graph[node].clone() {
         Node::At(axes, operands) => Some((graph.axes(operands[0]) | axes, to_source(graph, node, incoming))),
         Node::Dot(_, operands) => {
-            let [own, other] = [operands[position], operands[1 - position]];
-            Some((graph.axes(own), transposes::of_dot(graph, node, [own, other], incoming)))
+            Some((graph.axes(operands[position]), transposes::of_dot(graph, node, position, incoming)))
         }
         Node::Scan(way, _) => {
             let lacking = if position == 2 { AxisSet::of(way.axis) } else { AxisSet::EMPTY };
@@ -143,7 +142,8 @@ fn guard_of_call(graph: &mut Graph, row: Row, used: Id, is_per_row: bool) -> Id 
     let (mut others, implied) = (guard::conditions(graph, used), guard::conditions(graph, visible));
     others.retain(|condition| !implied.contains(condition));
     let others = guard::all(graph, &others);
-    let row_is_used = guard::within(graph, others, graph.axes(others) - row.axes);
+    let used = if graph.axes(others).meets(row.axes) { graph.build(P::And, &[others, visible]) } else { others };
+    let row_is_used = guard::within(graph, used, graph.axes(used) - row.axes);
     graph.build(P::And, &[row_is_used, visible])
 }
 

@@ -90,6 +90,9 @@ pub(super) fn of_source(graph: &mut Graph, at: Id, guard: Id) -> Id {
 pub(super) fn of_edge(graph: &mut Graph, user: Id, position: usize, guard: Id) -> Id {
     match (&graph[user], position) {
         (Node::At(..), 0) => of_source(graph, user, guard),
+        (Node::Dot(_, operands), 0 | 1) if let Some(&visible) = operands.get(2) => {
+            graph.build(P::And, &[guard, visible])
+        }
         (&Node::Scan(way, _), 0 | 1) => of_steps(graph, way, guard),
         (Node::Scatter { .. }, _) => {
             let subscripts = graph.subscripts(user);

@@ -4,30 +4,41 @@ use super::differentiate::Guarded;
 use super::guard;
 use crate::ir::{AxisSet, Graph, Id, Node, Primitive as P, Reduction, Way};
 
-/// The gradient of one operand of a dot, given the other.
+/// The gradient of one factor of a dot.
 ///
 /// A GEMM cannot leave terms out. So it is given zeros where the guard fails, in every operand that has the axes to
 /// tell where that is.
-pub(super) fn of_dot(graph: &mut Graph, dot: Id, [own, other]: [Id; 2], incoming: Guarded) -> Guarded {
-    let (axes, always) = (graph.axes(own), guard::always(graph));
+pub(super) fn of_dot(graph: &mut Graph, dot: Id, side: usize, incoming: Guarded) -> Guarded {
+    let operands = graph[dot].operands();
+    let (own, mut other, visible) = (operands[side], operands[1 - side], operands.get(2).copied());
+    let (axes, mut seed) = (graph.axes(own), incoming.value);
     let summed = graph.domain(dot) - axes;
-    let (mixed, apart): (Vec<Id>, Vec<Id>) =
-        guard::conditions(graph, incoming.guard).into_iter().partition(|&it| graph.axes(it).meets(summed));
-    if mixed.is_empty() {
-        // The other operand's gradient may need the zeros, and one value in memory then serves both.
-        let is_shared = graph.axes(incoming.guard).meets(axes - graph.axes(other));
-        let seed = if is_shared { graph.or_zero(incoming.guard, incoming.value) } else { incoming.value };
-        return Guarded { value: graph.simplified(Node::Dot(summed, [seed, other])), ..incoming };
+    let is_summed = |graph: &Graph, condition: Id| graph.axes(condition).meets(summed);
+    let (mixed, mut apart): (Vec<Id>, Vec<Id>) =
+        guard::conditions(graph, incoming.guard).into_iter().partition(|&it| is_summed(graph, it));
+    // The other factor's gradient may need the zeros too, and one value in memory then serves both.
+    if !mixed.is_empty() || graph.axes(incoming.guard).meets(axes - graph.axes(other)) {
+        seed = graph.or_zero(incoming.guard, seed);
     }
     let told: Vec<Id> = mixed.iter().copied().filter(|&it| graph.axes(other).covers(graph.axes(it))).collect();
     let told = if told.len() == mixed.len() && apart.is_empty() { incoming.guard } else { guard::all(graph, &told) };
-    let operands = [graph.or_zero(incoming.guard, incoming.value), graph.or_zero(told, other)];
+    other = graph.or_zero(told, other);
+
+    let mask = visible.filter(|&visible| is_summed(graph, visible));
+    apart.extend(visible.filter(|_| mask.is_none()));
+    if let Some(mask) = mask.filter(|_| !guard::is_tensor(graph, incoming.value)) {
+        // What follows the zero of a blind row may well have an infinite slope there.
+        let sees_something = guard::within(graph, mask, graph.axes(dot));
+        seed = graph.or_zero(sees_something, seed);
+    }
     // Those zeros could become NaNs only in arithmetic beneath, and a tensor has none.
-    let guard = match guard::is_tensor(graph, own) {
-        true => apart.iter().fold(always, |all, &it| graph.build(P::And, &[all, it])),
-        false => guard::within(graph, incoming.guard, axes),
+    let guard = if guard::is_tensor(graph, own) && (mask.is_some() || !mixed.is_empty()) {
+        guard::all(graph, &apart)
+    } else {
+        let used = guard::of_edge(graph, dot, side, incoming.guard);
+        guard::within(graph, used, axes)
     };
-    Guarded { guard, value: graph.simplified(Node::Dot(summed, operands)) }
+    Guarded { guard, value: graph.simplified(Node::Dot(summed, [&[seed, other], mask.as_slice()].concat())) }
 }
 
 /// The gradient of the factors, the terms or the initial state of a scan.

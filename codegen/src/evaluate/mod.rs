@@ -84,6 +84,11 @@ impl Values<'_> {
         &self.duals[self.starts[id.index()]..][..self.shape.count(self.graph.axes(id))]
     }
 
+    /// Whether a dot with these operands has a term in a lane.
+    fn counts(&self, operands: &[Id], lane: usize) -> bool {
+        operands.get(2).is_none_or(|&visible| self.at(visible, lane).value != 0.0)
+    }
+
     /// Where the subscripts of an `At` or a `Scatter` lead from a lane, if they are in range.
     fn follow(&self, axes: AxisSet, positions: &[Id], lane: usize) -> Option<usize> {
         axes.iter().zip(positions).try_fold(lane, |moved, (axis, &position)| {
@@ -169,12 +174,16 @@ impl<'a> Interpreter<'a> {
                         let terms: Vec<Dual> = shape.lanes(lane, over).map(|lane| values.at(terms, lane)).collect();
                         reduce(reduction, &terms, &mut round)
                     }
-                    Node::Dot(over, operands) => {
+                    Node::Dot(over, ref operands) => {
                         let mut product = |lane: usize| {
-                            let [a, b] = operands.map(|operand| values.at(operand, lane));
+                            let [a, b] = [0, 1].map(|side| values.at(operands[side], lane));
                             self.apply(Primitive::Mul, [a, b, b], slopes, &mut round)
                         };
-                        let terms: Vec<Dual> = shape.lanes(lane, over).map(&mut product).collect();
+                        let terms: Vec<Dual> = shape
+                            .lanes(lane, over)
+                            .filter(|&lane| values.counts(operands, lane))
+                            .map(&mut product)
+                            .collect();
                         reduce(Reduction::Sum, &terms, &mut round)
                     }
                     Node::Scan(way, [factor, term, initial]) => {
@@ -228,7 +237,11 @@ impl<'a> Interpreter<'a> {
                         steps_before(shape, way, lane)
                             .for_each(|step| [factor, term].into_iter().for_each(|it| mark(it, step)));
                     }
-                    Node::Reduce(_, over, _) | Node::Dot(over, _) | Node::Scatter { over, .. } => {
+                    Node::Dot(over, operands) => shape.lanes(lane, *over).for_each(|lane| {
+                        let used = if values.counts(operands, lane) { &operands[..] } else { &operands[2..] };
+                        used.iter().for_each(|&operand| mark(operand, lane));
+                    }),
+                    Node::Reduce(_, over, _) | Node::Scatter { over, .. } => {
                         shape
                             .lanes(lane, *over)
                             .for_each(|lane| graph[id].operands().iter().for_each(|&it| mark(it, lane)));

@@ -85,8 +85,9 @@ pub enum Node {
     Apply(Primitive, Vec<Id>),
     /// Runs over these axes, whether or not its operand has them.
     Reduce(Reduction, AxisSet, Id),
-    /// The sum of the products of two numbers along these axes, whether or not they have them.
-    Dot(AxisSet, [Id; 2]),
+    /// The sum of the products of two numbers along these axes, whether or not they have them. A third operand is a
+    /// bool that says which of the products count.
+    Dot(AxisSet, Vec<Id>),
     /// Of a factor, a term and an initial state: the state *before* each step `state = factor * state + term`. Unlike
     /// the state after, that has a transpose with no shift in it.
     Scan(Way, [Id; 3]),
@@ -111,8 +112,8 @@ impl Node {
             Self::Apply(_, operands)
             | Self::At(_, operands)
             | Self::Scatter { operands, .. }
+            | Self::Dot(_, operands)
             | Self::Inlined(_, operands) => operands,
-            Self::Dot(_, operands) => operands,
             Self::Scan(_, operands) => operands,
             Self::Reduce(_, _, operand) | Self::InRange(_, operand) => std::slice::from_ref(operand),
             _ => &[],
@@ -126,8 +127,8 @@ impl Node {
             Self::Apply(_, operands)
             | Self::At(_, operands)
             | Self::Scatter { operands, .. }
+            | Self::Dot(_, operands)
             | Self::Inlined(_, operands) => operands.iter_mut().for_each(|operand| *operand = replace(*operand)),
-            Self::Dot(_, operands) => *operands = operands.map(replace),
             Self::Scan(_, operands) => *operands = operands.map(replace),
             Self::Reduce(_, _, operand) | Self::InRange(_, operand) => *operand = replace(*operand),
             _ => {}

@@ -19,7 +19,7 @@ impl Graph {
                 return simpler.unwrap_or_else(|| self.intern(Node::Apply(primitive, operands)));
             }
             Node::Reduce(_, AxisSet::EMPTY, terms) => Some(terms),
-            Node::Dot(AxisSet::EMPTY, operands) => Some(self.build(P::Mul, &operands)),
+            Node::Dot(AxisSet::EMPTY, ref operands) => Some(self.terms_of_dot(operands)),
             _ => None,
         };
         simpler.unwrap_or_else(|| self.intern(node))

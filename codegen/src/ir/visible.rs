@@ -40,6 +40,25 @@ impl Graph {
         self.build(P::Select, &[visible, terms, neutral])
     }
 
+    /// What a dot with these operands sums.
+    pub fn terms_of_dot(&mut self, operands: &[Id]) -> Id {
+        let products = self.build(P::Mul, &operands[..2]);
+        operands.get(2).map_or(products, |&visible| self.or_zero(visible, products))
+    }
+
+    /// The same dot with no mask, which a GEMM cannot heed, but with zeros in each operand that has the mask's axes. If
+    /// neither has them all, one gains them.
+    pub fn dot_with_zeros(&mut self, over: AxisSet, operands: &[Id]) -> Id {
+        let mut factors = operands[..2].to_vec();
+        if let Some(&visible) = operands.get(2) {
+            let lacks = [0, 1].map(|side| (self.axes(visible) - self.axes(factors[side])).iter().count());
+            for side in (0..2).filter(|&side| lacks[side] == 0 || (lacks[side], side) < (lacks[1 - side], 1 - side)) {
+                factors[side] = self.or_zero(visible, factors[side]);
+            }
+        }
+        self.intern(Node::Dot(over, factors))
+    }
+
     pub fn visible_count(&mut self, row: Row) -> Id {
         let Some(visible) = row.visible else { return self.count(row.axes) };
         let one = self.whole(1);
@@ -57,7 +76,8 @@ impl Graph {
         self.build(P::Maximum, &[count, one])
     }
 
-    /// Whether a value is sure to be `neutral` wherever `visible` is false, as which a bool counts as 0.
+    /// Whether a value is sure to be `neutral` wherever `visible` is false, as which a bool counts as 0. A product with
+    /// such a zero counts as one, since a NaN that is hidden is not to be seen.
     pub fn is_neutral_if_hidden(&self, visible: Id, value: Id, neutral: f64) -> bool {
         let mut known = std::collections::HashMap::from([(visible, 0.0)]);
         for id in self.reachable_until([value], |id| id == visible).into_iter().filter(|&id| id != visible) {
@@ -66,7 +86,7 @@ impl Graph {
             let hidden = match self[id] {
                 Node::Apply(P::Select, _) if is_zero(0) => operand(2),
                 Node::Apply(P::Select, _) => operand(1).filter(|&then| operand(2) == Some(then)),
-                Node::Apply(P::And, _) => (is_zero(0) || is_zero(1)).then_some(0.0),
+                Node::Apply(P::And | P::Mul, _) => (is_zero(0) || is_zero(1)).then_some(0.0),
                 Node::Apply(P::Or | P::Add | P::Sub, _) => (is_zero(0) && is_zero(1)).then_some(0.0),
                 Node::Apply(P::Float | P::ToWhole, _) => operand(0),
                 _ => self.as_number(id),

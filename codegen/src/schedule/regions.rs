@@ -94,7 +94,7 @@ impl Schedule {
         roots = roots::unroll(&mut graph, roots);
         let values: Vec<Id> = roots.iter().map(|root| root.value).chain(derived.visible).collect();
         let values = for_kernels(&mut graph, op, &values);
-        let values = roots::without_thin_dots(&mut graph, &values);
+        let values = roots::lower_dots(&mut graph, &values);
         let values = roots::without_idle_guards(&mut graph, &values);
         let mask = values.get(roots.len()).copied().filter(|&mask| !graph.axes(mask).is_empty());
         let of_tensors = mask.filter(|&mask| !tensors_read(&graph, [mask]).is_empty());
@@ -135,7 +135,8 @@ impl Schedule {
         }
     }
 
-    /// The axes of the largest region along which a block holds its part of every temporary, and the others.
+    /// Of the axes that the largest region and every product have, those along which a block holds its part of
+    /// every temporary, and the others.
     pub fn block_axes(&self) -> (AxisSet, AxisSet) {
         let subscripted =
             |subscripts: &[Subscript]| subscripts.iter().map(|subscript| subscript.axis).collect::<AxisSet>();
@@ -151,6 +152,8 @@ impl Schedule {
         }
         let lead =
             self.regions.iter().map(|region| region.axes).max_by_key(|axes| axes.iter().count()).unwrap_or_default();
+        let products = self.regions.iter().filter(|region| matches!(region.method, Method::Product { .. }));
+        let lead = products.fold(lead, |lead, product| lead & product.axes);
         (lead - cutting, lead & cutting)
     }
 

@@ -52,7 +52,7 @@ fn unroll_axis(graph: &mut Graph, roots: &[Root], axis: Axis, size: i64) -> Vec<
         }
         Node::Dot(over, operands) if over.has(axis) => {
             let part = |&at: &Id| {
-                let operands = operands.map(|operand| graph.read_at(operand, &[(axis, at)]));
+                let operands = operands.iter().map(|&operand| graph.read_at(operand, &[(axis, at)])).collect();
                 graph.simplified(Node::Dot(over - own, operands))
             };
             let parts: Vec<Id> = positions.iter().map(part).collect();
@@ -114,16 +114,16 @@ fn without_zeros(graph: &mut Graph, value: Id) -> Id {
     })[0]
 }
 
-/// Leaves only the dots that are products of matrices. Any other is a sum like the rest, and fuses as they do.
-pub fn without_thin_dots(graph: &mut Graph, values: &[Id]) -> Vec<Id> {
+/// Leaves only the dots that are products of matrices, with no mask. Any other is a sum like the rest, and fuses as they do.
+pub fn lower_dots(graph: &mut Graph, values: &[Id]) -> Vec<Id> {
     graph.rebuild(values, |graph, _, node| {
         let Node::Dot(over, operands) = node else { return graph.intern(node) };
-        let [left, right] = operands.map(|operand| graph.axes(operand));
+        let [left, right] = [0, 1].map(|side| graph.axes(operands[side]));
         if [left - right - over, right - left - over, left & right & over].contains(&AxisSet::EMPTY) {
-            let products = graph.build(P::Mul, &operands);
+            let products = graph.terms_of_dot(&operands);
             return graph.intern(Node::Reduce(Reduction::Sum, over, products));
         }
-        graph.intern(node)
+        graph.dot_with_zeros(over, &operands)
     })
 }
 

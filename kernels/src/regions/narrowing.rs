@@ -36,6 +36,9 @@ impl Narrowing {
     pub(super) fn new(work: &Work, sweep: &Sweep, blocked: u64) -> Option<Self> {
         let of_mask = work.order.iter().copied().filter(|dim| work.masked >> dim & 1 == 1);
         let dim = of_mask.max_by_key(|&dim| (blocked >> dim & 1 == 0, work.launch.shape[dim]))?;
+        if work.elements(work.masked) == 0 {
+            return None;
+        }
         let is_direct = |access: &Access| access.direct >> dim & 1 == 1;
         let mut packed = sweep.locals.clone();
         packed.retain(|&local| work.values[local].dims >> dim & 1 == 1);

@@ -45,7 +45,9 @@ pub(super) fn run_all(work: &Work, sweeps: &[Sweep], outputs: &mut [Option<Outpu
         let later = sweeps[number + 1..].iter().flat_map(|sweep| sweep.regions(work));
         let used: Vec<usize> =
             later.flat_map(|it| it.reads.iter().chain(&it.writes)).map(|access| access.value).collect();
-        (0..first_output).filter(|value| !used.contains(value)).for_each(|value| buffers[value] = None);
+        for value in (0..first_output).filter(|value| !used.contains(value)) {
+            (buffers[value], homes.values[value]) = (None, None);
+        }
     }
     faults.into_result()?;
     for ((output, buffer), value) in outputs.iter_mut().zip(&buffers[first_output..]).zip(&work.values[first_output..])

@@ -12,7 +12,7 @@ const SCAN_OPTIONS: [&str; 2] = ["reverse", "initial"];
 impl Lowering<'_> {
     pub(super) fn dot(&mut self, call: &Call) -> Option<Id> {
         let ([left, right], axes) = self.operands_and_axes(call, &[], "dot(a, b, d)")?;
-        let (mut operands, function) = ([left, right], &call.function);
+        let (operands, function) = ([left, right], &call.function);
         let domain = self.graph.axes_of_all(&operands);
         self.expect_axes(domain, axes, call.args[0].span.to(call.args[1].span), function)?;
         let row = self.row(axes, domain, function)?;
@@ -20,15 +20,8 @@ impl Lowering<'_> {
             let products = self.graph.apply(P::Mul, &operands);
             return self.reduced(Reduction::Sum, row, products, function);
         }
-        operands = operands.map(|operand| self.graph.as_float(operand));
-        if let Some(visible) = row.visible {
-            let lacks = operands.map(|operand| (self.graph.axes(visible) - self.graph.axes(operand)).iter().count());
-            // If neither has all the axes of the mask, one gains them.
-            for side in (0..2).filter(|&side| lacks[side] == 0 || (lacks[side], side) < (lacks[1 - side], 1 - side)) {
-                operands[side] = self.graph.or_zero(visible, operands[side]);
-            }
-        }
-        let id = self.graph.intern(Node::Dot(axes, operands));
+        let factors = operands.map(|operand| self.graph.as_float(operand));
+        let id = self.graph.intern(Node::Dot(axes, [&factors, row.visible.as_slice()].concat()));
         self.count_reduction(id, function.span)
     }
 

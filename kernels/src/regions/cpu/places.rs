@@ -47,6 +47,11 @@ impl Tiles {
     pub(super) fn pattern<'a>(&self, affine: &'a Affine) -> Pattern<'a> {
         let (mut offsets, mut known) = ([0_i64; PLACES], 1);
         for (size, step) in self.order.iter().rev().map(|&dim| (self.sizes[dim], affine.steps[dim])) {
+            if known == 1 {
+                (0..size).for_each(|position| offsets[position] = step.wrapping_mul(position as i64));
+                known = size;
+                continue;
+            }
             let (first, copies) = offsets[..known * size].split_at_mut(known);
             for (position, copy) in (1_i64..).zip(copies.chunks_exact_mut(known)) {
                 copy.iter_mut()
