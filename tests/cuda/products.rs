@@ -17,6 +17,12 @@ opforge::define_ops!(
   formula: dot(softmax(dot(q, k, d), j), v, j)
   backward: auto
 
+- op: by_heads
+  args: (Tensor x, Tensor weight)
+  axes: {x: t h d, weight: h d e, out: t h e}
+  formula: dot(x, weight, d)
+  backward: auto
+
 - op: unpacked
   args: (Tensor x, Tensor packed, Tensor scale)
   index: packed
@@ -47,6 +53,13 @@ fn attention_under_a_mask() {
             let [q, k, v] = [[2, 4, 7, 3], [2, 2, 7, 3], [2, 2, 7, 5]].map(|shape| random(&shape, dtype));
             compare([&q, &k, &v, &indices(2, &[2, 7])], |[q, k, v, document]| attend(q, k, v, document, 4));
         }
+    });
+}
+
+#[test]
+fn the_results_of_a_batch_may_interleave() {
+    in_blocks_of_either_size(|| {
+        compare([&random(&[5, 3, 4], F32), &random(&[3, 4, 2], F32)], |[x, weight]| by_heads(x, weight))
     });
 }
 

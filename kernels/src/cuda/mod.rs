@@ -90,7 +90,7 @@ pub struct Product {
     pub depth: usize,
     pub left: Matrices,
     pub right: Matrices,
-    /// They must be row-major.
+    /// See [`Matrices::can_be_results`].
     pub out: Matrices,
     /// `dtype`, or the one that it computes in.
     pub out_dtype: DType,
@@ -125,9 +125,9 @@ impl Matrices {
         Self { address, column_major: false, leading: cols, step: rows * cols }
     }
 
-    /// Whether the elements of a row are neighbours.
-    pub fn is_row_major(&self) -> bool {
-        !self.column_major
+    /// Whether so many, of so many rows, can be a product's results: they are row-major, and do not interleave.
+    pub fn can_be_results(&self, count: usize, rows: usize) -> bool {
+        !self.column_major && (count == 1 || self.step >= self.leading * rows)
     }
 }
 

@@ -39,7 +39,8 @@ impl Block<'_> {
         let (sides, out_dtype) = ([&batch[..], &rows, &cols], self.work.launch.compute);
         let result = as_strides(&views[2], self.shape).expect("a product has a place for each of its sums");
         let combine = (views[2].usage != Use::Replace).then_some(Reduction::Sum);
-        let in_place = self.matrices(&result, sides).filter(Matrices::is_row_major);
+        let in_place =
+            self.matrices(&result, sides).filter(|out| out.can_be_results(self.count(&batch), self.count(&rows)));
         let (staged, out) = match in_place {
             Some(out) => (None, out),
             None => self.staged(sides, out_dtype).map(|(staged, out)| (Some(staged), out))?,
