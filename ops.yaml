@@ -917,7 +917,10 @@
   output_dtype: {out: compute}
   formula: |
     let logits = dot(x, weight, feature) + bias.unwrap_or(0);
-    if target == ignore_index { 0 } else { -log_softmax(logits, class).at(class = target) }
+    let shifted = logits - detach(max(logits, class));
+    // Picked from the very logits that are summed, so that no loss is negative. The `at` checks the range.
+    let picked = sum(if class == class.at(class = target) { shifted } else { 0 }, class);
+    if target == ignore_index { 0 } else { log(sum(exp(shifted), class)) - picked }
   backward: auto
 
 - op: reduce_rows
