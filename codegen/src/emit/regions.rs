@@ -186,7 +186,9 @@ impl Writer<'_> {
         let combine = option(store.combine.map(variant).map(|reduction| quote!(Reduction::#reduction)));
         let (whole, subscripts) = (self.is_whole(store.value), self.subscripts(subscripts));
         let skips = self.schedule.skips_hidden(store);
-        quote!(Store { to: Destination::#to, whole: #whole, combine: #combine, subscripts: #subscripts, skips_hidden: #skips })
+        quote! {
+            Store { to: Destination::#to, whole: #whole, combine: #combine, subscripts: #subscripts, skips_hidden: #skips }
+        }
     }
 
     fn subscripts(&self, subscripts: &[Subscript]) -> TokenStream {

@@ -114,7 +114,7 @@ fn without_zeros(graph: &mut Graph, value: Id) -> Id {
     })[0]
 }
 
-/// Leaves only the dots that are products of matrices, with no mask. Any other is a sum like the rest, and fuses as they do.
+/// Leaves only the dots that are products of matrices, with no mask. Any other is a sum, and fuses as sums do.
 pub fn lower_dots(graph: &mut Graph, values: &[Id]) -> Vec<Id> {
     graph.rebuild(values, |graph, _, node| {
         let Node::Dot(over, operands) = node else { return graph.intern(node) };

@@ -90,7 +90,7 @@ pub fn operands_and_steps(graph: &Graph, elsewhere: &BTreeSet<Id>, stores: &[Sto
 struct Finder<'a> {
     graph: &'a mut Graph,
     uses: HashMap<Id, usize>,
-    /// The scatters and dots, and the sums that have one as a term. All the terms of such a sum go straight into one place.
+    /// The scatters and dots, and the sums that have one as a term. Such a sum's terms go straight into one place.
     gathering: HashSet<Id>,
     values: BTreeSet<Id>,
     stores: Vec<Store>,

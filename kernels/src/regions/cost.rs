@@ -11,8 +11,9 @@ use crate::{Device, Result};
 const PARTS: usize = 16;
 
 /// Roughly the floating-point operations that give outputs with these strides: two for each term of a product, and one
-/// for each operand and result at each place of another region. What the mask is sure to hide counts for nothing, and nor
-/// does a loop over no more places than `one_pass`, which any op takes.
+/// for each operand and result at each place of another region.
+///
+/// What the mask is sure to hide counts for nothing. Nor does a loop over no more places than `one_pass`.
 pub fn operations(
     schedule: &Schedule,
     launch: &Launch,

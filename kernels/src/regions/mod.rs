@@ -1,8 +1,8 @@
 //! Runs formulas that have named axes.
 //!
-//! The generator cuts such a formula into regions: fused loops, products and scans, each over some of the axes, which hand values on
-//! through temporaries. Here a call is cut into blocks, so that those temporaries stay small. The cut depends on shapes
-//! and layouts alone, and so does the order of every sum.
+//! The generator cuts such a formula into regions: fused loops, products and scans, each over some of the axes, which
+//! hand values on through temporaries. Here a call is cut into blocks, so that those temporaries stay small. The cut
+//! depends on shapes, layouts and the mask alone, and so does the order of every sum.
 
 mod blocks;
 mod bounds;

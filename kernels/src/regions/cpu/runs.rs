@@ -115,7 +115,10 @@ pub(super) fn each_batch(view: &View, area: &Area, layout: &Affine, visit: &mut 
 /// The same elements with the last two dimensions as one, if the last is short and all steps evenly across them.
 fn with_longer_runs(view: &View, area: &Area, layout: &Affine) -> Option<(View, Area, Affine)> {
     let [.., outer, inner] = &area[..] else { return None };
-    let continues = |affine: &Affine| matches!(affine.steps[..], [.., far, near] if near.checked_mul(inner.len() as i64) == Some(far));
+    let continues = |affine: &Affine| {
+        let [far, near] = [area.len() - 2, area.len() - 1].map(|dim| affine.steps[dim]);
+        near.checked_mul(inner.len() as i64) == Some(far)
+    };
     if inner.len() >= 64 || outer.len() < 2 || !view.affines().chain([layout]).all(continues) {
         return None;
     }
