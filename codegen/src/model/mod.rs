@@ -61,6 +61,7 @@ pub enum Cost {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each op, and most are formulas")]
 pub enum Body {
     Formula(Formula),
     Kernel {

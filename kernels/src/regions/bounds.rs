@@ -97,7 +97,8 @@ mod tests {
     fn an_interval_holds_every_value_and_is_exact_at_a_point() {
         use Operation::*;
         let floored = |a: i128, b: i128| (a as f64 / b as f64).floor() as i128;
-        let operations: [(Operation, &dyn Fn(i128, i128) -> i128); 15] = [
+        type Exact<'a> = &'a dyn Fn(i128, i128) -> i128;
+        let operations: [(Operation, Exact); 15] = [
             (Add, &|a, b| a + b),
             (Sub, &|a, b| a - b),
             (Mul, &|a, b| a * b),
