@@ -899,6 +899,7 @@
     within about 1e-7 of their size, so huge ones that differ little give no usable loss or gradient.
   args: (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index = -100, str reduction = "mean")
   index: target
+  mixed: weight, bias
   choices: {reduction: [none, mean, sum]}
   require:
     - that: x.ndim > 0 && target.shape == x.shape[..-1]
@@ -914,6 +915,7 @@
   private: true
   axes: {x: .. feature, weight: class feature, target: .., bias: class, out: ..}
   index: target
+  mixed: weight, bias
   output_dtype: {out: compute}
   formula: |
     let logits = dot(x, weight, feature) + bias.unwrap_or(0);
@@ -1523,8 +1525,11 @@
 # ---- Linear algebra and attention ------------------------------------------------------------------------------------
 
 - op: matmul
-  doc: The matrix product. Leading dimensions broadcast. A vector is a row on the left and a column on the right.
+  doc: >
+    The matrix product. Leading dimensions broadcast. A vector is a row on the left and a column on the right. The
+    dtypes must agree, except that an f32 and a half give an f32.
   args: (Tensor x, Tensor y)
+  any_dtype: y
   dtypes: float, int
   infer_meta: matmul_meta
   kernel: matmul
@@ -1547,8 +1552,12 @@
   formula: sum(x * y)
 
 - op: linear
-  doc: Multiplies `x` by the transpose of `weight`, which is `[outputs, inputs]`, and adds `bias`.
+  doc: >
+    Multiplies `x` by the transpose of `weight`, which is `[outputs, inputs]`, and adds `bias`. `weight` has the dtype
+    of `x`, or is a half where that is f32.
   args: (Tensor x, Tensor weight, Tensor? bias)
+  any_dtype: weight
+  mixed: bias
   infer_meta: linear_meta
   kernel: linear
   cuda: linear_cuda
@@ -1680,9 +1689,12 @@
   doc: >
     The cross-correlation of `x`, which is `[batch, channels, height, width]` with or without the batch, with `weight`,
     which is `[out channels, channels / groups, height, width]`. A list with one value applies to height and width.
+    `weight` has the dtype of `x`, or is a half where that is f32.
   args: >
     (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
     int[] dilation = {1}, int groups = 1)
+  any_dtype: weight
+  mixed: bias
   infer_meta: conv2d_meta
   kernel: conv2d
   cuda: conv2d_cuda
@@ -1697,6 +1709,7 @@
   doc: The transpose of `conv2d` as a function of its input, which has `shape`.
   args: (Tensor signal, Tensor weight, int[] shape, int[] stride, int[] padding, int[] dilation, int groups)
   private: true
+  any_dtype: weight
   kernel: conv2d_to_input
   cuda: conv2d_to_input_cuda
   cost: 2.0 * signal.numel * weight.shape[1..].product()

@@ -33,6 +33,8 @@ def command(contender: str) -> list[str]:
         target = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).resolve() / "peers"
         place = ["--manifest-path", "peers/Cargo.toml", "--target-dir", str(target)]
         return [build(*place, "--bin", contender, RUSTFLAGS="-C target-cpu=native")]
+    if contender == "JAX":
+        return [sys.executable, str(BENCHES / "jax_worker.py")]
     return [
         sys.executable,
         str(BENCHES / "torch_worker.py"),

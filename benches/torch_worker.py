@@ -21,6 +21,8 @@ Forward = Callable[..., Tensor]
 # Either torch.compile or nothing.
 Wrap = Callable[[Forward], Forward]
 
+HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
+
 
 def scramble(count: int, salt: int) -> Tensor:
     index = torch.arange(count)
@@ -42,7 +44,7 @@ def differentiated(inputs: list[Tensor], forward: Forward) -> Case:
 def on_rows(name: str, variant: str, wrap: Wrap, rows: int, cols: int) -> Case:
     x = noise([cols, rows], 1, 3).t() if variant == "transposed" else noise([rows, cols], 1, 3)
     up = noise([rows, 1 if variant == "broadcast" else cols], 2, 2)
-    dtype = torch.bfloat16 if variant == "bf16" else torch.float32
+    dtype = HALVES.get(variant, torch.float32)
     inputs = [tensor.to(dtype) for tensor in (x, up, noise([cols], 3, 0.5, 1), noise([cols], 4, 0.1))]
     target, dim = scramble(rows, 6) % cols, 0 if variant == "first" else 1
 
@@ -129,6 +131,12 @@ def conv2d(images: int, inputs: int, side: int, outputs: int, kernel: int, strid
     return differentiated([x, weight, noise([outputs], 3, 0.1)], forward)
 
 
+def product(variant: str, rows: int, inputs: int, outputs: int) -> Case:
+    dtype = HALVES.get(variant, torch.float32)
+    x, weight = noise([rows, inputs], 1, 1).to(dtype), noise([outputs, inputs], 2, 0.1).to(dtype)
+    return lambda _: F.linear(x, weight)
+
+
 def chain(length: int) -> Case:
     x = noise([16], 1, 1).requires_grad_()
 
@@ -166,7 +174,7 @@ class Block:
         return F.layer_norm(x, weight.shape, weight, bias)
 
 
-def training(wrap: Wrap, batch: int, seq: int, width: int, layers: int, vocab: int) -> Case:
+def training(variant: str, wrap: Wrap, batch: int, seq: int, width: int, layers: int, vocab: int) -> Case:
     tokens, positions = noise([vocab, width], 5, 0.02).requires_grad_(), noise([1024, width], 6, 0.02).requires_grad_()
     model, (gain, shift) = [Block(width) for _ in range(layers)], affine(noise([width], 3, 0.1, 1))
     in_blocks = [tensor for block in model for pair in block.norms + block.linears for tensor in pair]
@@ -181,7 +189,8 @@ def training(wrap: Wrap, batch: int, seq: int, width: int, layers: int, vocab: i
         return F.cross_entropy(F.linear(F.layer_norm(x, [width], gain, shift).flatten(0, 1), tokens), targets)
 
     def step(_: str) -> Tensor:
-        loss = forward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=variant == "autocast"):
+            loss = forward()
         torch.autograd.backward(loss)
         optimizer.step()
         optimizer.zero_grad()
@@ -218,7 +227,8 @@ def peak_bytes(case: Case, setting: str) -> int:
 def prepare(work: str, wrap: Wrap) -> Case:
     name, sizes, variant = (*work.split(":"), "")[:3]
     makers: dict[str, Callable[..., Case]] = {
-        "gpt": partial(training, wrap),
+        "gpt": partial(training, variant, wrap),
+        "product": partial(product, variant),
         "blocks": blocks,
         "chain": chain,
         "axes": partial(with_axes, variant, wrap),

@@ -24,6 +24,7 @@
 //! | add an op | [`include_ops!`], [`define_ops!`], [`mod@kernel`] and [`testing`] |
 //! | differentiate | [`Tensor::backward`] and [`autograd`] |
 //! | train | [`nn`], [`optim`], [`store`] and [`random`] |
+//! | multiply in bf16 | [`Precision`] |
 //! | use less memory | [`mod@recompute`] and [`memory`] |
 //! | split a model | [`pipeline`] and [`trace`] |
 //!
@@ -60,7 +61,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ints::{Int, Ints};
 pub use op::OptionalTensor;
 pub use opforge_kernels::parallel::{threads, with_threads};
-pub use opforge_kernels::{DType, Device, ParseNameError, bf16, f16};
+pub use opforge_kernels::{DType, Device, ParseNameError, Precision, bf16, f16};
 /// ```
 /// use opforge::kernel::{Array, Context};
 /// use opforge::{Result, Tensor};

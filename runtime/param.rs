@@ -1,7 +1,7 @@
 //! The one mutable thing: a parameter.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use opforge_kernels::memory::Account;
 
@@ -31,7 +31,11 @@ struct Cell {
     value: RwLock<Tensor>,
     leaf: Arc<Leaf>,
     replacements: AtomicU64,
+    /// For a half that was loaded from wider floats and has not been trained yet, the way to those.
+    unrounded: Mutex<Option<Source>>,
 }
+
+pub(crate) type Source = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
 
 impl Param {
     /// A trainable parameter, which must be a float.
@@ -43,7 +47,8 @@ impl Param {
 
     /// A parameter that is not trained, such as a running statistic.
     pub fn frozen(value: Tensor) -> Result<Self> {
-        Ok(Self(Arc::new(Cell { value: RwLock::new(as_state(value)?), leaf: Arc::default(), replacements: 0.into() })))
+        let value = RwLock::new(as_state(value)?);
+        Ok(Self(Arc::new(Cell { value, leaf: Arc::default(), replacements: 0.into(), unrounded: Mutex::default() })))
     }
 
     /// The current value, through which a gradient reaches the parameter unless it is frozen.
@@ -119,7 +124,16 @@ impl Param {
         let new = as_state(value)?;
         self.update(|value| *value = new.with_edge(value.edge().cloned()));
         self.0.replacements.fetch_add(1, Relaxed);
+        self.set_unrounded(None);
         Ok(())
+    }
+
+    pub(crate) fn unrounded(&self) -> Option<Source> {
+        self.0.unrounded.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set_unrounded(&self, source: Option<Source>) {
+        *self.0.unrounded.lock().unwrap_or_else(PoisonError::into_inner) = source;
     }
 
     /// How often the value has been set, by which an optimizer tells that its master copy is out of date.

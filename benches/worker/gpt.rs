@@ -6,7 +6,7 @@ use opforge::ops::{
 };
 use opforge::optim::{AdamW, Optimizer};
 use opforge::recompute::{Budget, Selective};
-use opforge::{Param, Result, Tensor, recompute};
+use opforge::{Param, Precision, Result, Tensor, recompute};
 
 use crate::{Case, classes, noise};
 
@@ -78,7 +78,8 @@ impl Gpt {
     }
 }
 
-pub fn training([batch, seq, width, layers, vocab]: [usize; 5]) -> Result<Case> {
+/// The variant `autocast` multiplies in bf16.
+pub fn training([batch, seq, width, layers, vocab]: [usize; 5], variant: &str) -> Result<Case> {
     let model = Gpt {
         tokens: Param::new(noise(&[vocab, width], 5, 0.02, 0.0)?)?,
         positions: Param::new(noise(&[1024, width], 6, 0.02, 0.0)?)?,
@@ -88,8 +89,9 @@ pub fn training([batch, seq, width, layers, vocab]: [usize; 5]) -> Result<Case> 
     let ids = Tensor::from_slice(&classes(batch * seq, 7, vocab), [batch, seq])?;
     let targets = Tensor::from_slice(&classes(batch * seq, 8, vocab), [batch * seq])?;
     let mut optimizer = Optimizer::new(&model, AdamW::new(1e-4).weight_decay(0.01))?;
+    let precision = if variant == "autocast" { Precision::BF16 } else { Precision::F32 };
     Ok(Box::new(move |_| {
-        let loss = model.loss(&ids, &targets)?;
+        let loss = precision.scope(|| model.loss(&ids, &targets))?;
         loss.backward()?;
         optimizer.step()?;
         optimizer.zero_grad();

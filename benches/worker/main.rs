@@ -30,7 +30,7 @@ fn main() -> Result<()> {
 /// The case, with its peak activation bytes. The setting `release` only gives back cached buffers.
 fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<(Tensor, usize)>> {
     let mut case = match name {
-        "gpt" => gpt::training(sizes(given)?),
+        "gpt" => gpt::training(sizes(given)?, variant),
         "gemms" => gpt::products(sizes(given)?),
         "blocks" => gpt::blocks(sizes(given)?),
         "chain" => chain(sizes(given)?),
@@ -38,6 +38,7 @@ fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<
         "axes" => axes::case(variant, sizes(given)?),
         "sequence" => sequences::case(variant, sizes(given)?),
         "attention" => ops::attention(sizes(given)?),
+        "product" => ops::product(sizes(given)?, variant),
         "conv2d" => ops::conv2d(sizes(given)?),
         _ => ops::on_rows(name, sizes(given)?, variant),
     }?;

@@ -34,7 +34,7 @@ pub fn differentiated<const N: usize>(
 }
 
 pub fn on_rows(name: &str, [rows, cols]: [usize; 2], variant: &str) -> Result<Case> {
-    let dtype = if variant == "bf16" { DType::BF16 } else { DType::F32 };
+    let dtype = variant.parse().unwrap_or(DType::F32);
     let x = match variant {
         "transposed" => noise(&[cols, rows], 1, 3.0, 0.0)?.transpose(0, 1)?,
         _ => noise(&[rows, cols], 1, 3.0, 0.0)?,
@@ -57,6 +57,14 @@ pub fn on_rows(name: &str, [rows, cols]: [usize; 2], variant: &str) -> Result<Ca
         "sum" => x.sum_with(SumOptions::new().dim([dim])),
         _ => bail!(Argument, "there is no case `{name}`"),
     })
+}
+
+/// `linear`, forward only. The variant is a dtype, or `mixed` for f32 rows and a bf16 weight.
+pub fn product([rows, inputs, outputs]: [usize; 3], variant: &str) -> Result<Case> {
+    let dtype = variant.parse().unwrap_or(DType::F32);
+    let x = noise(&[rows, inputs], 1, 1.0, 0.0)?.cast(dtype)?;
+    let weight = noise(&[outputs, inputs], 2, 0.1, 0.0)?.cast(if variant == "mixed" { DType::BF16 } else { dtype })?;
+    Ok(Box::new(move |_| x.linear(&weight)))
 }
 
 pub fn attention(shape: [usize; 4]) -> Result<Case> {

@@ -101,7 +101,7 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") {
+            if has!("avx2") && has!("fma") && has!("f16c") {
                 levels.push(Vectors::Avx2);
                 if has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl") {
                     levels.push(Vectors::Avx512);
@@ -191,13 +191,13 @@ pub(crate) fn prefetch<T>(_address: *const T) {
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl")]
 fn run_avx512<K: Task<f32>>(task: K) -> K::Output {
     task.run::<F32<true>>()
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
+#[target_feature(enable = "avx2,fma,f16c")]
 fn run_avx2<K: Task<f32>>(task: K) -> K::Output {
     task.run::<F32<true>>()
 }

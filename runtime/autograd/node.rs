@@ -167,7 +167,7 @@ impl Node {
             context.loan = Some(Loan::new(self.clone(), touched.clone()));
         }
         self.as_gradient(|| {
-            Context::on_device(context.op, context.device, || self.differentiate(&context, incoming, selected, keep))
+            context.scopes().enter(|| self.differentiate(&context, incoming, selected, keep))
         })
     }
 
@@ -211,17 +211,14 @@ impl Node {
         self.restore(&mut frame, context.wanted, selected, keep)?;
         let mut results = rule::run(context, gradient, kind, &mut frame)?;
 
-        // Regions give a parameter's gradient as its sum holds it, with no rounding to a half on the way.
-        let gives_sums = kind == RuleKind::Fused && matches!(gradient.fused, Some(Fused::Regions(_)));
         let mut gradients = Gradients::new();
         for (input, &selected) in self.inputs.iter().zip(selected) {
             let result = gradient.inputs.iter().position(|retention| retention.arg == input.arg()).filter(|_| selected);
             let conform = |result: usize| {
                 let value = results[result].items_mut().get_mut(input.item()).map(std::mem::take).unwrap_or_default();
                 match value {
-                    Value::Tensor(sum)
-                        if gives_sums && context.loan.as_ref().is_some_and(|it| it.keeps_sum_of(input.arg())) =>
-                    {
+                    // A parameter's gradient is not rounded to a half on the way to its sum.
+                    Value::Tensor(sum) if context.loan.as_ref().is_some_and(|it| it.is_like_sum(input.arg(), &sum)) => {
                         Ok(sum)
                     }
                     value => rule::conform(

@@ -41,7 +41,7 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
                 tensor.set_edge(None);
             }
         }
-        let outputs = tensors_of(Context::on_device(op, device, || rule(&context, &Frame::forward(args)))?)?;
+        let outputs = tensors_of(context.scopes().enter(|| rule(&context, &Frame::forward(args)))?)?;
         return in_declared_dtypes(&context, args, outputs);
     }
     if op.random {

@@ -7,7 +7,7 @@ use opforge_kernels::Scalar;
 use opforge_kernels::memory::Account;
 
 use super::join;
-use super::stored::fitted;
+use super::stored::Fitted;
 use crate::random::Stream;
 use crate::{DType, Meta, Param, Result, Tensor, ensure, no_grad, ops};
 
@@ -84,8 +84,7 @@ impl Init {
     /// A trainable parameter.
     pub fn param(&self, name: &str, shape: &[usize], fill: Fill) -> Result<Param> {
         let name = join(&self.path, name);
-        let value = no_grad(|| self.value(&name, shape, fill));
-        value.and_then(Param::new).map_err(|error| error.context(format_args!("parameter `{name}`")))
+        no_grad(|| self.make(&name, shape, fill)).map_err(|error| error.context(format_args!("parameter `{name}`")))
     }
 
     /// A layer's main parameter, named `weight`, filled with `default` unless [`Init::weights`] says otherwise.
@@ -93,12 +92,12 @@ impl Init {
         self.param("weight", shape, self.weights.unwrap_or(default))
     }
 
-    fn value(&self, name: &str, shape: &[usize], fill: Fill) -> Result<Tensor> {
+    fn make(&self, name: &str, shape: &[usize], fill: Fill) -> Result<Param> {
         let dtype = self.dtype;
         ensure!(dtype.is_float(), DType, "only a float can be trained, not {dtype}");
         let seed = match &self.source {
             Source::Seed(seed) => *seed,
-            Source::Stored(read) => return fitted(read(name)?, &Meta::new(shape, dtype)),
+            Source::Stored(read) => return Fitted::read(|| read(name), &Meta::new(shape, dtype))?.into_param(),
         };
         // Halves are rounded from the same f32 draws.
         let drawn = Stream::new(seed).at(hash(name), INIT_MICROBATCH).scope(|| match fill {
@@ -106,7 +105,7 @@ impl Init {
             Fill::Normal(deviation) => ops::randn(shape, dtype.compute())? * deviation,
             Fill::Uniform(bound) => ops::sub((ops::rand(shape, dtype.compute())? * (2.0 * bound))?, bound),
         })?;
-        drawn.converted(dtype)
+        Param::new(drawn.converted(dtype)?)
     }
 }
 

@@ -12,7 +12,7 @@ use super::def::{OpDef, Slot};
 use crate::autograd::Loan;
 use crate::error::Site;
 use crate::tensor::Array;
-use crate::{DType, Device, Error, ErrorKind, Meta, Result, Tensor};
+use crate::{DType, Device, Error, ErrorKind, Meta, Precision, Result, Tensor};
 
 /// The first argument of a hand-written kernel.
 #[derive(Clone)]
@@ -23,6 +23,7 @@ pub struct Context {
     /// That of the shared arguments.
     pub(crate) dtype: DType,
     pub(crate) device: Device,
+    pub(crate) precision: Precision,
     /// A bit for each argument whose gradient is wanted.
     pub(crate) wanted: u64,
     pub(crate) inferred: Vec<Meta>,
@@ -31,7 +32,8 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn new(op: &'static OpDef, site: Site, dtype: DType, device: Device) -> Self {
-        Self { op, site, key: Key::from_bits(0), dtype, device, wanted: 0, inferred: Vec::new(), loan: None }
+        let (key, precision) = (Key::from_bits(0), Precision::current());
+        Self { op, site, key, dtype, device, precision, wanted: 0, inferred: Vec::new(), loan: None }
     }
 
     /// Whether the gradient of the named argument is wanted: now in a gradient kernel, or later in a forward one.
@@ -44,11 +46,16 @@ impl Context {
     /// The kernel must then add its own gradient to the array, and return that. This saves a temporary of the
     /// parameter's size. On `None`, it returns its own gradient alone, as any kernel may.
     pub fn take_gradient<F: Stored>(&self, argument: &str) -> Option<Array<F>> {
-        let suits = |sum: &mut Tensor| {
-            (sum.dtype(), sum.device()) == (F::DTYPE, Device::Cpu) && sum.unshared_buffer().is_some()
-        };
+        let own_dtype = self.loan.as_ref()?.dtype_of(self.wanted_arg(argument)?)?;
+        if own_dtype == F::DTYPE { self.take_unrounded_gradient(argument) } else { None }
+    }
+
+    /// As [`Context::take_gradient`], but also for a half, whose gradient is gathered in f32. The kernel must return
+    /// it in f32, and may do that with its own gradient too: it is then rounded only if it has to be.
+    pub fn take_unrounded_gradient<F: Stored>(&self, argument: &str) -> Option<Array<F>> {
+        let suits = |sum: &mut Tensor| sum.device() == Device::Cpu && sum.unshared_buffer().is_some();
         let (loan, arg) = (self.loan.as_ref()?, self.wanted_arg(argument)?);
-        loan.take(arg, loan.dtype_of(arg)?, suits).map(Array::from_unshared)
+        loan.take(arg, F::DTYPE, suits).map(Array::from_unshared)
     }
 
     fn wanted_arg(&self, name: &str) -> Option<usize> {
@@ -73,6 +80,11 @@ impl Context {
         self.device
     }
 
+    /// The precision that the call was made under. It is the current one while the call lasts.
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
     /// A counted, contiguous tensor on that device, whose values are unspecified until a CUDA kernel writes them.
     pub fn empty(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
         Tensor::allocate_on(self.device, shape, dtype, Account::Activations)
@@ -83,13 +95,9 @@ impl Context {
         Ok(self.key)
     }
 
-    /// Runs part of the call with its device as the current one, so that what it makes from nothing lands there.
     #[inline]
-    pub(crate) fn on_device<R>(op: &OpDef, device: Device, body: impl FnOnce() -> R) -> R {
-        if device == Device::Cpu && Device::current() == device {
-            return body();
-        }
-        device.scope(|| cuda::blaming(op.name, body))
+    pub(crate) fn scopes(&self) -> Scopes {
+        Scopes { op: self.op, device: self.device, precision: self.precision }
     }
 
     /// The one of a kernel's two functions that runs on the call's device.
@@ -99,6 +107,25 @@ impl Context {
 
     pub(crate) fn wants_arg(&self, arg: usize) -> bool {
         self.wanted >> arg & 1 == 1
+    }
+}
+
+/// The settings of a call that hold for the calls that it makes in turn.
+#[derive(Clone, Copy)]
+pub(crate) struct Scopes {
+    op: &'static OpDef,
+    device: Device,
+    precision: Precision,
+}
+
+impl Scopes {
+    /// Runs part of the call. What it makes from nothing lands on the call's device.
+    #[inline]
+    pub(crate) fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        if self.device == Device::Cpu && (Device::current(), Precision::current()) == (self.device, self.precision) {
+            return body();
+        }
+        self.precision.scope(|| self.device.scope(|| cuda::blaming(self.op.name, body)))
     }
 }
 

@@ -11,7 +11,7 @@ pub type Outputs = SmallVec<[Tensor; 2]>;
 
 /// Runs a formula or a kernel on checked arguments, and records nothing.
 pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
-    Context::on_device(context.op, context.device, || run_body(context, args))
+    context.scopes().enter(|| run_body(context, args))
 }
 
 fn run_body(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {

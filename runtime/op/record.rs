@@ -11,7 +11,7 @@ use super::{Context, Value, Values, describe};
 use crate::autograd::Edge;
 use crate::error::Site;
 use crate::tensor::View;
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{DType, Device, Error, Precision, Result, Tensor};
 
 /// All of a call but the data of its tensors.
 pub(crate) struct Record {
@@ -20,6 +20,7 @@ pub(crate) struct Record {
     key: Key,
     dtype: DType,
     device: Device,
+    precision: Precision,
     pub(crate) wanted: u64,
     /// With shapes in place of tensors.
     pub(crate) args: Values,
@@ -27,8 +28,8 @@ pub(crate) struct Record {
 
 impl Record {
     pub(crate) fn new(context: &Context, args: &[Value]) -> Arc<Self> {
-        let &Context { op, site, key, dtype, device, wanted, .. } = context;
-        let mut record = Arc::new(Self { op, site, key, dtype, device, wanted, args: Values::new() });
+        let &Context { op, site, key, dtype, device, precision, wanted, .. } = context;
+        let mut record = Arc::new(Self { op, site, key, dtype, device, precision, wanted, args: Values::new() });
         // Filled where it will stay, since moving the arguments costs as much as making them.
         let own = &mut Arc::get_mut(&mut record).expect("it was just made").args;
         own.reserve_exact(args.len());
@@ -37,7 +38,8 @@ impl Record {
     }
 
     pub(crate) fn context(&self) -> Context {
-        Context { key: self.key, wanted: self.wanted, ..Context::new(self.op, self.site, self.dtype, self.device) }
+        let &Self { op, site, key, dtype, device, precision, wanted, .. } = self;
+        Context { key, precision, wanted, ..Context::new(op, site, dtype, device) }
     }
 
     /// Says that an error arose in this call, or in its gradient: whichever has this name.

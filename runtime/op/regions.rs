@@ -82,7 +82,7 @@ pub(super) fn flops(context: &Context, axes: &NamedAxes, pass: &Pass<Schedule>, 
     let inputs: Few<_> = pass.inputs.iter().map(|_| Input::Constant(Scalar::Int(0))).collect();
     let launch =
         Launch { shape: &space.shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key: context.key };
-    let call = regions::Call { axes: &space.dims, dtype: context.dtype, begun: 0 };
+    let call = regions::Call { axes: &space.dims, dtype: context.dtype, precision: context.precision, begun: 0 };
     let outputs: Few<_> = strides.iter().map(|strides| Some(&strides[..])).collect();
     let shapes = frame.args.iter().chain(frame.outputs.iter()).filter_map(Value::shape);
     let largest = shapes.map(|shape| shape.iter().product()).max().unwrap_or(0);
@@ -125,7 +125,7 @@ fn launch(
     });
     let launch =
         Launch { shape: &space.shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key: context.key };
-    let call = regions::Call { axes: &space.dims, dtype: context.dtype, begun };
+    let call = regions::Call { axes: &space.dims, dtype: context.dtype, precision: context.precision, begun };
     regions::run(&pass.program, &launch, &call, &mut outputs.collect::<Few<_>>())?;
     Ok(results.into_iter().map(|wanted| wanted.map(|wanted| wanted.tensor)))
 }

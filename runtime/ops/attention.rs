@@ -4,10 +4,10 @@ use opforge_kernels::cpu::attention::{Attention, Gradients, Mask, Saved};
 use opforge_kernels::gemm::MatrixMut;
 use opforge_kernels::layout::{Dims, broadcast_shapes, contiguous_strides};
 
-use super::compute::{Operand, with_float};
+use super::compute::{Factor, Operand, precision_of, with_float};
 use super::linalg::{batch_of, broadcasts_to};
 use crate::kernel::{Array, Context, Float, Stored};
-use crate::{DType, Meta, Result, Tensor, bail, ensure, kernel};
+use crate::{DType, Meta, Precision, Result, Tensor, bail, ensure, kernel};
 
 #[kernel(in super)]
 fn attention_meta(
@@ -54,8 +54,8 @@ fn attention(
 ) -> Result<(Tensor, Tensor)> {
     let (shape, rows) = (context.output(0)?.shape(), context.output(1)?.shape());
     with_float!(query.dtype(), F => {
-        let inputs = Inputs::<F>::new([query, key, value], attn_mask)?;
-        let attention = inputs.attention(batch_of(shape), is_causal, scale);
+        let inputs = Inputs::new(context, [query, key, value], attn_mask)?;
+        let attention = inputs.attention::<F>(batch_of(shape), is_causal, scale);
         let (mut out, mut log_sum_exp) = (Heads::like(query, shape)?, Array::new(rows)?);
         attention.forward(out.matrices(), &mut log_sum_exp, &mut Array::new(&[attention.scratch_len()])?);
         Ok((out.finish()?, log_sum_exp.into_tensor()))
@@ -91,13 +91,12 @@ fn attention_grad(
         let mask_grad = attn_mask.map_or(Ok(None), |mask| heads("attn_mask", mask, &scores))?;
         let mut grads = [own("query", query)?, own("key", key)?, own("value", value)?, mask_grad];
 
-        let inputs = Inputs::new([query, key, value], attn_mask)?;
+        let inputs = Inputs::new(context, [query, key, value], attn_mask)?;
         let attention = inputs.attention(batch, is_causal, scale);
-        let mut scratch = Array::new(&[attention.scratch_len()])?;
-        // The gradients are small differences from the output, which one rounded to a half is too coarse to give.
-        let out = if out.dtype() == F::DTYPE { out } else { &unrounded_output(&attention, out, &mut scratch)? };
-        let (out, out_grad) = (Operand::new(out)?, Operand::new(out_grad)?);
-        let saved = Saved { out: out.strided(), out_grad: out_grad.strided(), log_sum_exp: &log_sum_exp.values()? };
+        let (exact_out, out_grad) = (Factor::unrounded(out)?, Factor::new(context, out_grad)?);
+        let out = (out.dtype() == F::DTYPE).then(|| exact_out.strided());
+        let saved = Saved { out, out_grad: out_grad.strided(), log_sum_exp: &log_sum_exp.values()? };
+        let mut scratch = Array::new(&[attention.backward_scratch_len(&saved)])?;
         let [query, key, value, mask] = grads.each_mut().map(|grad| grad.as_mut().map_or(Vec::new(), Heads::matrices));
         attention.backward(saved, Gradients { query, key, value, mask }, &mut scratch);
 
@@ -106,37 +105,33 @@ fn attention_grad(
     })
 }
 
-fn unrounded_output<F: Float>(attention: &Attention<F>, out: &Tensor, scratch: &mut [F]) -> Result<Tensor> {
-    let mut heads = Heads::like(out, out.shape())?;
-    attention.forward(heads.matrices(), &mut Array::new(&out.shape()[..out.ndim() - 1])?, scratch);
-    Heads { dtype: F::DTYPE, ..heads }.finish()
-}
-
-/// The tensors of a call, in the types that the kernel reads.
-struct Inputs<F> {
-    operands: [Operand<F>; 3],
+/// The tensors of a call, as the kernel reads them.
+struct Inputs {
+    operands: [Factor; 3],
     allowed: Option<Operand<u8>>,
-    bias: Option<Operand<F>>,
+    bias: Option<Factor>,
+    precision: Precision,
 }
 
-impl<F: Float> Inputs<F> {
-    fn new([query, key, value]: [&Tensor; 3], mask: Option<&Tensor>) -> Result<Self> {
+impl Inputs {
+    fn new(context: &Context, [query, key, value]: [&Tensor; 3], mask: Option<&Tensor>) -> Result<Self> {
         Ok(Self {
-            operands: [Operand::new(query)?, Operand::new(key)?, Operand::new(value)?],
+            operands: [Factor::new(context, query)?, Factor::new(context, key)?, Factor::new(context, value)?],
             allowed: mask.filter(|mask| !mask.dtype().is_float()).map(Operand::new).transpose()?,
-            bias: mask.filter(|mask| mask.dtype().is_float()).map(Operand::new).transpose()?,
+            bias: mask.filter(|mask| mask.dtype().is_float()).map(Factor::unrounded).transpose()?,
+            precision: precision_of(context),
         })
     }
 
-    fn attention<'a>(&'a self, batch: &'a [usize], causal: bool, scale: Option<f64>) -> Attention<'a, F> {
-        let [query, key, value] = self.operands.each_ref().map(Operand::strided);
+    fn attention<'a, F: Float>(&'a self, batch: &'a [usize], causal: bool, scale: Option<f64>) -> Attention<'a, F> {
+        let [query, key, value] = self.operands.each_ref().map(Factor::strided);
         let mask = match (&self.allowed, &self.bias) {
             (Some(allowed), _) => Mask::Allow(allowed.strided()),
             (_, Some(bias)) => Mask::Add(bias.strided()),
             _ => Mask::None,
         };
         let scale = F::of(scale.unwrap_or(1.0 / (query.matrix_shape()[1].max(1) as f64).sqrt()));
-        Attention { batch, query, key, value, mask, causal, scale }
+        Attention { batch, query, key, value, mask, causal, scale, precision: self.precision }
     }
 }
 

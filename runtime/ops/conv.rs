@@ -1,11 +1,12 @@
 //! Convolution, and the two ops that are its gradients.
 
 use opforge_kernels::cpu::conv::Conv;
+use opforge_kernels::gemm::Floats;
 
-use super::compute::{mapped, with_float};
+use super::compute::{Factor, check_weight_dtype, with_float};
 use super::windows::{Sliding, output_meta};
 use crate::ints::sizes;
-use crate::kernel::{Array, Context};
+use crate::kernel::{Array, Context, Stored};
 use crate::{Meta, Result, Tensor, bail, ensure, kernel};
 
 pub(super) fn geometry(
@@ -37,6 +38,7 @@ fn conv2d_meta(
     dilation: &[i64],
     groups: i64,
 ) -> Result<Meta> {
+    check_weight_dtype(x, ("weight", weight))?;
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     let filters = conv.groups * conv.outputs;
     ensure!(bias.is_none_or(|bias| bias.shape() == [filters]), Shape, "bias must have shape [{filters}]");
@@ -56,16 +58,31 @@ fn conv2d(
 ) -> Result<Tensor> {
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let mut out = Array::<F>::new(context.output(0)?.shape())?;
-        let (bias, mut scratch) = (bias.map(Tensor::values).transpose()?, Array::new(&[conv.scratch_len()])?);
-        conv.forward(&mut out, &x.values()?, &weight.values()?, bias.as_deref(), &mut scratch);
-        out.into_tensor_as(x.dtype())
+        let (bias, mut scratch) = (bias.map(Tensor::values).transpose()?, Array::new(&[conv.scratch_len::<F>()])?);
+        convolved::<F>(context, context.output(0)?, [x, weight], |out, x, weight| {
+            conv.forward(out, x, weight, bias.as_deref(), &mut scratch);
+        })
     })
+}
+
+/// A tensor like `meta`, which `write` computes from the row-major elements of two others.
+fn convolved<F: Stored>(
+    context: &Context,
+    meta: &Meta,
+    [a, b]: [&Tensor; 2],
+    write: impl FnOnce(&mut [F], Floats, Floats),
+) -> Result<Tensor> {
+    let mut out = Array::new(meta.shape())?;
+    if !out.is_empty() {
+        let (a, b) = (Factor::new(context, &a.contiguous()?)?, Factor::new(context, &b.contiguous()?)?);
+        write(&mut out, a.floats(), b.floats());
+    }
+    out.into_tensor_as(meta.dtype())
 }
 
 #[kernel(in super)]
 fn conv2d_to_input(
-    _: &Context,
+    context: &Context,
     signal: &Tensor,
     weight: &Tensor,
     shape: &[i64],
@@ -77,14 +94,14 @@ fn conv2d_to_input(
     let x = Meta::new(&sizes(shape)?, signal.dtype());
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let (weight, mut scratch) = (weight.values::<F>()?, Array::new(&[conv.scratch_len()])?);
-        mapped(signal, &x, |out, signal| conv.input_grad(out, signal, &weight, &mut scratch))
+        let scratch = &mut Array::new(&[conv.scratch_len::<F>()])?;
+        convolved::<F>(context, &x, [signal, weight], |out, signal, weight| conv.input_grad(out, signal, weight, scratch))
     })
 }
 
 #[kernel(in super)]
 fn conv2d_to_weight(
-    _: &Context,
+    context: &Context,
     signal: &Tensor,
     x: &Tensor,
     shape: &[i64],
@@ -96,7 +113,7 @@ fn conv2d_to_weight(
     let weight = Meta::new(&sizes(shape)?, signal.dtype());
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let (x, mut scratch) = (x.values::<F>()?, Array::new(&[conv.weight_grad_scratch_len()])?);
-        mapped(signal, &weight, |out, signal| conv.weight_grad(out, &x, signal, &mut scratch))
+        let scratch = &mut Array::new(&[conv.weight_grad_scratch_len::<F>()])?;
+        convolved::<F>(context, &weight, [x, signal], |out, x, signal| conv.weight_grad(out, x, signal, scratch))
     })
 }

@@ -52,11 +52,11 @@ fn embedding_grad(
     let padding = padding * width..(padding + usize::from(padding_idx.is_some())) * width;
     with_float!(weight.dtype(), F => {
         let (terms, indices) = (out_grad.values::<F>()?, indices.values()?);
-        let mut sums = context.take_gradient("weight").map_or_else(|| Array::zeros(weight.shape()), Ok)?;
+        let mut sums = context.take_unrounded_gradient("weight").map_or_else(|| Array::zeros(weight.shape()), Ok)?;
         let untouched = sums[padding.clone()].to_vec();
         index::add(&mut sums, &terms, Axis::new(weight.shape(), 0), &indices)?;
         sums[padding].copy_from_slice(&untouched);
-        sums.into_tensor_as(weight.dtype())
+        Ok(sums.into_tensor())
     })
 }
 

@@ -1,9 +1,9 @@
 //! Matrix products.
 
-use opforge_kernels::gemm::{self, Write};
+use opforge_kernels::gemm::{self, Start};
 use opforge_kernels::layout::{Dims, broadcast_shapes};
 
-use super::compute::{Operand, with_float};
+use super::compute::{Factor, Operand, check_weight_dtype, is_f32_by_half, with_any_float, with_float};
 use crate::kernel::{Array, Context, Retained};
 use crate::{DType, Meta, Result, Tensor, bail, ensure, kernel, ops};
 
@@ -14,6 +14,7 @@ pub(super) fn batch_of(shape: &[usize]) -> &[usize] {
 
 #[kernel(in super)]
 fn matmul_meta(x: &Meta, y: &Meta) -> Result<Meta> {
+    let dtype = if is_f32_by_half(y, x) { y.dtype() } else { check_weight_dtype(x, ("y", y)).map(|()| x.dtype())? };
     ensure!(x.ndim() > 0 && y.ndim() > 0, Shape, "x and y must each have at least one dimension");
     let (cols, rows) = (x.size(-1)?, y.size(if y.ndim() == 1 { 0 } else { -2 })?);
     ensure!(cols == rows, Shape, "x has {cols} columns, but y has {rows} rows");
@@ -23,7 +24,7 @@ fn matmul_meta(x: &Meta, y: &Meta) -> Result<Meta> {
     };
     shape.extend(x.shape().iter().rev().nth(1).copied());
     shape.extend(y.shape()[1..].last().copied());
-    Ok(Meta::new(&shape, x.dtype()))
+    Ok(Meta::new(&shape, dtype))
 }
 
 #[kernel(in super)]
@@ -36,11 +37,12 @@ fn matmul(context: &Context, x: &Tensor, y: &Tensor) -> Result<Tensor> {
         gemm::multiply_integer_batch(&mut sums, batch, Operand::new(x)?.strided(), Operand::new(y)?.strided());
         return Ok(sums.into_tensor());
     }
-    product(out, batch, x, y, None)
+    product(context, out, batch, [x, y], None)
 }
 
 #[kernel(in super)]
 fn linear_meta(x: &Meta, weight: &Meta, bias: Option<&Meta>) -> Result<Meta> {
+    check_weight_dtype(x, ("weight", weight))?;
     ensure!(x.ndim() > 0, Shape, "x must have at least one dimension");
     ensure!(matches!(weight.ndim(), 1 | 2), Shape, "weight must be [outputs, inputs] or [inputs]");
     let (features, inputs) = (x.size(-1)?, weight.size(-1)?);
@@ -54,7 +56,7 @@ fn linear_meta(x: &Meta, weight: &Meta, bias: Option<&Meta>) -> Result<Meta> {
 #[kernel(in super)]
 fn linear(context: &Context, x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let transposed = if weight.ndim() == 1 { ops::unsqueeze(weight, 1)? } else { ops::transpose(weight, 0, 1)? };
-    product(context.output(0)?, batch_of(x.shape()), x, &transposed, bias)
+    product(context, context.output(0)?, batch_of(x.shape()), [x, &transposed], bias)
 }
 
 #[kernel(in super)]
@@ -67,31 +69,35 @@ fn linear_grad(
     let leading = |meta: &Meta| meta.shape()[..meta.ndim() - 1].iter().product::<usize>();
     let (rows, outputs, inputs) = (leading(x), leading(weight), x.size(-1)?);
     let grad = out_grad.reshape([rows, outputs])?;
-    let x_grad = context.wants("x").then(|| product(x, &[], &grad, &weight.data()?.reshape([outputs, inputs])?, None));
+    let x_grad = || product(context, x, &[], [&grad, &weight.data()?.reshape([outputs, inputs])?], None);
     let weight_grad = || {
-        with_float!(x.dtype(), F => {
-            let (grad, x) = (Operand::<F>::new(&grad.transpose(0, 1)?)?, Operand::new(&x.data()?.reshape([rows, inputs])?)?);
-            let (mut sums, write) = match context.take_gradient("weight") {
-                Some(sums) => (sums, Write::Add),
-                None => (Array::new(weight.shape())?, Write::Replace),
+        let grad = Factor::new(context, &grad.transpose(0, 1)?)?;
+        let x = Factor::new(context, &x.data()?.reshape([rows, inputs])?)?;
+        with_float!(weight.dtype(), F => {
+            let (mut sums, start) = match context.take_unrounded_gradient::<F>("weight") {
+                Some(sums) => (sums, Start::Output),
+                None => (Array::new(weight.shape())?, Start::Zero),
             };
-            gemm::multiply_batch(&mut sums, write, &[], grad.strided(), x.strided());
-            sums.into_tensor_as(weight.dtype())
+            gemm::multiply_batch(&mut sums, start, &[], grad.strided(), x.strided());
+            Ok::<_, crate::Error>(sums.into_tensor())
         })
     };
-    let (x_grad, weight_grad) = (x_grad.transpose()?, context.wants("weight").then(weight_grad).transpose()?);
+    let x_grad = context.wants("x").then(x_grad).transpose()?;
+    let weight_grad = context.wants("weight").then(weight_grad).transpose()?;
     Ok((x_grad, weight_grad, context.wants("bias").then(|| out_grad.clone())))
 }
 
 /// `x y + bias`, for floats. A vector `x` is one row.
-fn product(out: &Meta, batch: &[usize], x: &Tensor, y: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    with_float!(out.dtype(), F => {
-        let (mut sums, write) = match bias {
-            Some(bias) => (Array::<F>::copy_of(&ops::expand(bias, out.shape())?)?, Write::Add),
-            None => (Array::new(out.shape())?, Write::Replace),
-        };
-        gemm::multiply_batch(&mut sums, write, batch, Operand::new(x)?.strided(), Operand::new(y)?.strided());
-        sums.into_tensor_as(out.dtype())
+fn product(context: &Context, out: &Meta, batch: &[usize], [x, y]: [&Tensor; 2], bias: Option<&Tensor>) -> Result<Tensor> {
+    let cols = y.size(-1)?;
+    let as_rows = |bias| Factor::unrounded(&ops::expand(bias, out.shape())?.reshape([out.numel() / cols, cols])?);
+    let bias = bias.filter(|_| out.numel() > 0).map(as_rows).transpose()?;
+    let start = bias.as_ref().map_or(Start::Zero, |bias| Start::Bias(bias.strided().matrix(&[], 0)));
+    let (x, y) = (Factor::new(context, x)?, Factor::new(context, y)?);
+    with_any_float!(out.dtype(), S => {
+        let mut sums = Array::<S>::new(out.shape())?;
+        gemm::multiply_batch(&mut sums, start, batch, x.strided(), y.strided());
+        Ok(sums.into_tensor())
     })
 }
 

@@ -3,7 +3,7 @@
 use opforge_kernels::memory::Account;
 
 use super::{Rule, arithmetic};
-use crate::{DType, Meta, Param, Result, Tensor};
+use crate::{DType, ErrorKind, Meta, Param, Result, Tensor, no_grad, ops};
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -24,7 +24,7 @@ impl State {
             self.moments.push(param.device().scope(|| arithmetic::zeros(meta.shape(), compute))?);
         }
         if compute != meta.dtype() && self.current_master(param).is_none() {
-            self.master = Some(param.tensor().copied(compute, Account::State)?);
+            self.master = Some(first_master(param)?);
             self.replacements = param.replacements();
         }
         self.moments.iter_mut().chain(&mut self.master).try_for_each(arithmetic::unshare)?;
@@ -34,6 +34,7 @@ impl State {
     pub(super) fn apply(&mut self, rule: &Rule, param: &Param, gradient: &Tensor) -> Result<()> {
         self.steps = self.steps.saturating_add(1);
         let step = rule.at(self.steps);
+        param.set_unrounded(None);
         param.update(|value| match &mut self.master {
             None => arithmetic::update(&step, value, gradient, &mut self.moments),
             Some(master) => {
@@ -47,10 +48,14 @@ impl State {
         self.master.as_ref().filter(|_| self.replacements == param.replacements())
     }
 
-    /// Its parts by name, for a checkpoint. There are none before the first step.
+    /// Its parts by name, for a checkpoint. Before the first step there is at most a master copy.
     pub(super) fn parts(&self, rule: &Rule, param: &Param) -> Result<Vec<(&'static str, Tensor)>> {
         if self.steps == 0 {
-            return Ok(Vec::new());
+            let master = match self.current_master(param) {
+                None if param.is_trainable() && param.unrounded().is_some() => Some(first_master(param)?),
+                master => master.cloned(),
+            };
+            return Ok(master.map(|master| ("master", master)).into_iter().collect());
         }
         let mut parts = vec![("steps", Tensor::scalar(self.steps.cast_signed())?)];
         parts.extend(rule.moments().iter().copied().zip(self.moments.iter().cloned()));
@@ -65,11 +70,12 @@ impl State {
         has: impl Fn(&str) -> bool,
         mut read: impl FnMut(&str, &Meta) -> Result<Tensor>,
     ) -> Result<Self> {
-        if !has("steps") {
-            return Ok(Self::default());
-        }
         let meta = Meta::new(param.meta().shape(), param.dtype().compute());
         let has_master = meta.dtype() != param.dtype() && has("master");
+        if !has("steps") {
+            let master = has_master.then(|| param.device().scope(|| read("master", &meta))).transpose()?;
+            return Ok(Self { master, ..Self::default() });
+        }
         let steps = read("steps", &Meta::new(&[], DType::I64))?.item::<i64>()?.cast_unsigned();
         let mut read = |name: &str| param.device().scope(|| read(name, &meta));
         Ok(Self {
@@ -79,4 +85,18 @@ impl State {
             replacements: 0,
         })
     }
+}
+
+/// A half's values in f32, with the bits that were rounded away as it was loaded, as far as its file still has them.
+fn first_master(param: &Param) -> Result<Tensor> {
+    let half = param.tensor();
+    let own = half.copied(DType::F32, Account::State)?;
+    let stored = match param.unrounded().map(|read| param.device().scope(&*read)) {
+        Some(Ok(stored)) => stored.moved(param.device())?,
+        Some(Err(error)) if error.kind() != ErrorKind::Io => return Err(error),
+        _ => return Ok(own),
+    };
+    let merged = no_grad(|| ops::r#where(stored.cast(half.dtype())?.eq(&half)?, stored.cast(DType::F32)?, own))?;
+    merged.buffer().recharge_as_state();
+    Ok(merged)
 }

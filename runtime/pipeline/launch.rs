@@ -12,7 +12,7 @@ use super::{Rank, Schedule, World};
 use crate::memory::Ledger;
 use crate::random::Stream;
 use crate::trace::Trace;
-use crate::{Device, Error, ErrorKind, Result, threads, with_threads};
+use crate::{Device, Error, ErrorKind, Precision, Result, threads, with_threads};
 
 /// As much as a main thread has, since a rank runs a whole training loop.
 const STACK_BYTES: usize = 8 << 20;
@@ -66,7 +66,7 @@ impl Pipeline {
 
     /// Runs `body` on every rank, and returns the results of the ranks in this process, in order.
     ///
-    /// Each rank starts with the caller's random seed and device, and has a ledger of its own inside the caller's.
+    /// Each rank starts with the caller's random seed, device and precision, and has a ledger of its own inside the caller's.
     ///
     /// # Errors
     /// The first error, panic or time-out on any rank ends them all, and is returned. A rank that is stuck in your code
@@ -82,14 +82,15 @@ impl Pipeline {
         let (sender, events) = channel();
         let board = Arc::new(Switchboard::new(self.schedule.ranks(), senders, sender, self.timeout));
         let (cores, stream) = (self.threads.unwrap_or(threads() / local.len()), Stream::current().between_runs());
-        let device = Device::current();
+        let (device, precision) = (Device::current(), Precision::current());
         let (shared, mut handles) = (Arc::new((self.clone(), body)), Vec::new());
         for (index, inbox) in local.zip(inboxes) {
             let (shared, ledger, mailbox) = (shared.clone(), Ledger::new(), Mailbox::new(index, board.clone(), inbox));
             let thread = std::thread::Builder::new().name(format!("rank {index}")).stack_size(STACK_BYTES);
             let started = thread.spawn(move || {
                 stream.install();
-                ledger.scope(|| with_threads(cores, || device.scope(|| shared.0.host(mailbox, &shared.1))))
+                let host = || device.scope(|| precision.scope(|| shared.0.host(mailbox, &shared.1)));
+                ledger.scope(|| with_threads(cores, host))
             });
             match started {
                 Ok(handle) => handles.push(handle),

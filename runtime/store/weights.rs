@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use opforge_kernels::memory::Account;
 use safetensors::tensor::Metadata;
 
 use super::DTYPES;
-use crate::nn::stored::{check_fit, fitted, mismatch};
+use crate::nn::stored::{Fitted, check_fit, mismatch, note_read};
 use crate::nn::{Init, Module};
 use crate::{Error, ErrorKind, Meta, Param, Result, Tensor, bail, ensure};
 
@@ -23,7 +23,7 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 #[derive(Debug)]
 pub struct Weights {
     path: PathBuf,
-    file: Mutex<File>,
+    file: Arc<Mutex<File>>,
     header: Metadata,
     data_start: u64,
 }
@@ -52,7 +52,7 @@ impl Weights {
         let end = data_start.saturating_add(header.data_len() as u64);
         ensure!(end <= file_len, Format, "it is truncated: it has {file_len} bytes of {end}");
         ensure!(end == file_len, Format, "it has {} bytes after its last tensor", file_len - end);
-        Ok(Self { path: path.to_owned(), file: Mutex::new(file), header, data_start })
+        Ok(Self { path: path.to_owned(), file: Arc::new(Mutex::new(file)), header, data_start })
     }
 
     /// The names of its tensors, in the order in which they are stored.
@@ -73,12 +73,15 @@ impl Weights {
     /// Reads one tensor, which counts as [state](crate::memory::Ledger::state_bytes).
     pub fn read(&self, name: &str) -> Result<Tensor> {
         let (meta, start) = self.locate(name)?;
-        let tensor = Tensor::from_bytes(&meta, Account::State, |bytes| {
-            let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-            file.seek(SeekFrom::Start(start))?;
-            Ok(file.read_exact(bytes)?)
-        });
-        tensor.map_err(|error| self.about(name, error))
+        let file = self.file.clone();
+        let read = move || {
+            Tensor::from_bytes(&meta, Account::State, |bytes| {
+                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                file.seek(SeekFrom::Start(start))?;
+                Ok(file.read_exact(bytes)?)
+            })
+        };
+        read().inspect(|tensor| note_read(tensor, Arc::new(read))).map_err(|error| self.about(name, error))
     }
 
     /// Sets every parameter of a model to the tensor of its name, converting between float dtypes. The old values are
@@ -99,9 +102,9 @@ impl Weights {
         for (name, param) in &params {
             check_fit(&self.locate(name)?.0, &param.meta()).map_err(|error| self.about(name, error))?;
         }
-        let read = |(name, param): (String, Param)| Ok((fitted(self.read(&name)?, &param.meta())?, param));
+        let read = |(name, param): (String, Param)| Ok((Fitted::read(|| self.read(&name), &param.meta())?, param));
         let staged = params.into_iter().map(read).collect::<Result<Vec<_>>>()?;
-        staged.into_iter().try_for_each(|(value, param)| param.set(value))
+        staged.into_iter().try_for_each(|(value, param)| value.set(&param))
     }
 
     /// Reads a tensor that must have just this shape and dtype.

@@ -90,7 +90,7 @@ impl<'a> Targets<'a> {
 }
 
 /// For dimension 1, `out[a, b, c] = x[a, indices[a, b, c], c]`. `out` and `indices` have the given shape.
-pub fn gather<T>(out: &mut [T], x: Strided<T>, dim: usize, indices: &[i64], shape: &[usize]) -> Result<()>
+pub fn gather<T>(out: &mut [T], x: Strided<&[T]>, dim: usize, indices: &[i64], shape: &[usize]) -> Result<()>
 where
     T: Copy + Send + Sync,
 {
@@ -158,7 +158,7 @@ mod tests {
             let read: Vec<_> = (0..full.len()).map(|at| x[target(at)]).collect();
             let [mut selected, mut gathered] = [(); 2].map(|()| vec![0; full.len()]);
             select(&mut selected, &x, axis, &list).unwrap();
-            gather(&mut gathered, Strided::new(&x, &shape, &contiguous_strides(&shape)), dim, &full, &picked).unwrap();
+            gather(&mut gathered, Strided::new(&x[..], &shape, &contiguous_strides(&shape)), dim, &full, &picked).unwrap();
             assert!(selected == read && gathered == read);
 
             let [mut sums, mut added, mut scattered] = [(); 3].map(|()| x.clone());

@@ -4,7 +4,6 @@
 
 pub mod attention;
 pub mod conv;
-mod depthwise;
 pub mod index;
 pub mod optim;
 pub mod pool;

@@ -5,7 +5,7 @@ use super::{Arithmetic, runs_per_task};
 use crate::gemm::ranges;
 use crate::isa::{Float, vectorised};
 use crate::math::select;
-use crate::parallel;
+use crate::{Stored, parallel};
 
 /// The outputs that take in a tap together, in one long loop.
 const TILE: usize = 1024;
@@ -27,7 +27,7 @@ fn for_each_plane<T: Send, F: Sync>(
 }
 
 /// Writes the largest value of each window, and its position in its plane. The first of equals wins, and so does NaN.
-pub fn max<T: Arithmetic>(out: &mut [T], positions: &mut [i64], x: &[T], plane: &Plane) {
+pub fn max<T: Arithmetic + Stored>(out: &mut [T], positions: &mut [i64], x: &[T], plane: &Plane) {
     let outputs = out.chunks_mut(plane.outputs()).zip(positions.chunks_mut(plane.outputs()));
     for_each_plane(outputs, x.chunks(plane.inputs()), plane, |(out, positions), x, taps| {
         let (mut values, mut sources) = ([T::zeroed(); TILE], [0; TILE]);

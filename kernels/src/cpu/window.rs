@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use crate::Stored;
+use crate::gemm::Element;
+
 /// A window that slides along one dimension. Output `o` reads input `o * stride + tap * dilation - padding` for each
 /// tap of the kernel. The caller has checked that none of this overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,16 +141,16 @@ impl Runs {
 
 /// Fills `target` with every `stride`-th of `inputs`. The usual strides get loops of their own, which vectorise.
 #[inline(always)]
-pub(super) fn copy_strided<T: Copy>(target: &mut [T], inputs: &[T], stride: usize) {
+pub(super) fn copy_strided<E: Element, T: Stored>(target: &mut [T], inputs: &[E], stride: usize) {
     match (stride, target) {
-        (1, target) => target.copy_from_slice(&inputs[..target.len()]),
+        (1, target) => E::convert(&inputs[..target.len()], target),
         (2, [most @ .., last]) => {
-            *last = inputs[2 * most.len()];
+            *last = inputs[2 * most.len()].to();
             for (to, pair) in most.iter_mut().zip(inputs.as_chunks::<2>().0) {
-                *to = pair[0];
+                *to = pair[0].to();
             }
         }
-        (_, target) => target.iter_mut().zip(inputs.iter().step_by(stride)).for_each(|(to, &from)| *to = from),
+        (_, target) => target.iter_mut().zip(inputs.iter().step_by(stride)).for_each(|(to, from)| *to = from.to()),
     }
 }
 

@@ -94,6 +94,8 @@ pub struct Product {
     pub out: Matrices,
     /// `dtype`, or the one that it computes in.
     pub out_dtype: DType,
+    /// Whether f32 operands may be rounded to TF32.
+    pub allows_tf32: bool,
     pub scale: f64,
     pub add: bool,
 }

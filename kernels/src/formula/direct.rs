@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::fold::Compute;
 use super::operands::{Input, Launch, Output};
 use super::program::{Read, Stage, Tile, TileFn};
-use super::stage::with_scratch;
 use super::tiling::{TASK, chunks};
+use crate::scratch::Scratch;
 use crate::{Few, parallel};
 
 /// The elements of a read that has to be laid out in scratch first.
@@ -56,7 +56,7 @@ impl<T: Compute> Direct<'_, T> {
             return self.run_tile(range, true, &mut [], writes);
         }
         let room = STAGED.min(range.len());
-        with_scratch(staged * room.next_multiple_of(16), |scratch| {
+        let scratch = &mut *Scratch::new(staged * room.next_multiple_of(16));
             if room == range.len() {
                 return self.run_tile(range, true, scratch, writes);
             }
@@ -65,7 +65,6 @@ impl<T: Compute> Direct<'_, T> {
                 let mut writes: Few<&mut [T]> = writes.iter_mut().map(|write| &mut write[within.clone()]).collect();
                 self.run_tile(tile, within.start == 0, scratch, &mut writes);
             }
-        });
     }
 
     /// The first tile leaves the constants in scratch for the rest.

@@ -1,6 +1,5 @@
 //! One thread's work on a stage: load the tiles, call the generated code, and deliver its results.
 
-use std::cell::Cell;
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -15,25 +14,8 @@ use super::streaming::Streaming;
 use super::tiling::chunks;
 use crate::dtype::convert;
 use crate::isa::vectorised;
-use crate::{DType, Stored, random, with_stored};
-
-thread_local! {
-    /// A few tiles and rows, with a limit whatever the size of the tensors, so no ledger counts it.
-    static SCRATCH: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
-}
-
-/// Lends `len` elements with unspecified values, which start a cache line.
-#[inline]
-pub(super) fn with_scratch<T: Stored>(len: usize, work: impl FnOnce(&mut [T])) {
-    let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
-    let words = (len * size_of::<T>()).div_ceil(8) + 8;
-    if scratch.len() < words {
-        scratch.resize(words, 0);
-    }
-    let aligned = scratch.as_ptr().addr().wrapping_neg() % 64 / 8;
-    work(&mut cast_slice_mut(&mut scratch[aligned..])[..len]);
-    let _ = SCRATCH.try_with(|own| own.set(scratch));
-}
+use crate::scratch::Scratch;
+use crate::{DType, random, with_stored};
 
 /// The row values of one block, each at its range in the slice for its type.
 pub(super) struct RowValues<'a, T> {
@@ -100,13 +82,12 @@ fn with_worker<T: Compute>(job: &Job<T>, partials: &mut [T::Total], work: impl F
     let [tiles, kept] = [(job.slots + most_writes) * tile_room, job.kept.len() * kept_room];
     let [totals, wholes] = [job.row_storage(), job.whole_storage()].map(|len| len * eight_bytes);
     let lens = [tiles, kept, totals, wholes, job.recent_len, job.row_storage()];
-    with_scratch::<T>(lens.iter().sum(), |mut rest| {
-        let [tiles, kept, totals, wholes, recent, numbers] =
-            lens.map(|len| rest.split_off_mut(..len).unwrap_or_default());
-        let (totals, loaded) = (cast_slice_mut(totals), smallvec![None; job.slots]);
-        let row_values = RowValues { numbers, wholes: cast_slice_mut(wholes) };
-        work(&mut Worker { job, tiles, tile_room, kept, kept_room, loaded, row_values, totals, recent, partials });
-    });
+    let mut scratch = Scratch::<T>::new(lens.iter().sum());
+    let mut rest = &mut *scratch;
+    let [tiles, kept, totals, wholes, recent, numbers] = lens.map(|len| rest.split_off_mut(..len).unwrap_or_default());
+    let (totals, loaded) = (cast_slice_mut(totals), smallvec![None; job.slots]);
+    let row_values = RowValues { numbers, wholes: cast_slice_mut(wholes) };
+    work(&mut Worker { job, tiles, tile_room, kept, kept_room, loaded, row_values, totals, recent, partials });
 }
 
 struct Worker<'a, 'j, T: Compute> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 
+use crate::Stored;
 use crate::transpose::transpose;
 
 /// Whether a slice of `len` elements holds every element of the `(size, stride)` dimensions.
@@ -13,26 +14,53 @@ fn fits(len: usize, dims: &[(usize, usize)]) -> bool {
     dims.iter().any(|&(size, _)| size == 0) || dims.iter().try_fold(0, last).is_some_and(|last| last < len)
 }
 
+/// Memory that a matrix can lie in: a slice, or [`Floats`](super::Floats).
+pub trait Elements: Copy {
+    /// How many there are.
+    fn count(self) -> usize;
+    /// Those after the first `count`, if any.
+    #[must_use]
+    fn skip(self, count: usize) -> Self;
+}
+
+impl<T> Elements for &[T] {
+    fn count(self) -> usize {
+        self.len()
+    }
+
+    fn skip(self, count: usize) -> Self {
+        self.get(count..).unwrap_or_default()
+    }
+}
+
 /// A matrix with any strides.
 #[derive(Clone, Copy, Debug)]
-pub struct Matrix<'a, T> {
-    pub(super) data: &'a [T],
+pub struct Matrix<D> {
+    pub(super) data: D,
     pub(super) rows: usize,
     pub(super) cols: usize,
     pub(super) row_stride: usize,
     pub(super) col_stride: usize,
 }
 
-impl<'a, T: Copy> Matrix<'a, T> {
+impl<D: Elements> Matrix<D> {
     /// A row-major matrix at the start of `data`.
-    pub fn new(data: &'a [T], rows: usize, cols: usize) -> Self {
+    pub fn new(data: D, rows: usize, cols: usize) -> Self {
         Self::strided(data, [rows, cols], [cols, 1])
     }
 
-    /// A matrix whose first element is `data[0]`. Panics unless `data` holds all of it.
-    pub fn strided(data: &'a [T], [rows, cols]: [usize; 2], [row_stride, col_stride]: [usize; 2]) -> Self {
-        assert!(fits(data.len(), &[(rows, row_stride), (cols, col_stride)]), "a matrix must lie inside its slice");
+    /// A matrix whose first element is that of `data`. Panics unless `data` holds all of it.
+    pub fn strided(data: D, [rows, cols]: [usize; 2], [row_stride, col_stride]: [usize; 2]) -> Self {
+        assert!(fits(data.count(), &[(rows, row_stride), (cols, col_stride)]), "a matrix must lie inside its slice");
         Self { data, rows, cols, row_stride, col_stride }
+    }
+
+    /// The same matrix, with another view of its memory.
+    #[inline(always)]
+    pub(super) fn over<E: Elements>(self, data: E) -> Matrix<E> {
+        assert_eq!(data.count(), self.data.count());
+        let Self { rows, cols, row_stride, col_stride, .. } = self;
+        Matrix { data, rows, cols, row_stride, col_stride }
     }
 
     /// The numbers of rows and columns.
@@ -40,10 +68,9 @@ impl<'a, T: Copy> Matrix<'a, T> {
         [self.rows, self.cols]
     }
 
-    /// One element.
-    #[inline(always)]
-    pub fn get(&self, row: usize, col: usize) -> T {
-        self.data[row * self.row_stride + col * self.col_stride]
+    /// Whether its columns are contiguous, and its rows are not.
+    pub(super) fn is_column_major(&self) -> bool {
+        self.row_stride == 1 && self.col_stride != 1
     }
 
     /// The same elements with rows and columns swapped.
@@ -56,7 +83,7 @@ impl<'a, T: Copy> Matrix<'a, T> {
     #[must_use]
     pub fn rows(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.rows, "rows must lie inside their matrix");
-        Self { data: self.data.get(range.start * self.row_stride..).unwrap_or_default(), rows: range.len(), ..self }
+        Self { data: self.data.skip(range.start * self.row_stride), rows: range.len(), ..self }
     }
 
     /// Some of the columns.
@@ -66,11 +93,23 @@ impl<'a, T: Copy> Matrix<'a, T> {
     }
 }
 
-impl<T: Pod> Matrix<'_, T> {
+impl<'a, T: Pod> Matrix<&'a [T]> {
+    /// One element.
+    #[inline(always)]
+    pub fn get(&self, row: usize, col: usize) -> T {
+        self.data[row * self.row_stride + col * self.col_stride]
+    }
+
+    /// One row, which must be contiguous.
+    #[inline(always)]
+    pub(super) fn row(&self, row: usize) -> &'a [T] {
+        &self.data[row * self.row_stride..][..self.cols]
+    }
+
     /// Copies the elements to `target`, which has the same shape.
     pub fn copy_to(self, mut target: MatrixMut<T>) {
         assert_eq!(self.shape(), target.shape());
-        if self.row_stride == 1 {
+        if self.is_column_major() {
             return transpose(
                 (self.data, self.col_stride),
                 self.shape(),
@@ -82,7 +121,7 @@ impl<T: Pod> Matrix<'_, T> {
         }
         for row in (0..self.rows).take_while(|_| self.cols > 0) {
             if self.col_stride == 1 {
-                target.row(row).copy_from_slice(&self.data[row * self.row_stride..][..self.cols]);
+                target.row(row).copy_from_slice(self.row(row));
             } else {
                 target.row(row).iter_mut().enumerate().for_each(|(col, to)| *to = self.get(row, col));
             }
@@ -186,7 +225,14 @@ impl<'a, T> MatrixMut<'a, T> {
     }
 }
 
-impl<T: Copy> MatrixMut<'_, T> {
+impl<'a, T: Stored> MatrixMut<'a, T> {
+    /// The same matrix, for code that has found out what `T` is. Panics unless that is `U`.
+    pub(super) fn cast<U: Stored>(self) -> MatrixMut<'a, U> {
+        assert_eq!(T::DTYPE, U::DTYPE);
+        let Self { first, rows, cols, row_stride, .. } = self;
+        MatrixMut { first: first.cast(), rows, cols, row_stride, borrow: PhantomData }
+    }
+
     /// Sets every element.
     pub fn fill(&mut self, value: T) {
         (0..self.rows).for_each(|row| self.row(row).fill(value));

@@ -1,30 +1,35 @@
 //! Matrix products.
 //!
-//! The gemm crate multiplies one tile on one thread. Tiles are cut here, by shape alone.
+//! Operands are read where they lie, in any float dtype, and converted a tile at a time. Sums are in f32 or f64.
 
+mod factor;
+mod floats;
+mod library;
 mod matrix;
+mod method;
+mod pairs;
 mod strided;
 #[cfg(test)]
 mod tests;
+mod thin;
 
-use std::cell::RefCell;
 use std::ops::Range;
 
-pub use matrix::{Matrix, MatrixMut};
+pub use factor::Factor;
+pub(crate) use floats::{Element, with_elements};
+pub use floats::{Floats, Rounded};
+pub use matrix::{Elements, Matrix, MatrixMut};
+use method::Method;
+pub use pairs::Instructions;
 pub use strided::Strided;
 pub(crate) use strided::offset;
 
 use crate::isa::Float;
-use crate::parallel;
+use crate::scratch::Scratch;
+use crate::{DType, Precision, Stored, parallel};
 
-/// The library packs both operands of a wider tile, but reads the left one of this in place.
-const TILE: [usize; 2] = [1024, 128];
-/// Tiles shrink until there are this many, so that a mid-sized product still spreads over threads.
-const ENOUGH_TILES: usize = 8;
 /// Multiply-adds that take as long as one of the simple operations that [`parallel`] counts.
 const MULTIPLY_ADDS_PER_OPERATION: usize = 32;
-/// The rows of the right operand that are transposed at a time.
-const PANEL_DEPTH: usize = 512;
 
 /// What becomes of the values that an output holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +46,26 @@ impl Write {
     pub fn for_term(self, index: usize) -> Self {
         if index == 0 { self } else { Self::Add }
     }
+
+    /// Writes `scale sums`, as far as `out` goes.
+    #[inline(always)]
+    fn apply(self, out: &mut [f32], scale: f32, sums: &[f32]) {
+        match self {
+            Self::Replace => out.iter_mut().zip(sums).for_each(|(out, sum)| *out = scale * sum),
+            Self::Add => out.iter_mut().zip(sums).for_each(|(out, sum)| *out += scale * sum),
+        }
+    }
+}
+
+/// What the sums of a batch of products start from.
+#[derive(Clone, Copy, Debug)]
+pub enum Start<'a> {
+    /// Nothing.
+    Zero,
+    /// What the output holds.
+    Output,
+    /// This, which has the rows of all the results, one below the other.
+    Bias(Factor<'a>),
 }
 
 /// The cost of some multiply-adds, given as factors, in the units of [`parallel::for_each`].
@@ -48,37 +73,57 @@ pub fn work(factors: &[usize]) -> usize {
     factors.iter().fold(1_usize, |product, &factor| product.saturating_mul(factor)) / MULTIPLY_ADDS_PER_OPERATION
 }
 
-/// Writes `a b` to `out`, on all threads.
-pub fn multiply<F: Float>(out: MatrixMut<F>, write: Write, a: Matrix<F>, b: Matrix<F>) {
-    assert_eq!([a.rows, b.cols, a.cols], [out.rows, out.cols, b.rows], "the shapes of a product must agree");
-    let (shape, depth) = (out.shape(), a.cols);
-    parallel::for_each(product_work(1, shape, depth), out.tiles(tile_shape(1, shape, depth)), |([rows, cols], out)| {
-        multiply_tile(out, write, a.rows(rows), b.cols(cols));
-    });
+/// Writes `scale a b` to `out`, on this thread.
+pub fn multiply_here<F: Float>(out: MatrixMut<F>, write: Write, scale: F, a: Factor, b: Factor) {
+    Method::of::<F>(a, b).run(out, write, scale, a, b);
 }
 
-/// Writes the products of `[.., m, k]` and `[.., k, n]` matrices to the row-major `out`, of shape `[batch.., m, n]`.
-/// The leading dimensions of both operands broadcast to `batch`.
-pub fn multiply_batch<F: Float>(out: &mut [F], write: Write, batch: &[usize], a: Strided<F>, b: Strided<F>) {
+/// Writes the products of `[.., m, k]` and `[.., k, n]` matrices to the row-major `out`, of shape `[batch.., m, n]`,
+/// on all threads. The leading dimensions of both operands broadcast to `batch`. A half is rounded once, at the end.
+pub fn multiply_batch<S: Stored>(out: &mut [S], start: Start, batch: &[usize], a: Strided<Floats>, b: Strided<Floats>) {
     if out.is_empty() {
         return;
     }
-    let (count, [rows, depth], [_, cols]) = (batch.iter().product(), a.matrix_shape(), b.matrix_shape());
-    if let Some(tall) = a.stacked_rows().filter(|_| b.batch_len() == 1) {
-        return multiply(MatrixMut::new(out, count * rows, cols), write, tall, b.matrix(&[], 0));
+    let multiply = if S::DTYPE == DType::F64 { multiply_each::<S, f64> } else { multiply_each::<S, f32> };
+    match a.stacked_rows().filter(|_| b.batch_len() == 1) {
+        Some(tall) => multiply(out, start, &|_| [tall, b.matrix(&[], 0)]),
+        None => multiply(out, start, &|index| [a.matrix(batch, index), b.matrix(batch, index)]),
     }
-    let shape = tile_shape(count, [rows, cols], depth);
-    let tiles = out
-        .chunks_mut(rows * cols)
-        .enumerate()
-        .flat_map(|(index, out)| MatrixMut::new(out, rows, cols).tiles(shape).map(move |tile| (index, tile)));
-    parallel::for_each(product_work(count, [rows, cols], depth), tiles, |(index, ([rows, cols], out))| {
-        multiply_tile(out, write, a.matrix(batch, index).rows(rows), b.matrix(batch, index).cols(cols));
+}
+
+fn multiply_each<'a, S: Stored, F: Float>(
+    out: &mut [S],
+    start: Start,
+    operands: &(dyn Fn(usize) -> [Factor<'a>; 2] + Sync),
+) {
+    let [a, b] = operands(0);
+    let (method, shape, count) = (Method::of::<F>(a, b), [a.rows, b.cols], out.len() / (a.rows * b.cols));
+    let tile_shape = method.tile_shape(count, shape, a.cols);
+    let tiles = out.chunks_mut(a.rows * b.cols).enumerate().flat_map(|(index, out)| {
+        MatrixMut::new(out, a.rows, b.cols).tiles(tile_shape).map(move |tile| (index, tile))
+    });
+    parallel::for_each(product_work(count, shape, a.cols), tiles, |(index, ([rows, cols], out))| {
+        let [a, b] = operands(index);
+        let sum = |mut sums: MatrixMut<F>| {
+            if let Start::Bias(bias) = start {
+                let own = bias.rows(index * a.rows..(index + 1) * a.rows);
+                own.rows(rows.clone()).cols(cols.clone()).convert_to(sums.cols(0..cols.len()));
+            }
+            let write = if matches!(start, Start::Zero) { Write::Replace } else { Write::Add };
+            method.run(sums, write, F::ONE, a.rows(rows.clone()), b.cols(cols.clone()));
+        };
+        if S::DTYPE == F::DTYPE {
+            return sum(out.cast());
+        }
+        assert!(!matches!(start, Start::Output), "a half is too coarse to add to");
+        let mut sums = Scratch::new(rows.len() * cols.len());
+        sum(MatrixMut::new(&mut sums, rows.len(), cols.len()));
+        Matrix::new(&*sums, rows.len(), cols.len()).factor(Precision::F32).convert_to(out);
     });
 }
 
 /// As [`multiply_batch`], in wrapping integer arithmetic.
-pub fn multiply_integer_batch(out: &mut [i64], batch: &[usize], a: Strided<i64>, b: Strided<i64>) {
+pub fn multiply_integer_batch(out: &mut [i64], batch: &[usize], a: Strided<&[i64]>, b: Strided<&[i64]>) {
     let ([rows, depth], [_, cols]) = (a.matrix_shape(), b.matrix_shape());
     parallel::for_each(out.len().saturating_mul(depth), out.chunks_mut(cols.max(1)).enumerate(), |(row, out)| {
         let (a, b) = (a.matrix(batch, row / rows), b.matrix(batch, row / rows));
@@ -97,80 +142,12 @@ fn product_work(count: usize, [rows, cols]: [usize; 2], depth: usize) -> usize {
     work(&[count, rows.max(8), cols.max(8), depth])
 }
 
-fn tile_shape(count: usize, [rows, cols]: [usize; 2], depth: usize) -> [usize; 2] {
-    let even = |size: usize, most: usize| size.div_ceil(size.div_ceil(most).max(1)).max(1);
-    // With few rows the right operand is streamed, which is quickest in long runs.
-    let [mut height, mut width] = if rows < 8 { [8, 8 * TILE[1]] } else { [even(rows, TILE[0]), TILE[1]] };
-    while count * rows.div_ceil(height) * cols.div_ceil(width) < ENOUGH_TILES
-        && product_work(1, [height, width.min(cols)], depth) >= parallel::MIN_PARALLEL_WORK
-    {
-        match (height, width) {
-            (..=512, 128..) if cols > 64 => width /= 2,
-            (64.., _) => height = height.div_ceil(2),
-            _ => break,
-        }
-    }
-    [height, width]
-}
-
-/// The library's own packing of a column-major right operand is slow enough to cost up to a third of the product, so
-/// such an operand goes through a row-major panel, which has a fixed size and stays with its thread.
-pub(crate) fn multiply_tile<F: Float>(mut out: MatrixMut<F>, write: Write, a: Matrix<F>, b: Matrix<F>) {
-    thread_local! {
-        static PANEL: RefCell<Vec<u64>> = RefCell::new(vec![0; PANEL_DEPTH * TILE[1]]);
-    }
-    if b.col_stride == 1 || a.rows < 8 || b.rows < 8 || !(16..=TILE[1]).contains(&b.cols) {
-        return multiply_here(out, write, F::ONE, a, b);
-    }
-    PANEL.with_borrow_mut(|panel| {
-        let panel: &mut [F] = bytemuck::cast_slice_mut(panel);
-        for (index, terms) in ranges(b.rows, b.rows.div_ceil(b.rows.div_ceil(PANEL_DEPTH))).enumerate() {
-            b.rows(terms.clone()).copy_to(MatrixMut::new(panel, terms.len(), b.cols));
-            let packed = Matrix::new(panel, terms.len(), b.cols);
-            multiply_here(out.cols(0..b.cols), write.for_term(index), F::ONE, a.cols(terms), packed);
-        }
-    });
-}
-
 /// Cuts `0..len` into ranges of `step`, and a shorter last one.
 pub(crate) fn ranges(len: usize, step: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
     (0..len).step_by(step).map(move |start| start..len.min(start + step))
 }
 
-/// Writes `scale a b` to `out`, on this thread. It is quickest where the rows of `b` are contiguous.
-#[allow(unsafe_code)]
-pub fn multiply_here<F: Float>(mut out: MatrixMut<F>, write: Write, scale: F, a: Matrix<F>, b: Matrix<F>) {
-    assert_eq!([a.rows, b.cols, a.cols], [out.rows, out.cols, b.rows], "the shapes of a product must agree");
-    if a.cols == 0 && write == Write::Replace {
-        out.fill(F::ZERO);
-    }
-    if a.cols == 0 || out.rows == 0 || out.cols == 0 {
-        return;
-    }
-    let stride = |size: usize, stride: usize| if size == 1 { 1 } else { stride as isize };
-    // SAFETY: each matrix was checked against its slice when it was made, the shapes agree, and `out` is an exclusive
-    // borrow of distinct elements. A stride that is used fits an `isize`, because its slice does.
-    unsafe {
-        gemm::gemm(
-            out.rows,
-            out.cols,
-            a.cols,
-            out.first,
-            1,
-            if out.rows == 1 { out.cols } else { out.row_stride } as isize,
-            write == Write::Add,
-            a.data.as_ptr(),
-            stride(a.cols, a.col_stride),
-            stride(a.rows, a.row_stride),
-            b.data.as_ptr(),
-            stride(b.cols, b.col_stride),
-            stride(b.rows, b.row_stride),
-            F::ONE,
-            scale,
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
-    }
+/// Cuts `0..len` into as few ranges as can be, of about equal length and at most `most`.
+pub(crate) fn even_ranges(len: usize, most: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+    ranges(len, len.div_ceil(len.div_ceil(most).max(1)).max(1))
 }

@@ -1,6 +1,6 @@
 //! An input that a kernel reads in place, whatever its strides.
 
-use super::Matrix;
+use super::{Elements, Matrix};
 
 /// The position of the element with this row-major `index` in `shape`. Strides align with the end of the shape.
 pub(crate) fn offset(mut index: usize, shape: &[usize], strides: &[usize]) -> usize {
@@ -14,15 +14,15 @@ pub(crate) fn offset(mut index: usize, shape: &[usize], strides: &[usize]) -> us
 
 /// An array whose first element is the first of a slice.
 #[derive(Clone, Copy, Debug)]
-pub struct Strided<'a, T> {
-    pub(crate) data: &'a [T],
+pub struct Strided<'a, D> {
+    pub(crate) data: D,
     pub(crate) shape: &'a [usize],
     pub(crate) strides: &'a [usize],
 }
 
-impl<'a, T: Copy> Strided<'a, T> {
+impl<'a, D: Elements> Strided<'a, D> {
     /// There must be a stride for each size.
-    pub fn new(data: &'a [T], shape: &'a [usize], strides: &'a [usize]) -> Self {
+    pub fn new(data: D, shape: &'a [usize], strides: &'a [usize]) -> Self {
         assert_eq!(shape.len(), strides.len(), "one stride for each dimension");
         Self { data, shape, strides }
     }
@@ -50,22 +50,22 @@ impl<'a, T: Copy> Strided<'a, T> {
     }
 
     /// The matrix with this row-major index in `batch`, to which the leading dimensions broadcast.
-    pub fn matrix(&self, batch: &[usize], index: usize) -> Matrix<'a, T> {
+    pub fn matrix(&self, batch: &[usize], index: usize) -> Matrix<D> {
         self.broadcast_matrix(batch, index, self.matrix_shape())
     }
 
     /// As [`Strided::matrix`], where the last two dimensions broadcast to `shape` too.
-    pub fn broadcast_matrix(&self, batch: &[usize], mut index: usize, shape: [usize; 2]) -> Matrix<'a, T> {
+    pub fn broadcast_matrix(&self, batch: &[usize], mut index: usize, shape: [usize; 2]) -> Matrix<D> {
         let mut start = 0;
         for (&size, (_, stride)) in batch.iter().rev().zip(self.dims_from_last().skip(2)) {
             start += index % size * stride;
             index /= size;
         }
-        Matrix::strided(self.data.get(start..).unwrap_or_default(), shape, self.matrix_dims().1)
+        Matrix::strided(self.data.skip(start), shape, self.matrix_dims().1)
     }
 
     /// The rows of all matrices as one matrix, if they are evenly spaced.
-    pub fn stacked_rows(&self) -> Option<Matrix<'a, T>> {
+    pub fn stacked_rows(&self) -> Option<Matrix<D>> {
         let ([_, cols], [_, col_stride]) = self.matrix_dims();
         let mut dims = self.dims_from_last().take(self.shape.len()).skip(1).filter(|&(size, _)| size != 1);
         let (mut rows, row_stride) = dims.next().unwrap_or((1, 0));

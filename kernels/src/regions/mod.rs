@@ -33,7 +33,7 @@ pub use schedule::{
 };
 
 use crate::formula::{Launch, Output};
-use crate::{DType, Result};
+use crate::{DType, Precision, Result};
 
 /// What a formula with named axes needs to know of a call, beyond its launch.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +42,8 @@ pub struct Call<'a> {
     pub axes: &'a [u64],
     /// That of the op's tensors. If it is a half, a GPU rounds to it what goes into a product.
     pub dtype: DType,
+    /// That of its products.
+    pub precision: Precision,
     /// A bit for each output that holds a sum already, in the type that the launch computes in, and is to be added to.
     pub begun: u64,
 }

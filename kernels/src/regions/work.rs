@@ -9,7 +9,7 @@ use super::limits::Limits;
 use super::schedule::{AxisBits, Check, Destination, Method, Origin, Position, Region, Schedule, Store, Subscript};
 use crate::formula::{Input, Launch, Reduction, forced};
 use crate::layout::{Dims, checked_numel};
-use crate::{DType, Device, Result};
+use crate::{DType, Device, Precision, Result};
 
 /// A dimension this short makes a poor line.
 const SHORT: usize = 8;
@@ -238,6 +238,11 @@ impl<'a> Work<'a> {
     /// So many places of a region take about as long as one of a loop.
     pub(super) fn speed(&self, region: &Needed) -> usize {
         if region.is_product() && !self.has_tiny_blocks { 8 } else { 1 }
+    }
+
+    /// That of the call, where it applies.
+    pub(super) fn precision(&self) -> Precision {
+        if self.launch.compute == DType::F32 { self.call.precision } else { Precision::F32 }
     }
 
     pub(super) fn mask_origin(&self) -> Option<Origin> {

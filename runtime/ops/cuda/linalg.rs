@@ -7,7 +7,7 @@ use opforge_kernels::memory::Account;
 use crate::call::glue;
 use crate::kernel::Context;
 use crate::ops::linalg::batch_of;
-use crate::{DType, Meta, Result, Tensor, kernel, ops};
+use crate::{DType, Meta, Precision, Result, Tensor, kernel, ops};
 
 #[kernel(in crate::ops)]
 fn matmul_cuda(context: &Context, x: &Tensor, y: &Tensor) -> Result<Tensor> {
@@ -34,9 +34,18 @@ fn product(out: &Meta, x: &Tensor, y: &Tensor, bias: Option<&Tensor>) -> Result<
     add_product(out, start, x, y, 1.0)
 }
 
+/// The one dtype in which two operands go into a product of the current precision.
+pub(super) fn operand_dtype(x: &Tensor, y: &Tensor) -> DType {
+    match if x.dtype() == y.dtype() { x.dtype() } else { x.dtype().compute() } {
+        DType::F32 if Precision::current() == Precision::BF16 => DType::BF16,
+        dtype => dtype,
+    }
+}
+
 /// `start + scale x y`, written over `start`, which nothing may share. Halves may have an `out` of f32.
 pub(super) fn add_product(out: &Meta, start: Option<Tensor>, x: &Tensor, y: &Tensor, scale: f64) -> Result<Tensor> {
-    let (dtype, out_dtype, add) = (x.dtype(), out.dtype(), start.is_some());
+    let (dtype, out_dtype, add) = (operand_dtype(x, y), out.dtype(), start.is_some());
+    let (x, y) = (&converted(x, dtype)?, &converted(y, dtype)?);
     let (depth, cols) = (x.size(-1)?, y.size(-1)?);
     let sums = match start {
         Some(start) => start,
@@ -51,7 +60,8 @@ pub(super) fn add_product(out: &Meta, start: Option<Tensor>, x: &Tensor, y: &Ten
     let batch = batch_of_both(x, y);
     let ((_x, left), (_y, right)) = (matrices(x, &batch, [rows, depth])?, matrices(y, &batch, [depth, cols])?);
     let (count, out) = (batch.iter().product(), Matrices::contiguous(sums.address(), [rows, cols]));
-    let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, scale, add };
+    let allows_tf32 = Precision::current() == Precision::TF32;
+    let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale, add };
     cuda::gpu(sums.device())?.multiply(&product)?;
     Ok(sums)
 }
@@ -60,6 +70,15 @@ pub(super) fn add_product(out: &Meta, start: Option<Tensor>, x: &Tensor, y: &Ten
 pub(super) fn wide_product(x: &Tensor, y: &Tensor, scale: f64) -> Result<Tensor> {
     let shape = [&batch_of_both(x, y)[..], &[x.size(-2)?, y.size(-1)?]].concat();
     add_product(&Meta::new(&shape, x.dtype().compute()), None, x, y, scale)
+}
+
+/// A transposed matrix stays so, since cuBLAS reads it either way.
+fn converted(x: &Tensor, dtype: DType) -> Result<Tensor> {
+    match x.strides() {
+        _ if x.dtype() == dtype => Ok(x.clone()),
+        [.., 1, (2..)] => x.transpose(-1, -2)?.cast(dtype)?.transpose(-1, -2),
+        _ => x.cast(dtype),
+    }
 }
 
 fn batch_of_both(x: &Tensor, y: &Tensor) -> Dims {

@@ -1,4 +1,4 @@
-// Convolution and pooling, with a thread for each result.
+// Convolution and pooling, with a thread for each result. A convolution of many channels is unfolded for cuBLAS.
 
 struct Window {
     i64 input, output, kernel, stride, padding, dilation;
@@ -86,11 +86,23 @@ extern "C" __global__ void to_input(S* out, i64 count, const S* signal, const S*
 }
 
 // What each tap of each channel reads at `span` of the outputs of all images, from the `first`: [channels, taps, span].
-extern "C" __global__ void unfold(S* out, i64 count, const S* x, i64 channels, Plane plane, i64 first, i64 span) {
+// Transposed, `x` is outputs, and the span is of the inputs that they read.
+extern "C" __global__ void unfold(S* out, i64 count, const S* x, i64 channels, Plane plane, i64 first, i64 span,
+                                  i64 is_transposed) {
+    i64 from = is_transposed ? plane.outputs() : plane.inputs(), to = is_transposed ? plane.inputs() : plane.outputs();
     FOR_EACH(i, count) {
         i64 at = first + i % span, tap = i / span % plane.taps(), channel = i / span / plane.taps();
-        i64 source = plane.source(at % plane.outputs(), tap);
-        out[i] = source < 0 ? S() : x[(at / plane.outputs() * channels + channel) * plane.inputs() + source];
+        i64 source = is_transposed ? plane.reader(at % to, tap) : plane.source(at % to, tap);
+        out[i] = source < 0 ? S() : x[(at / to * channels + channel) * from + source];
+    }
+}
+
+// Deals [channels, span] out to images whose planes have this area.
+extern "C" __global__ void deal(S* out, i64 count, const T* sums, const S* bias, i64 area, i64 first, i64 span) {
+    FOR_EACH(i, count) {
+        i64 at = first + i % span, channel = i / span;
+        T sum = bias ? sums[i] + convert<T>(bias[channel]) : sums[i];
+        out[(at / area * (count / span) + channel) * area + at % area] = convert<S>(sum);
     }
 }
 

@@ -1,6 +1,7 @@
 // The calls of libcublas that opforge makes, with cuBLAS's rules for their arguments. Matrices are column-major.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "stand_in.h"
@@ -9,7 +10,7 @@ namespace {
 
 enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, EXECUTION_FAILED = 13, NOT_SUPPORTED = 15 };
 enum Type { F32 = 0, F64 = 1, F16 = 2, BF16 = 14 };
-enum Compute { COMPUTE_F32 = 68, COMPUTE_F64 = 70 };
+enum Compute { COMPUTE_F32 = 68, COMPUTE_F64 = 70, COMPUTE_TF32 = 77 };
 
 struct Handle {
     void* stream;
@@ -75,20 +76,28 @@ Status cublasGemmStridedBatchedEx(Handle* handle, int transpose_a, int transpose
     Matrices b{b_start, b_type, transpose_b ? n : k, transpose_b ? k : n, ldb, b_stride};
     Matrices c{c_start, c_type, m, n, ldc, c_stride};
     bool widens = (a_type == F16 || a_type == BF16) && c_type == F32;
-    if (a_type != b_type || (a_type != c_type && !widens) || compute != (a_type == F64 ? COMPUTE_F64 : COMPUTE_F32)) return NOT_SUPPORTED;
+    if (a_type != b_type || (a_type != c_type && !widens)) return NOT_SUPPORTED;
+    bool is_tf32 = compute == COMPUTE_TF32 && a_type == F32;
+    if (!is_tf32 && compute != (a_type == F64 ? COMPUTE_F64 : COMPUTE_F32)) return NOT_SUPPORTED;
     if (std::min({m, n, k, count}) < 0 || !a.well_formed() || !b.well_formed() || !c.well_formed()) return INVALID_VALUE;
     if (count > 1 && c_stride < long(ldc) * n) return INVALID_VALUE;
     if (!a.on_device(count) || !b.on_device(count) || !c.on_device(count)) return EXECUTION_FAILED;
     stand_in::record("product %ld", a.size());
 
     auto factor = [&](void* host) { return compute == COMPUTE_F64 ? *static_cast<double*>(host) : *static_cast<float*>(host); };
+    // cuBLAS may or may not round to TF32's ten bits. This always does.
+    auto read = [&](double value) {
+        int exponent;
+        double mantissa = std::frexp(value, &exponent);
+        return is_tf32 ? std::ldexp(std::round(std::ldexp(mantissa, 11)), exponent - 11) : value;
+    };
     for (long batch = 0; batch < count; batch++) {
         for (long col = 0; col < n; col++) {
             for (long row = 0; row < m; row++) {
                 double sum = 0;
                 for (long at = 0; at < k; at++) {
-                    sum += (transpose_a ? a.get(batch, at, row) : a.get(batch, row, at)) *
-                           (transpose_b ? b.get(batch, col, at) : b.get(batch, at, col));
+                    sum += read(transpose_a ? a.get(batch, at, row) : a.get(batch, row, at)) *
+                           read(transpose_b ? b.get(batch, col, at) : b.get(batch, at, col));
                 }
                 c.set(batch, row, col, factor(alpha) * sum + (factor(beta) == 0 ? 0 : factor(beta) * c.get(batch, row, col)));
             }

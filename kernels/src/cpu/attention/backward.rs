@@ -1,21 +1,31 @@
 //! The backward pass, which computes each tile of weights again from the saved log-sum-exp.
 
+use std::ops::Range;
+
 use super::forward::{Absorb, Softmax};
-use super::{Attention, Block, Mask, TILE_QUERIES, Workspace, pack_transposed};
-use crate::gemm::{self, Matrix, MatrixMut, Strided, Write};
-use crate::isa::{Float, Task};
-use crate::math::Real;
+use super::{Attention, Block, Mask, TILE_KEYS, TILE_QUERIES, Workspace};
+use crate::gemm::{self, Factor, Floats, Matrix, MatrixMut, Strided, Write};
+use crate::isa::{Float, Task, vectorised};
+use crate::math::{Real, select};
 use crate::parallel;
+use crate::scratch::Scratch;
 
 /// What backward needs besides the inputs.
 #[derive(Clone, Copy, Debug)]
 pub struct Saved<'a, F> {
-    /// The output of forward.
-    pub out: Strided<'a, F>,
+    /// The output of forward, unless it was rounded to a half. The gradients are small differences from it, which a
+    /// half is too coarse to give. Without it, a tile's queries hold their weights for all keys at once.
+    pub out: Option<Strided<'a, Floats<'a>>>,
     /// Its gradient.
-    pub out_grad: Strided<'a, F>,
+    pub out_grad: Strided<'a, Floats<'a>>,
     /// As forward wrote it.
     pub log_sum_exp: &'a [F],
+}
+
+impl<F> Saved<'_, F> {
+    fn keys_at_once(&self) -> usize {
+        if self.out.is_some() { TILE_KEYS } else { usize::MAX }
+    }
 }
 
 /// Where the gradients go: a matrix for each head, or none if that gradient is not wanted. The caller sums the
@@ -33,12 +43,18 @@ pub struct Gradients<'a, F> {
 }
 
 impl<F: Float> Attention<'_, F> {
+    /// The elements of scratch memory that backward needs to use every thread.
+    pub fn backward_scratch_len(&self, saved: &Saved<F>) -> usize {
+        self.scratch_len_for(saved.keys_at_once())
+    }
+
     /// Writes the wanted gradients. One head is one task, since all its queries add to the same keys and values.
     pub fn backward(&self, saved: Saved<F>, gradients: Gradients<F>, scratch: &mut [F]) {
         let mut lists = [gradients.query, gradients.key, gradients.value, gradients.mask].map(Vec::into_iter);
         let heads = lists.iter().map(ExactSizeIterator::len).max().unwrap_or(0);
         let tasks = (0..heads).map(|head| (head, lists.each_mut().map(Iterator::next)));
-        parallel::for_each_with(self.work(), &mut self.workspaces(scratch), tasks, |space, (head, mut gradients)| {
+        let mut workspaces = self.workspaces(scratch, saved.keys_at_once());
+        parallel::for_each_with(self.work(), &mut workspaces, tasks, |space, (head, mut gradients)| {
             gradients.iter_mut().flatten().for_each(|gradient| gradient.fill(F::ZERO));
             if self.widths()[1] > 0 {
                 for rows in gemm::ranges(self.queries(), TILE_QUERIES) {
@@ -51,38 +67,59 @@ impl<F: Float> Attention<'_, F> {
 }
 
 impl<F: Float> Block<'_, F> {
-    fn backward(&self, saved: Saved<F>, gradients: &mut [Option<MatrixMut<F>>; 4], buffers: [&mut [F]; 3]) {
+    fn backward<'s>(&self, saved: Saved<'s, F>, gradients: &mut [Option<MatrixMut<F>>; 4], buffers: [&mut [F]; 3]) {
         let ([query_grad, key_grad, value_grad, mask_grad], [outputs, scores, score_grads]) = (gradients, buffers);
         let (Attention { batch, scale, .. }, width) = (*self.attention, self.rows.len());
-        let [out, out_grad] = [saved.out, saved.out_grad].map(|x| x.matrix(batch, self.head).rows(self.rows.clone()));
-        let packed_grad = pack_transposed(out_grad, outputs);
-        let expected = row_products(out, out_grad);
+        let own = |all: Strided<'s, Floats<'s>>| all.matrix(batch, self.head).rows(self.rows.clone());
+        let (out_grad, packed_grad) = (own(saved.out_grad), own(saved.out_grad).transposed().restaged(outputs));
         let log_sum_exp = &saved.log_sum_exp[self.head * self.attention.queries()..][self.rows.clone()];
         let softmax = self.softmax(log_sum_exp, scores);
+        let needs_scores = query_grad.is_some() || key_grad.is_some() || mask_grad.is_some();
+        // The weights of some keys, and the gradients of those.
+        let compute = |keys: Range<usize>, weights: &mut [F], grads: &mut [F]| {
+            F::dispatch(Weights { softmax: &softmax, width, tile: self.scores(keys.clone(), weights) });
+            if needs_scores {
+                let grads = MatrixMut::new(grads, keys.len(), width);
+                gemm::multiply_here(grads, Write::Replace, F::ONE, self.value.rows(keys), packed_grad);
+            }
+        };
+        let place = |keys: &Range<usize>| {
+            let first = if saved.out.is_some() { 0 } else { keys.start * width };
+            first..first + keys.len() * width
+        };
+        let expected = match saved.out {
+            Some(out) => row_products(own(out), out_grad),
+            None => {
+                let mut end = 0;
+                for keys in self.key_ranges() {
+                    end = place(&keys).end;
+                    compute(keys.clone(), &mut scores[place(&keys)], &mut score_grads[place(&keys)]);
+                }
+                column_means(&scores[..end], &score_grads[..end], width)
+            }
+        };
 
         for keys in self.key_ranges() {
-            let tile = self.scores(keys.clone(), scores);
-            F::dispatch(Weights { softmax: &softmax, width, tile });
-            if let Some(grad) = value_grad {
-                let weights = Matrix::new(tile, keys.len(), width);
-                gemm::multiply_here(grad.rows(keys.clone()), Write::Add, F::ONE, weights, out_grad);
+            let (weights, grads) = (&mut scores[place(&keys)], &mut score_grads[place(&keys)]);
+            if saved.out.is_some() {
+                compute(keys.clone(), weights, grads);
             }
-            if query_grad.is_none() && key_grad.is_none() && mask_grad.is_none() {
+            if let Some(grad) = value_grad {
+                gemm::multiply_here(grad.rows(keys.clone()), Write::Add, F::ONE, self.factor(weights), out_grad);
+            }
+            if !needs_scores {
                 continue;
             }
-            let (grads, values) = (&mut score_grads[..tile.len()], self.value.rows(keys.clone()));
-            gemm::multiply_here(MatrixMut::new(grads, keys.len(), width), Write::Replace, F::ONE, values, packed_grad);
-            F::dispatch(ScoreGrads { weights: tile, expected: &expected[..width], grads });
-            let grads = Matrix::new(grads, keys.len(), width);
+            F::dispatch(ScoreGrads { weights, expected: &expected[..width], grads });
             if let Some(grad) = query_grad {
-                let key = self.key.rows(keys.clone());
-                gemm::multiply_here(grad.rows(self.rows.clone()), Write::Add, scale, grads.transposed(), key);
+                let (grads, key) = (self.factor(grads).transposed(), self.key.rows(keys.clone()));
+                gemm::multiply_here(grad.rows(self.rows.clone()), Write::Add, scale, grads, key);
             }
             if let Some(grad) = key_grad {
-                gemm::multiply_here(grad.rows(keys.clone()), Write::Add, scale, grads, self.query);
+                gemm::multiply_here(grad.rows(keys.clone()), Write::Add, scale, self.factor(grads), self.query);
             }
             if let Some(grad) = mask_grad {
-                grads.transposed().copy_to(grad.rows(self.rows.clone()).cols(keys));
+                Matrix::new(&*grads, keys.len(), width).transposed().copy_to(grad.rows(self.rows.clone()).cols(keys));
             }
         }
     }
@@ -108,11 +145,34 @@ impl<F: Float> Block<'_, F> {
 }
 
 /// The dot product of each pair of rows. For the output and its gradient, that is the mean gradient of the weights.
-fn row_products<F: Float>(a: Matrix<F>, b: Matrix<F>) -> [F; TILE_QUERIES] {
-    let ([rows, cols], mut sums) = (a.shape(), [F::ZERO; TILE_QUERIES]);
-    for (row, sum) in sums[..rows].iter_mut().enumerate() {
-        *sum = (0..cols).fold(F::ZERO, |sum, col| sum + a.get(row, col) * b.get(row, col));
-    }
+fn row_products<F: Float>(a: Factor, b: Factor) -> [F; TILE_QUERIES] {
+    let [rows, cols] = a.shape();
+    let [a, b] = [a, b].map(|matrix| {
+        let mut columns = Scratch::new(rows * cols);
+        matrix.transposed().staged(&mut columns);
+        columns
+    });
+    column_sums(&a, &b, rows, |a, b| a * b)
+}
+
+/// The mean of each column of `values`, by its weights.
+fn column_means<F: Float>(weights: &[F], values: &[F], width: usize) -> [F; TILE_QUERIES] {
+    let sums = column_sums(weights, values, width, |weight, value| weight * value);
+    let totals = column_sums(weights, values, width, |weight, _| weight);
+    std::array::from_fn(|query| select(totals[query] == F::ZERO, F::ZERO, sums[query] / totals[query]))
+}
+
+#[inline(always)]
+fn column_sums<F: Float>(a: &[F], b: &[F], width: usize, term: impl Fn(F, F) -> F) -> [F; TILE_QUERIES] {
+    let mut sums = [F::ZERO; TILE_QUERIES];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(width)) {
+                sums.iter_mut().zip(a).zip(b).for_each(|((sum, &a), &b)| *sum += term(a, b));
+            }
+        },
+    );
     sums
 }
 

@@ -1,6 +1,6 @@
 //! The forward pass, with a softmax that is brought up to date tile by tile.
 
-use super::{Attention, TILE_QUERIES, Workspace};
+use super::{Attention, TILE_KEYS, TILE_QUERIES, Workspace};
 use crate::gemm::{self, Matrix, MatrixMut, Write};
 use crate::isa::{Float, Task};
 use crate::math::{Real, select};
@@ -19,7 +19,7 @@ impl<F: Float> Attention<'_, F> {
         let tasks = heads.flat_map(|(head, (out, sums))| {
             out.tiles([TILE_QUERIES, value_width]).zip(sums.chunks_mut(TILE_QUERIES)).map(move |task| (head, task))
         });
-        parallel::for_each_with(self.work(), &mut self.workspaces(scratch), tasks, |space, (head, task)| {
+        parallel::for_each_with(self.work(), &mut self.workspaces(scratch, TILE_KEYS), tasks, |space, (head, task)| {
             let (([rows, _], out), log_sum_exp) = task;
             let (Workspace { queries, outputs, scores, .. }, width) = (space, rows.len());
             let (block, outputs) = (self.block(head, rows, queries), &mut outputs[..value_width * width]);
@@ -28,11 +28,11 @@ impl<F: Float> Attention<'_, F> {
             for keys in block.key_ranges() {
                 let tile = block.scores(keys.clone(), scores);
                 F::dispatch(Absorb { softmax: &mut softmax, width, tile, outputs });
-                let (weights, values) = (Matrix::new(tile, keys.len(), width), block.value.rows(keys).transposed());
+                let (weights, values) = (block.factor(tile), block.value.rows(keys).transposed());
                 gemm::multiply_here(MatrixMut::new(outputs, value_width, width), Write::Add, F::ONE, values, weights);
             }
             F::dispatch(Finish { softmax, outputs, log_sum_exp });
-            Matrix::new(outputs, value_width, width).transposed().copy_to(out);
+            Matrix::new(&*outputs, value_width, width).transposed().copy_to(out);
         });
     }
 }

@@ -12,22 +12,22 @@ use std::ops::Range;
 
 pub use backward::{Gradients, Saved};
 
-use crate::gemm::{self, Matrix, MatrixMut, Strided, Write};
+use crate::gemm::{self, Factor, Floats, Matrix, MatrixMut, Strided, Write};
 use crate::isa::Float;
-use crate::parallel;
+use crate::{Precision, parallel};
 
 const TILE_QUERIES: usize = 64;
 const TILE_KEYS: usize = 128;
 
 /// Restricts or biases the scores. It broadcasts to `[batch.., queries, keys]`.
 #[derive(Clone, Copy, Debug)]
-pub enum Mask<'a, F> {
+pub enum Mask<'a> {
     /// No mask.
     None,
     /// A query sees the keys where this is not zero.
-    Allow(Strided<'a, u8>),
+    Allow(Strided<'a, &'a [u8]>),
     /// Added to the scaled scores.
-    Add(Strided<'a, F>),
+    Add(Strided<'a, Floats<'a>>),
 }
 
 /// The inputs of `softmax(scale * query key^T + mask) value`. A query that sees no key gets zeros.
@@ -36,17 +36,19 @@ pub struct Attention<'a, F> {
     /// The shape to which the leading dimensions of every input broadcast. Each of its elements is one head.
     pub batch: &'a [usize],
     /// `[.., queries, width]`.
-    pub query: Strided<'a, F>,
+    pub query: Strided<'a, Floats<'a>>,
     /// `[.., keys, width]`.
-    pub key: Strided<'a, F>,
+    pub key: Strided<'a, Floats<'a>>,
     /// `[.., keys, value width]`.
-    pub value: Strided<'a, F>,
+    pub value: Strided<'a, Floats<'a>>,
     /// Applies together with `causal`.
-    pub mask: Mask<'a, F>,
+    pub mask: Mask<'a>,
     /// Whether query `i` sees only the keys up to `i`.
     pub causal: bool,
     /// Multiplies the dot products.
     pub scale: F,
+    /// That with which products read the weights and their gradients.
+    pub precision: Precision,
 }
 
 /// The memory of one thread, each part with a column for each query of a tile.
@@ -59,10 +61,14 @@ struct Workspace<'a, F> {
 }
 
 impl<'a, F: Float> Attention<'a, F> {
-    /// The elements of scratch memory that forward or backward needs to use every thread.
+    /// The elements of scratch memory that forward needs to use every thread.
     pub fn scratch_len(&self) -> usize {
+        self.scratch_len_for(TILE_KEYS)
+    }
+
+    fn scratch_len_for(&self, keys_at_once: usize) -> usize {
         let threads = if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { parallel::threads() };
-        self.workspace_lens().iter().sum::<usize>().max(1) * threads
+        self.workspace_lens(keys_at_once).iter().sum::<usize>().max(1) * threads
     }
 
     fn queries(&self) -> usize {
@@ -82,13 +88,13 @@ impl<'a, F: Float> Attention<'a, F> {
         gemm::work(&[self.batch.iter().product(), self.queries().max(8), self.keys(), width + value_width + 32])
     }
 
-    fn workspace_lens(&self) -> [usize; 4] {
-        let ([width, value_width], keys) = (self.widths(), self.keys().min(TILE_KEYS));
+    fn workspace_lens(&self, keys_at_once: usize) -> [usize; 4] {
+        let ([width, value_width], keys) = (self.widths(), self.keys().min(keys_at_once));
         [width, value_width, keys, keys].map(|rows| rows * self.queries().min(TILE_QUERIES))
     }
 
-    fn workspaces<'s>(&self, scratch: &'s mut [F]) -> Vec<Workspace<'s, F>> {
-        let lens = self.workspace_lens();
+    fn workspaces<'s>(&self, scratch: &'s mut [F], keys_at_once: usize) -> Vec<Workspace<'s, F>> {
+        let lens = self.workspace_lens(keys_at_once);
         let cut = |mut rest: &'s mut [F]| {
             let [queries, outputs, scores, score_grads] = lens.map(|len| rest.split_off_mut(..len).unwrap_or_default());
             Workspace { queries, outputs, scores, score_grads }
@@ -100,14 +106,8 @@ impl<'a, F: Float> Attention<'a, F> {
     fn block<'b>(&'b self, head: usize, rows: Range<usize>, buffer: &'b mut [F]) -> Block<'b, F> {
         let [query, key, value] = [self.query, self.key, self.value].map(|input| input.matrix(self.batch, head));
         let query = query.rows(rows.clone());
-        Block { attention: self, head, rows, query, packed: pack_transposed(query, buffer), key, value }
+        Block { attention: self, head, rows, query, packed: query.transposed().restaged(buffer), key, value }
     }
-}
-
-fn pack_transposed<'a, F: Float>(matrix: Matrix<F>, buffer: &'a mut [F]) -> Matrix<'a, F> {
-    let [rows, cols] = matrix.shape();
-    matrix.transposed().copy_to(MatrixMut::new(buffer, cols, rows));
-    Matrix::new(buffer, cols, rows)
 }
 
 /// The queries of one tile, and the keys and values of their head.
@@ -115,11 +115,11 @@ struct Block<'a, F> {
     attention: &'a Attention<'a, F>,
     head: usize,
     rows: Range<usize>,
-    query: Matrix<'a, F>,
+    query: Factor<'a>,
     /// The transpose of `query`.
-    packed: Matrix<'a, F>,
-    key: Matrix<'a, F>,
-    value: Matrix<'a, F>,
+    packed: Factor<'a>,
+    key: Factor<'a>,
+    value: Factor<'a>,
 }
 
 impl<F: Float> Block<'_, F> {
@@ -127,6 +127,11 @@ impl<F: Float> Block<'_, F> {
     fn key_ranges(&self) -> impl Iterator<Item = Range<usize>> + use<F> {
         let keys = self.attention.keys();
         gemm::ranges(if self.attention.causal { keys.min(self.rows.end) } else { keys }, TILE_KEYS)
+    }
+
+    /// A tile of weights, or of their gradients, as an operand.
+    fn factor<'t>(&self, tile: &'t [F]) -> Factor<'t> {
+        Matrix::new(tile, tile.len() / self.rows.len(), self.rows.len()).factor(self.attention.precision)
     }
 
     /// Computes a tile of scaled and masked scores, at the start of `buffer`.
@@ -140,11 +145,13 @@ impl<F: Float> Block<'_, F> {
             Mask::None => {}
             Mask::Allow(mask) => {
                 let mask = mask.broadcast_matrix(batch, self.head, shape).rows(self.rows.clone()).cols(keys.clone());
-                combine(tile, mask, |score, allowed| if allowed == 0 { hidden } else { score });
+                let read = |keys, packed: MatrixMut<u8>| mask.cols(keys).transposed().copy_to(packed);
+                combine(tile, width, read, |score, allowed| if allowed == 0 { hidden } else { score });
             }
             Mask::Add(mask) => {
                 let mask = mask.broadcast_matrix(batch, self.head, shape).rows(self.rows.clone()).cols(keys.clone());
-                combine(tile, mask, |score, bias| score + bias);
+                let read = |keys, packed: MatrixMut<F>| mask.cols(keys).transposed().convert_to(packed);
+                combine(tile, width, read, |score, bias| score + bias);
             }
         }
         if causal {
@@ -156,12 +163,17 @@ impl<F: Float> Block<'_, F> {
     }
 }
 
-/// Combines each score with its element of `mask`, which has a row for each query.
-fn combine<F: Copy, M: bytemuck::Pod + Default>(tile: &mut [F], mask: Matrix<M>, apply: impl Fn(F, M) -> F) {
+/// Combines each score with its element of a mask, of which `read` gives a row for each of some keys.
+fn combine<F: Copy, M: Copy + Default>(
+    tile: &mut [F],
+    queries: usize,
+    read: impl Fn(Range<usize>, MatrixMut<M>),
+    apply: impl Fn(F, M) -> F,
+) {
     const KEYS: usize = 32;
-    let ([queries, keys], mut packed) = (mask.shape(), [M::default(); KEYS * TILE_QUERIES]);
+    let (keys, mut packed) = (tile.len() / queries, [M::default(); KEYS * TILE_QUERIES]);
     for (scores, keys) in tile.chunks_mut(KEYS * queries).zip(gemm::ranges(keys, KEYS)) {
-        mask.cols(keys.clone()).transposed().copy_to(MatrixMut::new(&mut packed, keys.len(), queries));
+        read(keys.clone(), MatrixMut::new(&mut packed, keys.len(), queries));
         scores.iter_mut().zip(&packed).for_each(|(score, &mask)| *score = apply(*score, mask));
     }
 }

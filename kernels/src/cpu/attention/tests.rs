@@ -6,6 +6,10 @@ const WIDTH: usize = 20;
 const VALUE_WIDTH: usize = 9;
 const SCALE: f64 = 0.3;
 
+fn floats<F: Float>(values: &[F]) -> Floats<'_> {
+    Floats::new(values, Precision::F32)
+}
+
 /// Queries with interleaved heads, one set of keys for all heads, and one mask for all heads.
 struct Case {
     queries: usize,
@@ -59,7 +63,7 @@ impl Case {
     }
 
     /// The same by the kernel. A gradient that is not wanted stays NaN.
-    fn tiled<F: Float>(&self, wanted: [bool; 4]) -> [Vec<F>; 5] {
+    fn tiled<F: Float>(&self, wanted: [bool; 4], has_output: bool) -> [Vec<F>; 5] {
         let narrow = |values: &Vec<f64>| values.iter().map(|&value| F::of(value)).collect::<Vec<_>>();
         let ([query, key, value, out_grad], bias) = (self.inputs.each_ref().map(narrow), narrow(&self.bias));
         let allowed: Vec<_> = self.bias.iter().map(|&bias| u8::from(bias == 0.0)).collect();
@@ -68,16 +72,17 @@ impl Case {
         let (mask_shape, mask_strides) = (&shapes[4][1..], &strides[4][1..]);
         let attention = Attention {
             batch: &[HEADS],
-            query: Strided::new(&query, &shapes[1], &[WIDTH, HEADS * WIDTH, 1]),
-            key: Strided::new(&key, &shapes[2][1..], &strides[2][1..]),
-            value: Strided::new(&value, &shapes[3], &strides[3]),
+            query: Strided::new(floats(&query), &shapes[1], &[WIDTH, HEADS * WIDTH, 1]),
+            key: Strided::new(floats(&key), &shapes[2][1..], &strides[2][1..]),
+            value: Strided::new(floats(&value), &shapes[3], &strides[3]),
             mask: if self.as_bool {
-                Mask::Allow(Strided::new(&allowed, mask_shape, mask_strides))
+                Mask::Allow(Strided::new(&allowed[..], mask_shape, mask_strides))
             } else {
-                Mask::Add(Strided::new(&bias, mask_shape, mask_strides))
+                Mask::Add(Strided::new(floats(&bias), mask_shape, mask_strides))
             },
             causal: self.causal,
             scale: F::of(SCALE),
+            precision: Precision::F32,
         };
         let junk = |len| vec![F::of(f64::NAN); len];
         let (mut scratch, mut log_sum_exp) = (junk(attention.scratch_len()), junk(HEADS * self.queries));
@@ -90,8 +95,9 @@ impl Case {
             at += 1;
             if wanted[at - 1] { MatrixMut::batch(grad, &shapes[at], &strides[at]) } else { Vec::new() }
         });
-        let [out, out_grad] = [&*out, &out_grad].map(|data| Strided::new(data, &shapes[0], &strides[0]));
-        let saved = Saved { out, out_grad, log_sum_exp: &log_sum_exp };
+        let [out, out_grad] = [&*out, &out_grad].map(|data| Strided::new(floats(data), &shapes[0], &strides[0]));
+        let saved = Saved { out: has_output.then_some(out), out_grad, log_sum_exp: &log_sum_exp };
+        let mut scratch = junk(attention.backward_scratch_len(&saved));
         attention.backward(saved, Gradients { query, key, value, mask }, &mut scratch);
         results
     }
@@ -101,10 +107,10 @@ impl Case {
 fn tiles_give_what_whole_rows_give() {
     let holes = |row: usize, noise: f64| if row % 7 == 2 || noise > 0.5 { f64::NEG_INFINITY } else { 0.0 };
     for (queries, keys) in [(1, 1), (1, 300), (5, 0), (0, 5), (70, 130), (200, 140)] {
-        for causal in [false, true] {
+        for (causal, has_output) in [(false, true), (true, true), (false, false), (true, false)] {
             let biased = Case::new(queries, keys, causal, false, |row, noise| noise + holes(row, noise));
             for case in [biased, Case::new(queries, keys, causal, true, holes)] {
-                let (single, double) = (case.tiled::<f32>([true; 4]), case.tiled::<f64>([true; 4]));
+                let (single, double) = (case.tiled::<f32>([true; 4], has_output), case.tiled::<f64>([true; 4], has_output));
                 for (at, expected) in case.plain().iter().enumerate() {
                     assert_close(&single[at], expected, 1e-5);
                     assert_close(&double[at], expected, 1e-12);
@@ -117,7 +123,7 @@ fn tiles_give_what_whole_rows_give() {
 #[test]
 fn a_huge_bias_on_a_whole_row_keeps_its_gradients_normalised() {
     let case = Case::new(70, 140, false, false, |row, _| if row == 3 { f32::MIN.into() } else { 0.0 });
-    for (found, expected) in case.tiled::<f32>([true; 4]).iter().zip(case.plain()) {
+    for (found, expected) in case.tiled::<f32>([true; 4], true).iter().zip(case.plain()) {
         assert_close(found, &expected, 1e-5);
     }
 }
@@ -125,9 +131,9 @@ fn a_huge_bias_on_a_whole_row_keeps_its_gradients_normalised() {
 #[test]
 fn bits_depend_on_neither_threads_nor_the_other_gradients() {
     let case = Case::new(200, 200, true, false, |_, noise| noise);
-    let all = parallel::with_threads(1, || case.tiled::<f32>([true; 4]));
+    let all = parallel::with_threads(1, || case.tiled::<f32>([true; 4], true));
     for only in 0..4 {
-        let some = case.tiled::<f32>(std::array::from_fn(|at| at == only));
+        let some = case.tiled::<f32>(std::array::from_fn(|at| at == only), true);
         assert!(some[0] == all[0] && some[only + 1] == all[only + 1]);
     }
 }

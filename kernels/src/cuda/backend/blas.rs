@@ -80,7 +80,7 @@ impl Handle {
 
     /// cuBLAS sees a row-major matrix as its transpose, so it is asked for `out^T = right^T left^T`.
     pub(super) fn multiply(&mut self, stream: &Stream, product: &Product) -> Result<()> {
-        let &Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, scale, add } = product;
+        let &Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale, add } = product;
         let [Ok(m), Ok(n), Ok(k)] = [cols, rows, depth].map(i32::try_from) else {
             return Err(Error::Device(format!(
                 "cuBLAS cannot multiply [{rows}, {depth}] by [{depth}, {cols}]: too large"
@@ -89,9 +89,14 @@ impl Handle {
         let (kind, out_kind) = (data_type(dtype)?, data_type(out_dtype)?);
         let double = [scale, f64::from(add)];
         let single = double.map(|factor| factor as f32);
-        let (compute, [alpha, beta]): (_, [*const c_void; 2]) = match dtype {
-            DType::F64 => (CUBLAS_COMPUTE_64F, double.each_ref().map(|value| std::ptr::from_ref(value).cast())),
-            _ => (CUBLAS_COMPUTE_32F, single.each_ref().map(|value| std::ptr::from_ref(value).cast())),
+        let [alpha, beta]: [*const c_void; 2] = match dtype {
+            DType::F64 => double.each_ref().map(|value| std::ptr::from_ref(value).cast()),
+            _ => single.each_ref().map(|value| std::ptr::from_ref(value).cast()),
+        };
+        let compute = match dtype {
+            DType::F64 => CUBLAS_COMPUTE_64F,
+            DType::F32 if allows_tf32 => CUBLAS_COMPUTE_32F_FAST_TF32,
+            _ => CUBLAS_COMPUTE_32F,
         };
         stream.bind()?;
         for first in (0..count).step_by(MAX_BATCH) {

@@ -10,18 +10,20 @@ use smallvec::smallvec;
 use super::arrange::is_native;
 use super::scratch::Scratch;
 use super::{Faults, RegionCode, transfer};
-use crate::DType;
 use crate::formula::{Compute, Reduction};
-use crate::gemm::{self, Matrix, MatrixMut, Write};
+use crate::gemm::{self, Factor, Floats, Matrix, MatrixMut, Write};
 use crate::isa::Float;
 use crate::layout::Dims;
 use crate::regions::blocks::{Area, Cut, even};
 use crate::regions::products::{Role, VECTOR, as_sum_from_zero};
 use crate::regions::view::{Affine, Span, Use, View};
 use crate::regions::work::Work;
+use crate::{DType, Precision, with_stored};
 
 /// The most rows, columns and terms in a tile.
 const TILE: [usize; 3] = [1024, 128, 1024];
+/// The most columns where operands are converted, which each tile does anew.
+const CONVERTING_WIDTH: usize = 384;
 /// With fewer multiply-adds in each matrix, the region's own loop is quicker.
 const WORTH_A_GEMM: usize = 1 << 9;
 
@@ -42,7 +44,9 @@ pub(in crate::regions) unsafe fn multiply(
     let sides = [Role::Rows, Role::Cols, Role::Depth].map(longest);
     let sizes = sides.map(|side| side.map_or(1, |dim| shape[dim]));
     let is_worthwhile = sizes.iter().product::<usize>() >= if work.has_tiny_blocks { 4 } else { WORTH_A_GEMM };
-    if work.launch.compute == DType::I64 || !is_worthwhile || sides[2].is_none() || sides[..2] == [None; 2] {
+    let suits_gemm = work.launch.compute != DType::I64 && is_worthwhile && sides[2].is_some() && sides[..2] != [None; 2];
+    // The region's own loop does not round.
+    if !suits_gemm && work.precision() != Precision::BF16 {
         // SAFETY: the caller vouches for the views.
         return unsafe {
             if let Some((shape, result)) = as_sum_from_zero(&shape, &mut views[2]) {
@@ -62,7 +66,7 @@ pub(in crate::regions) unsafe fn multiply(
         if later & summed != 0 {
             result.usage = Use::Combine(Reduction::Sum);
         }
-        let product = Product { left, right, result, sizes }.the_cheaper_way_round();
+        let product = Product { left, right, result, sizes, precision: work.precision() }.the_cheaper_way_round();
         // SAFETY: the caller vouches for the views.
         unsafe { if work.launch.compute == DType::F64 { product.run::<f64>() } else { product.run::<f32>() } };
         Ok::<_, std::convert::Infallible>(())
@@ -103,12 +107,14 @@ struct Product {
     result: View,
     /// Rows, columns and terms.
     sizes: [usize; 3],
+    precision: Precision,
 }
 
 /// The memory of a matrix and its strides, if the GEMM can come to it.
 fn in_place(view: &View) -> Option<(Span, [usize; 2])> {
     let strides = [usize::try_from(view.place.steps[0]).ok()?, usize::try_from(view.place.steps[1]).ok()?];
-    (is_native(view) && view.picks.is_empty()).then_some((view.span()?, strides))
+    let is_readable = view.usage == Use::Read && view.span()?.dtype.is_float();
+    ((is_native(view) || is_readable) && view.picks.is_empty()).then_some((view.span()?, strides))
 }
 
 impl Product {
@@ -116,7 +122,7 @@ impl Product {
         let ([rows, cols, depth], whole) = (self.sizes, smallvec![0..1, 0..1]);
         let [left, right, result] =
             [&self.right, &self.left, &self.result].map(|it| as_matrix(it, &whole, [Some(1), Some(0)]));
-        Self { left, right, result, sizes: [cols, rows, depth] }
+        Self { left, right, result, sizes: [cols, rows, depth], precision: self.precision }
     }
 
     fn the_cheaper_way_round(self) -> Self {
@@ -124,7 +130,7 @@ impl Product {
         if transposed.cost() < self.cost() { transposed } else { self }
     }
 
-    /// Vectors run along the rows of the right operand and of the result. With one row, the GEMM takes any strides.
+    /// Vectors run along the rows of the right operand and of the result. With one row, any strides will do.
     fn is_staged(&self, view: &View) -> bool {
         let is_thin = self.sizes[0] == 1 && view.usage == Use::Read;
         in_place(view).is_none_or(|(_, [_, across])| across != 1 && self.sizes[1] > 1 && !is_thin)
@@ -145,9 +151,13 @@ impl Product {
         let cut =
             |len: usize, most: usize, unit: usize| gemm::ranges(len, even(len.div_ceil(unit), most / unit) * unit);
         let [rows, cols, depth] = self.sizes;
-        let staged = [in_place(&self.left).is_none(), self.is_staged(&self.right), self.is_staged(&self.result)];
+        let staged = [in_place(&self.left).is_none(), in_place(&self.right).is_none(), self.is_staged(&self.result)];
         let height = if staged[0] || staged[2] { TILE[0] / 4 } else { TILE[0] };
-        let width = if rows < 8 && !staged[1] { 8 * TILE[1] } else { TILE[1] };
+        let width = match () {
+            () if rows < 8 && !staged[1] => 8 * TILE[1],
+            () if self.precision == Precision::BF16 || !is_native(&self.left) => CONVERTING_WIDTH,
+            () => TILE[1],
+        };
         for (rows, cols) in
             cut(rows, height, 1).flat_map(|rows| cut(cols, width, VECTOR).map(move |cols| (rows.clone(), cols)))
         {
@@ -163,8 +173,8 @@ impl Product {
                         None => self.tile_of_result(&rows, &cols),
                     };
                     (
-                        tile(&self.left, [&rows, &terms], staged[0], for_left),
-                        tile(&self.right, [&terms, &cols], staged[1], for_right),
+                        tile::<F>(&self.left, [&rows, &terms], self.precision, for_left),
+                        tile::<F>(&self.right, [&terms, &cols], self.precision, for_right),
                         out,
                     )
                 };
@@ -195,19 +205,21 @@ fn row_major(area: &Area) -> Affine {
 unsafe fn tile<'a, F: Float + Compute>(
     view: &View,
     [rows, cols]: [&Range<usize>; 2],
-    is_staged: bool,
+    precision: Precision,
     scratch: &'a mut Option<Scratch>,
-) -> Matrix<'a, F> {
+) -> Factor<'a> {
     let shape = [rows.len(), cols.len()];
-    if let Some((span, strides)) = in_place(view).filter(|_| !is_staged) {
+    if let Some((span, strides)) = in_place(view) {
         let len = (shape[0] - 1) * strides[0] + (shape[1] - 1) * strides[1] + 1;
+        let first = view.place.at(&[rows.start, cols.start]);
         // SAFETY: nothing writes what a region reads.
-        return Matrix::strided(unsafe { span.slice(view.place.at(&[rows.start, cols.start]), len) }, shape, strides);
+        let floats = with_stored!(span.dtype, S => Floats::new::<S>(unsafe { span.slice(first, len) }, precision));
+        return Matrix::strided(floats, shape, strides);
     }
     let (values, area) = (
-        scratch.insert(Scratch::new(shape[0] * shape[1], F::DTYPE)).as_mut_slice(),
+        scratch.insert(Scratch::new(shape[0] * shape[1], F::DTYPE)).as_mut_slice::<F>(),
         smallvec![rows.clone(), cols.clone()],
     );
     transfer::gather(view, &area, values, &row_major(&area));
-    Matrix::new(values, shape[0], shape[1])
+    Matrix::new(&*values, shape[0], shape[1]).factor(precision)
 }

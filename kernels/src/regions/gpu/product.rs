@@ -8,7 +8,7 @@ use crate::layout::Dims;
 use crate::regions::products::Role;
 use crate::regions::schedule::{Origin, Region};
 use crate::regions::view::{Use, View};
-use crate::{DType, Error, Result};
+use crate::{DType, Error, Precision, Result};
 
 /// The dimensions that make up a batch of matrices, their rows and their columns, each from the outermost.
 type Sides<'a> = [&'a [usize]; 3];
@@ -17,7 +17,9 @@ impl Block<'_> {
     /// Whether a product is one of matrices in this block, of numbers that cuBLAS has.
     pub(super) fn suits_blas(&self, views: &[View]) -> bool {
         let has = |role| (0..self.shape.len()).any(|dim| Role::of(dim, views) == role);
-        self.work.launch.compute != DType::I64 && has(Role::Depth) && (has(Role::Rows) || has(Role::Cols))
+        let is_of_matrices = has(Role::Depth) && (has(Role::Rows) || has(Role::Cols));
+        // The region's own kernel does not round.
+        self.work.launch.compute != DType::I64 && is_of_matrices || self.work.precision() == Precision::BF16
     }
 
     pub(super) fn multiply(&mut self, region: &Region, mut views: Vec<View>) -> Result<()> {
@@ -47,12 +49,13 @@ impl Block<'_> {
         };
         let ([count, rows, cols, depth], add) =
             ([&batch, &rows, &cols, &depth].map(|dims| self.count(dims)), staged.is_none() && combine.is_some());
-        let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, scale: 1.0, add };
+        let allows_tf32 = self.work.precision() == Precision::TF32;
+        let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale: 1.0, add };
         cuda::gpu(self.work.device)?.multiply(&product)?;
         staged.map_or(Ok(()), |staged| self.copy(&sides.concat(), staged, result, combine))
     }
 
-    /// Halves go to the tensor cores, unless a tensor with more precision is an operand.
+    /// Halves go to the tensor cores. A tensor with more precision does only if the call allows it.
     fn dtype_of_product(&self, region: &Region, views: &[View]) -> DType {
         let (shared, compute) = (self.work.call.dtype, self.work.launch.compute);
         let is_wider = |side: usize| {
@@ -60,7 +63,11 @@ impl Block<'_> {
                 && views[side].span().is_some_and(|it| it.dtype != shared)
         };
         let is_half = matches!(shared, DType::BF16 | DType::F16) && compute == DType::F32;
-        if is_half && !is_wider(0) && !is_wider(1) { shared } else { compute }
+        match () {
+            () if is_half && !is_wider(0) && !is_wider(1) => shared,
+            () if self.work.precision() == Precision::BF16 => DType::BF16,
+            () => compute,
+        }
     }
 
     fn operand(&mut self, view: &View, sides: Sides, dtype: DType) -> Result<Matrices> {

@@ -2,7 +2,8 @@
 //!
 //! A plane is padded, and its outputs are laid out with the same width. Each tap then reads one shifted run.
 
-use super::window::Plane;
+use crate::cpu::Plane;
+use crate::gemm::{Factor, Floats, Matrix, MatrixMut};
 use crate::isa::{Float, Task};
 use crate::math::Real;
 
@@ -31,20 +32,20 @@ impl Depthwise {
     }
 
     pub(super) fn scratch_len(&self) -> usize {
-        2 * self.room
+        2 * self.room + self.offsets.len()
     }
 
-    pub(super) fn forward<F: Float>(&self, out: &mut [F], x: &[F], weight: &[F], bias: F, scratch: &mut [F]) {
-        let (padded, sums) = scratch.split_at_mut(self.room);
-        self.spread(padded, x, self.plane.across.input, self.first_input());
+    pub(super) fn forward<F: Float>(&self, out: &mut [F], x: Floats, weight: Floats, bias: F, scratch: &mut [F]) {
+        let (weight, padded, sums) = self.split(scratch, weight);
+        self.spread(padded, self.inputs(x), self.first_input());
         let sums = &mut sums[..self.span(self.plane.down.output).next_multiple_of(LANES)];
         F::dispatch(Correlate { sums, start: bias, values: padded, taps: self.offsets.iter().copied(), weight });
         self.gather(out, sums, self.plane.across.output);
     }
 
-    pub(super) fn input_grad<F: Float>(&self, x_grad: &mut [F], out_grad: &[F], weight: &[F], scratch: &mut [F]) {
-        let ((padded, sums), reach) = (scratch.split_at_mut(self.room), self.offsets[self.offsets.len() - 1]);
-        self.spread(padded, out_grad, self.plane.across.output, reach);
+    pub(super) fn input_grad<F: Float>(&self, x_grad: &mut [F], out_grad: Floats, weight: Floats, scratch: &mut [F]) {
+        let ((weight, padded, sums), reach) = (self.split(scratch, weight), self.offsets[self.offsets.len() - 1]);
+        self.spread(padded, self.outputs(out_grad), reach);
         let sums = &mut sums[..self.span(self.plane.down.input).next_multiple_of(LANES)];
         let taps = self.offsets.iter().map(|offset| reach - offset);
         F::dispatch(Correlate { sums, start: F::ZERO, values: &padded[self.first_input()..], taps, weight });
@@ -52,10 +53,10 @@ impl Depthwise {
     }
 
     /// Adds one plane's share to the gradient of its weights.
-    pub(super) fn add_weight_grad<F: Float>(&self, weight_grad: &mut [F], x: &[F], out_grad: &[F], scratch: &mut [F]) {
+    pub(super) fn add_weight_grad<F: Float>(&self, weight_grad: &mut [F], x: Floats, out_grad: Floats, scratch: &mut [F]) {
         let (padded, grads) = scratch.split_at_mut(self.room);
-        self.spread(padded, x, self.plane.across.input, self.first_input());
-        self.spread(grads, out_grad, self.plane.across.output, 0);
+        self.spread(padded, self.inputs(x), self.first_input());
+        self.spread(grads, self.outputs(out_grad), 0);
         let grads = &grads[..self.span(self.plane.down.output).next_multiple_of(LANES)];
         for (sum, &offset) in weight_grad.iter_mut().zip(&self.offsets) {
             *sum += F::dispatch(Dot(grads, &padded[offset..]));
@@ -70,12 +71,27 @@ impl Depthwise {
         rows * self.width
     }
 
-    /// Lays rows of `len` values out at the padded width, from `first` on, among zeros.
-    fn spread<F: Float>(&self, padded: &mut [F], values: &[F], len: usize, first: usize) {
+    fn inputs<'a>(&self, plane: Floats<'a>) -> Factor<'a> {
+        Matrix::new(plane, self.plane.down.input, self.plane.across.input)
+    }
+
+    fn outputs<'a>(&self, plane: Floats<'a>) -> Factor<'a> {
+        Matrix::new(plane, self.plane.down.output, self.plane.across.output)
+    }
+
+    /// The weights of one channel, and room for two planes.
+    fn split<'s, F: Float>(&self, scratch: &'s mut [F], weight: Floats) -> (&'s [F], &'s mut [F], &'s mut [F]) {
+        let (planes, taps) = scratch.split_at_mut(2 * self.room);
+        weight.read(0, taps);
+        let (first, second) = planes.split_at_mut(self.room);
+        (taps, first, second)
+    }
+
+    /// Lays a plane out at the padded width, from `first` on, among zeros.
+    fn spread<F: Float>(&self, padded: &mut [F], plane: Factor, first: usize) {
+        let [rows, cols] = plane.shape();
         padded[..self.room].fill(F::ZERO);
-        for (to, from) in padded[first..].chunks_mut(self.width).zip(values.chunks(len)) {
-            to[..len].copy_from_slice(from);
-        }
+        plane.convert_to(MatrixMut::new(&mut padded[first..], rows, self.width).cols(0..cols));
     }
 
     fn gather<F: Float>(&self, values: &mut [F], padded: &[F], len: usize) {

@@ -3,13 +3,22 @@
 //! The patches of one image and group form a matrix with a row for each channel and tap, and a column for each output
 //! position. All arrays are row-major.
 
+mod depthwise;
+#[cfg(test)]
+mod tests;
+mod transforms;
+mod winograd;
+
 use std::ops::Range;
 
-use super::depthwise::Depthwise;
+use bytemuck::{cast_slice, cast_slice_mut};
+use depthwise::Depthwise;
+use winograd::Winograd;
+
 use super::window::{Plane, Runs, add_strided, copy_strided};
-use crate::gemm::{self, Matrix, MatrixMut, Write, ranges};
+use crate::gemm::{self, Elements, Factor, Floats, Matrix, MatrixMut, Write, ranges, with_elements};
 use crate::isa::{Float, vectorised};
-use crate::parallel;
+use crate::{DType, parallel};
 
 /// The rows of patches that are unfolded at a time.
 const TILE_ROWS: usize = 128;
@@ -36,23 +45,29 @@ pub struct Conv {
 
 impl Conv {
     /// The elements of scratch memory that [`Conv::forward`] and [`Conv::input_grad`] need.
-    pub fn scratch_len(&self) -> usize {
-        self.buffer_len() * if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { parallel::threads() }
+    pub fn scratch_len<F: Float>(&self) -> usize {
+        let weights = self.winograd::<F>().map(|it| it.scratch_len().max(it.transposed().scratch_len()));
+        self.buffers_len().max(weights.unwrap_or(0))
     }
 
     /// The elements of scratch memory that [`Conv::weight_grad`] needs.
-    pub fn weight_grad_scratch_len(&self) -> usize {
-        self.scratch_len() + (self.parts() - 1) * self.groups * self.outputs * self.depth()
+    pub fn weight_grad_scratch_len<F: Float>(&self) -> usize {
+        self.buffers_len() + (self.parts::<F>() - 1) * self.groups * self.outputs * self.depth()
     }
 
     /// Writes the convolution of `x` with `weight`, plus a bias for each output channel.
-    pub fn forward<F: Float>(&self, out: &mut [F], x: &[F], weight: &[F], bias: Option<&[F]>, scratch: &mut [F]) {
+    pub fn forward<F: Float>(&self, out: &mut [F], x: Floats, weight: Floats, bias: Option<&[F]>, scratch: &mut [F]) {
+        let bias_of = |channel: usize| bias.map_or(F::ZERO, |bias| bias[channel]);
         if let Some(depthwise) = self.depthwise() {
-            let planes = out.chunks_mut(self.plane.outputs()).zip(x.chunks(self.plane.inputs())).enumerate();
-            return self.run(scratch, planes, |buffer, (slab, (out, x))| {
-                let bias = bias.map_or(F::ZERO, |bias| bias[slab % self.groups]);
-                depthwise.forward(out, x, &weight[slab % self.groups * self.depth()..], bias, buffer);
+            return self.run(scratch, out.chunks_mut(self.plane.outputs()).enumerate(), |buffer, (slab, out)| {
+                let (x, group) = (x.skip(slab * self.plane.inputs()), slab % self.groups);
+                depthwise.forward(out, x, weight.skip(group * self.depth()), bias_of(group), buffer);
             });
+        }
+        if let Some(winograd) = self.winograd::<F>()
+            && winograd.convolve(cast_slice_mut(out), x, weight, bias.map(cast_slice), cast_slice_mut(scratch))
+        {
+            return;
         }
         let ([height, width], positions) = (self.tile(), self.plane.outputs());
         let tasks = out.chunks_mut((self.outputs * positions).max(1)).enumerate().flat_map(|(slab, out)| {
@@ -61,7 +76,7 @@ impl Conv {
         self.run(scratch, tasks, |buffer, (slab, ([_, cols], mut out))| {
             let first = slab % self.groups * self.outputs;
             for channel in 0..self.outputs {
-                out.row(channel).fill(bias.map_or(F::ZERO, |bias| bias[first + channel]));
+                out.row(channel).fill(bias_of(first + channel));
             }
             for rows in ranges(self.depth(), height) {
                 let weight = self.group_weight(weight, slab).cols(rows.clone());
@@ -72,12 +87,17 @@ impl Conv {
     }
 
     /// Writes the gradient of `x`, which is the transposed convolution of the output's gradient.
-    pub fn input_grad<F: Float>(&self, x_grad: &mut [F], out_grad: &[F], weight: &[F], scratch: &mut [F]) {
+    pub fn input_grad<F: Float>(&self, x_grad: &mut [F], out_grad: Floats, weight: Floats, scratch: &mut [F]) {
         if let Some(depthwise) = self.depthwise() {
-            let planes = x_grad.chunks_mut(self.plane.inputs()).zip(out_grad.chunks(self.plane.outputs())).enumerate();
-            return self.run(scratch, planes, |buffer, (slab, (grad, out_grad))| {
-                depthwise.input_grad(grad, out_grad, &weight[slab % self.groups * self.depth()..], buffer);
+            return self.run(scratch, x_grad.chunks_mut(self.plane.inputs()).enumerate(), |buffer, (slab, grad)| {
+                let (out_grad, group) = (out_grad.skip(slab * self.plane.outputs()), slab % self.groups);
+                depthwise.input_grad(grad, out_grad, weight.skip(group * self.depth()), buffer);
             });
+        }
+        if let Some(winograd) = self.winograd::<F>()
+            && winograd.transposed().convolve(cast_slice_mut(x_grad), out_grad, weight, None, cast_slice_mut(scratch))
+        {
+            return;
         }
         let ([height, width], area, taps) = (self.tile(), self.plane.inputs(), self.plane.taps());
         let channels = (height / taps).max(1);
@@ -99,23 +119,35 @@ impl Conv {
     }
 
     /// Writes the gradient of the weight.
-    pub fn weight_grad<F: Float>(&self, weight_grad: &mut [F], x: &[F], out_grad: &[F], scratch: &mut [F]) {
+    pub fn weight_grad<F: Float>(&self, weight_grad: &mut [F], x: Floats, out_grad: Floats, scratch: &mut [F]) {
         if weight_grad.is_empty() {
             return;
         }
         if let Some(depthwise) = self.depthwise() {
             return self.run(scratch, weight_grad.chunks_mut(self.depth()).enumerate(), |buffer, (group, grad)| {
                 grad.fill(F::ZERO);
-                let planes = x.chunks(self.plane.inputs()).zip(out_grad.chunks(self.plane.outputs()));
-                for (x, out_grad) in planes.skip(group).step_by(self.groups) {
+                for slab in (group..self.images * self.groups).step_by(self.groups) {
+                    let (x, out_grad) = (x.skip(slab * self.plane.inputs()), out_grad.skip(slab * self.plane.outputs()));
                     depthwise.add_weight_grad(grad, x, out_grad, buffer);
                 }
             });
         }
-        let ([height, width], parts, len) = (self.tile(), self.parts(), weight_grad.len());
-        let (other_parts, scratch) = scratch.split_at_mut((parts - 1) * len);
-        let group_len = self.outputs * self.depth();
-        let groups = weight_grad.chunks_mut(group_len).chain(other_parts.chunks_mut(group_len));
+        let len = weight_grad.len();
+        let (others, scratch) = scratch.split_at_mut((self.parts::<F>() - 1) * len);
+        let mut parts: Vec<_> = weight_grad.chunks_mut(len).chain(others.chunks_mut(len)).collect();
+        let by_winograd = |it: Winograd| it.weight_grad(parts.iter_mut().map(|part| cast_slice_mut(part)), x, out_grad);
+        if !self.winograd::<F>().is_some_and(by_winograd) {
+            self.weight_grad_in_parts(parts, x, out_grad, scratch);
+        }
+        for part in others.chunks(len) {
+            add_strided(weight_grad, 1, part.iter().copied());
+        }
+    }
+
+    /// Each part takes some of the images.
+    fn weight_grad_in_parts<F: Float>(&self, grads: Vec<&mut [F]>, x: Floats, out_grad: Floats, scratch: &mut [F]) {
+        let ([height, width], parts) = (self.tile(), grads.len());
+        let groups = grads.into_iter().flat_map(|grad| grad.chunks_mut(self.outputs * self.depth()));
         let tasks = groups.enumerate().flat_map(|(index, grad)| {
             MatrixMut::new(grad, self.outputs, self.depth())
                 .tiles([self.outputs, height])
@@ -127,17 +159,23 @@ impl Conv {
                 for cols in ranges(self.plane.outputs(), width) {
                     let out_grad = self.slab_outputs(out_grad, slab).cols(cols.clone());
                     let patches = self.unfold(x, slab, rows.clone(), cols, buffer);
-                    gemm::multiply_tile(grad.cols(0..rows.len()), Write::Add, out_grad, patches.transposed());
+                    gemm::multiply_here(grad.cols(0..rows.len()), Write::Add, F::ONE, out_grad, patches.transposed());
                 }
             }
         });
-        for part in other_parts.chunks(len) {
-            add_strided(weight_grad, 1, part.iter().copied());
-        }
     }
 
     fn depthwise(&self) -> Option<Depthwise> {
         (self.inputs == 1 && self.outputs == 1).then(|| Depthwise::new(self.plane))?
+    }
+
+    /// f64 is the reference, and so goes the plain way.
+    fn winograd<F: Float>(&self) -> Option<Winograd> {
+        Winograd::new(self).filter(|_| F::DTYPE == DType::F32)
+    }
+
+    fn buffers_len(&self) -> usize {
+        self.buffer_len() * if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { parallel::threads() }
     }
 
     /// The scratch of one thread.
@@ -159,8 +197,9 @@ impl Conv {
         [rows, (TILE_LEN / rows / 64 * 64).min(self.plane.outputs())]
     }
 
-    fn parts(&self) -> usize {
-        let tasks = self.groups.saturating_mul(self.depth().div_ceil(TILE_ROWS));
+    fn parts<F: Float>(&self) -> usize {
+        let plain_tasks = self.groups.saturating_mul(self.depth().div_ceil(TILE_ROWS));
+        let tasks = self.winograd::<F>().map_or(plain_tasks, |winograd| winograd.weight_grad_tasks());
         if self.work() < parallel::MIN_PARALLEL_WORK { 1 } else { ENOUGH_TASKS.div_ceil(tasks).min(self.images) }
     }
 
@@ -170,17 +209,17 @@ impl Conv {
         tasks: impl Iterator<Item = T> + Send,
         run: impl Fn(&mut [F], T) + Sync,
     ) {
-        let mut buffers: Vec<_> = scratch.chunks_exact_mut(self.buffer_len()).collect();
+        let mut buffers: Vec<_> = scratch[..self.buffers_len()].chunks_exact_mut(self.buffer_len()).collect();
         parallel::for_each_with(self.work(), &mut buffers, tasks, |buffer, task| run(buffer, task));
     }
 
     /// A slab is the channels of one group of one image.
-    fn group_weight<'a, F: Float>(&self, weight: &'a [F], slab: usize) -> Matrix<'a, F> {
-        Matrix::new(&weight[slab % self.groups * self.outputs * self.depth()..], self.outputs, self.depth())
+    fn group_weight<'a>(&self, weight: Floats<'a>, slab: usize) -> Factor<'a> {
+        Matrix::new(weight.skip(slab % self.groups * self.outputs * self.depth()), self.outputs, self.depth())
     }
 
-    fn slab_outputs<'a, F: Float>(&self, out: &'a [F], slab: usize) -> Matrix<'a, F> {
-        Matrix::new(&out[slab * self.outputs * self.plane.outputs()..], self.outputs, self.plane.outputs())
+    fn slab_outputs<'a>(&self, out: Floats<'a>, slab: usize) -> Factor<'a> {
+        Matrix::new(out.skip(slab * self.outputs * self.plane.outputs()), self.outputs, self.plane.outputs())
     }
 
     /// Calls `visit` once for each tap among some rows of patches, with the rows that have it. Each comes as its place
@@ -203,13 +242,13 @@ impl Conv {
     /// A tile of the patches of one slab.
     fn unfold<'a, F: Float>(
         &self,
-        x: &'a [F],
+        x: Floats<'a>,
         slab: usize,
         rows: Range<usize>,
         cols: Range<usize>,
         buffer: &'a mut [F],
-    ) -> Matrix<'a, F> {
-        let (x, Plane { down, across }) = (&x[slab * self.inputs * self.plane.inputs()..], self.plane);
+    ) -> Factor<'a> {
+        let (x, Plane { down, across }) = (x.skip(slab * self.inputs * self.plane.inputs()), self.plane);
         if [down, across].iter().all(|window| (window.kernel, window.stride, window.padding) == (1, 1, 0)) {
             return Matrix::new(x, self.inputs, self.plane.inputs()).rows(rows).cols(cols);
         }
@@ -218,13 +257,18 @@ impl Conv {
             self.plane.find_runs(tap, cols.clone(), &mut runs);
             for (row, channel) in rows {
                 let patches = &mut buffer[row * cols.len()..][..cols.len()];
-                for (run, first) in &runs.reads {
-                    copy_strided(&mut patches[run.clone()], &x[channel + first..], across.stride);
-                }
+                with_elements!(x, x => vectorised(
+                    #[inline(always)]
+                    || {
+                        for (run, first) in &runs.reads {
+                            copy_strided(&mut patches[run.clone()], &x[channel + first..], across.stride);
+                        }
+                    },
+                ));
                 runs.clear_padding(patches);
             }
         });
-        Matrix::new(buffer, rows.len(), cols.len())
+        Matrix::new(&*buffer, rows.len(), cols.len()).factor(x.precision_of_copy())
     }
 
     /// Adds a tile of patches to the inputs that they stand for.
@@ -246,62 +290,5 @@ impl Conv {
                 );
             }
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cpu::testing::{assert_close, normal, taps, window};
-
-    #[test]
-    fn all_three_kernels_sum_the_same_products() {
-        let cases = [
-            (3, 1, 17, 5, window(20, 3, 1, 1, 1), window(21, 3, 1, 1, 1)),
-            (2, 3, 2, 4, window(9, 2, 2, 3, 2), window(40, 4, 3, 1, 3)),
-            (9, 1, 2, 3, window(30, 12, 1, 0, 1), window(28, 12, 2, 5, 1)),
-            (2, 2, 140, 3, window(5, 1, 1, 0, 1), window(70, 1, 1, 0, 1)),
-            (1, 1, 30, 2, window(23, 4, 1, 5, 2), window(17, 3, 1, 4, 4)),
-            (1, 1, 2, 2, window(1, 5, 1, 2, 1), window(2, 7, 1, 3, 1)),
-            (3, 4, 1, 1, window(9, 3, 1, 1, 1), window(37, 3, 1, 1, 1)),
-            (2, 2, 1, 1, window(11, 2, 1, 5, 3), window(6, 4, 1, 7, 2)),
-            (1, 3, 1, 1, window(8, 1, 1, 0, 1), window(9, 5, 1, 0, 2)),
-            (2, 3, 1, 1, window(8, 3, 2, 1, 1), window(9, 3, 2, 1, 1)),
-            (0, 1, 2, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
-            (2, 1, 0, 2, window(3, 2, 1, 0, 1), window(3, 2, 1, 0, 1)),
-        ];
-        for (images, groups, inputs, outputs, down, across) in cases {
-            let plane = Plane { down, across };
-            let conv = Conv { images, groups, inputs, outputs, plane };
-            let channels = groups * outputs;
-            let lens = [
-                images * channels * plane.outputs(),
-                images * groups * inputs * plane.inputs(),
-                channels * conv.depth(),
-            ];
-            let ([out_grad, x, weight], bias) =
-                ([0, 1, 2].map(|at| normal::<f64>(at as u64, lens[at])), normal(3, channels));
-
-            let mut expected = lens.map(|len| vec![0.0; len]);
-            for (at, map) in (0..lens[0]).map(|at| (at, at / plane.outputs())) {
-                expected[0][at] = bias[map % channels];
-                for (tap, position) in taps(plane, at % plane.outputs()) {
-                    for input in 0..inputs {
-                        let x_at = (map / outputs * inputs + input) * plane.inputs() + position;
-                        let weight_at = (map % channels * inputs + input) * plane.taps() + tap;
-                        expected[0][at] += x[x_at] * weight[weight_at];
-                        expected[1][x_at] += out_grad[at] * weight[weight_at];
-                        expected[2][weight_at] += out_grad[at] * x[x_at];
-                    }
-                }
-            }
-
-            let (mut found, mut scratch) =
-                (lens.map(|len| vec![f64::NAN; len]), vec![f64::NAN; conv.weight_grad_scratch_len()]);
-            conv.forward(&mut found[0], &x, &weight, Some(&bias), &mut scratch);
-            conv.input_grad(&mut found[1], &out_grad, &weight, &mut scratch);
-            conv.weight_grad(&mut found[2], &x, &out_grad, &mut scratch);
-            found.iter().zip(&expected).for_each(|(found, expected)| assert_close(found, expected, 1e-11));
-        }
     }
 }

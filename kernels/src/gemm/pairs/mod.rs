@@ -1,0 +1,158 @@
+//! Products by the instructions that multiply pairs of bf16s, and add both results to an f32.
+//!
+//! No crate serves here. gemm and matrixmultiply have no bf16, and tract-linalg needs an assembler. gemmkit has no AMX,
+//! and takes only bf16 operands, so f32 ones would be converted and then packed again, an element at a time.
+//!
+//! A sum goes through its terms in order, whatever tile it is in, so tiles may be cut to suit the threads.
+
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
+mod pack;
+mod vectors;
+
+use std::sync::LazyLock;
+
+use super::{Factor, MatrixMut, Write, ranges};
+use crate::scratch::Scratch;
+
+/// The widest tile whose packed right operand stays in the second-level cache.
+pub(super) const WIDTH: usize = 6 * PANEL;
+/// The pairs of terms that are packed at a time.
+const PAIRS: usize = 256;
+/// The rows of the left operand that are packed at a time: whole blocks, for all instructions.
+const SLAB: usize = 96;
+const PANEL: usize = 64;
+
+/// Two terms in a row of the left operand, or in a column of the right one. The first is the low half.
+type Pair = u32;
+/// A row of the left operand. The spare cache line keeps rows out of each other's cache sets.
+type Row = [Pair; PAIRS + 16];
+/// One pair of rows of a panel of the right operand.
+type Step = [Pair; PANEL];
+
+/// Instructions that this processor has. No others can be constructed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instructions(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Emulated,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    Amx,
+}
+
+impl Instructions {
+    /// Those that `OPFORGE_BF16` names, or else the quickest, if they are quicker than f32.
+    pub fn current() -> Option<Self> {
+        static CHOSEN: LazyLock<Option<Instructions>> = LazyLock::new(|| {
+            let (available, asked) = (Instructions::available(), std::env::var("OPFORGE_BF16").unwrap_or_default());
+            let is_asked = |name: &str| name.eq_ignore_ascii_case(asked.trim());
+            let named = available.iter().find(|it| is_asked(it.name()));
+            named.or(available.last().filter(|it| it.pay() && !is_asked("none"))).copied()
+        });
+        *CHOSEN
+    }
+
+    /// From the slowest to the quickest.
+    pub fn available() -> Vec<Self> {
+        #[allow(unused_mut)]
+        let mut kinds = vec![Kind::Emulated];
+        #[cfg(target_arch = "x86_64")]
+        if vectors::has_avx512() {
+            kinds.push(Kind::Avx512);
+            #[cfg(target_os = "linux")]
+            kinds.extend(amx::is_granted().then_some(Kind::Amx));
+        }
+        kinds.into_iter().map(Self).collect()
+    }
+
+    /// `emulated`, `avx512` or `amx`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Kind::Emulated => "emulated",
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => "avx512",
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            Kind::Amx => "amx",
+        }
+    }
+
+    fn pay(self) -> bool {
+        // Recent Xeons run the vector instruction at half the speed of f32.
+        #[cfg(target_arch = "x86_64")]
+        if self.0 == Kind::Avx512 {
+            return std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() != *b"Genu";
+        }
+        self.0 != Kind::Emulated
+    }
+
+    /// The pairs that one instruction takes along the depth.
+    fn pairs_at_once(self) -> usize {
+        match self.0 {
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            Kind::Amx => amx::SIDE,
+            _ => 1,
+        }
+    }
+
+    /// Both operands must be bf16, or rounded to it.
+    pub(super) fn multiply(self, mut out: MatrixMut<f32>, write: Write, scale: f32, a: Factor, b: Factor) {
+        let most_pairs = a.cols.div_ceil(2).min(PAIRS).next_multiple_of(self.pairs_at_once());
+        let mut steps = Scratch::<Pair>::new(b.cols.min(WIDTH).next_multiple_of(PANEL) * most_pairs);
+        let mut slab = Scratch::<Pair>::new(SLAB * size_of::<Row>() / size_of::<Pair>());
+        for cols in ranges(b.cols, WIDTH) {
+            for (index, terms) in ranges(a.cols, 2 * PAIRS).enumerate() {
+                let pairs = terms.len().div_ceil(2).next_multiple_of(self.pairs_at_once());
+                let steps = &mut steps.as_chunks_mut().0[..cols.len().div_ceil(PANEL) * pairs];
+                pack::right(b.rows(terms.clone()).cols(cols.clone()), steps, pairs);
+                for rows in ranges(a.rows, SLAB) {
+                    pack::left(a.rows(rows.clone()).cols(terms.clone()), slab.as_chunks_mut().0, pairs);
+                    let (mut out, write) = (out.rows(rows), write.for_term(index));
+                    let (out, left) = (out.cols(cols.clone()), slab.as_chunks().0);
+                    self.run(Packed { out, write, scale, left, right: steps, pairs });
+                }
+            }
+        }
+    }
+
+    #[allow(unsafe_code)]
+    fn run(self, packed: Packed) {
+        match self.0 {
+            Kind::Emulated => vectors::emulate(packed),
+            // SAFETY: this kind comes only from `available`, which found the features.
+            #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 => unsafe { vectors::run_avx512(packed) },
+            // SAFETY: as above.
+            #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+            Kind::Amx => unsafe { amx::run(packed) },
+        }
+    }
+}
+
+/// A product that is ready to run. Rows and columns past those of `out` hold anything, and pairs past its terms zeros.
+struct Packed<'a> {
+    out: MatrixMut<'a, f32>,
+    write: Write,
+    scale: f32,
+    left: &'a [Row],
+    /// One panel after the other.
+    right: &'a [Step],
+    pairs: usize,
+}
+
+impl Packed<'_> {
+    /// Writes a block of sums, as far as it lies inside `out`.
+    #[inline(always)]
+    fn deliver<const COLS: usize>(&mut self, [top, left]: [usize; 2], sums: &[[f32; COLS]]) {
+        for (row, sums) in (top..self.out.rows).zip(sums) {
+            let rest = &mut self.out.row(row)[left..];
+            // Spelt out so that the usual arm has a constant length.
+            match rest.first_chunk_mut::<COLS>() {
+                Some(whole) => self.write.apply(whole, self.scale, sums),
+                None => self.write.apply(rest, self.scale, sums),
+            }
+        }
+    }
+}
