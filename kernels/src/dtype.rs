@@ -5,6 +5,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use crate::ParseNameError;
+use crate::halves::{Avx2, CHUNK};
 
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -214,6 +215,18 @@ pub fn convert<S: Stored, T: Stored>(source: &[S], target: &mut [T]) {
     use bytemuck::{cast_slice, cast_slice_mut};
     match (S::DTYPE, T::DTYPE) {
         (from, to) if from == to => target.copy_from_slice(cast_slice(source)),
+        (DType::BF16 | DType::F16, DType::F32)
+            if source.len() >= CHUNK
+                && let Some(avx2) = Avx2::new() =>
+        {
+            avx2.widen_slice(source, cast_slice_mut(target));
+        }
+        (DType::F32, DType::BF16 | DType::F16)
+            if source.len() >= CHUNK
+                && let Some(avx2) = Avx2::new() =>
+        {
+            avx2.round_slice(cast_slice(source), target);
+        }
         (DType::F16, DType::F32) => cast_slice::<S, f16>(source).convert_to_f32_slice(cast_slice_mut(target)),
         (DType::F32, DType::F16) => cast_slice_mut::<T, f16>(target).convert_from_f32_slice(cast_slice(source)),
         _ => {

@@ -166,9 +166,7 @@ impl Node {
         {
             context.loan = Some(Loan::new(self.clone(), touched.clone()));
         }
-        self.as_gradient(|| {
-            context.scopes().enter(|| self.differentiate(&context, incoming, selected, keep))
-        })
+        self.as_gradient(|| context.scopes().enter(|| self.differentiate(&context, incoming, selected, keep)))
     }
 
     /// For a node of one input that saves nothing: runs `body`, which passes the gradient on as its rule would.

@@ -88,7 +88,13 @@ fn linear_grad(
 }
 
 /// `x y + bias`, for floats. A vector `x` is one row.
-fn product(context: &Context, out: &Meta, batch: &[usize], [x, y]: [&Tensor; 2], bias: Option<&Tensor>) -> Result<Tensor> {
+fn product(
+    context: &Context,
+    out: &Meta,
+    batch: &[usize],
+    [x, y]: [&Tensor; 2],
+    bias: Option<&Tensor>,
+) -> Result<Tensor> {
     let cols = y.size(-1)?;
     let as_rows = |bias| Factor::unrounded(&ops::expand(bias, out.shape())?.reshape([out.numel() / cols, cols])?);
     let bias = bias.filter(|_| out.numel() > 0).map(as_rows).transpose()?;

@@ -101,8 +101,17 @@ impl Writer<'_> {
         let writes = quote!(#(let #results = tile.write::<#types>();)*);
         if self.code.form == Form::Flat {
             let (reads, loops) =
-                (self.reads(body, |_| ident("read"), &quote!(tile)), self.storing_loops(body, &quote!(tile.size())));
-            return quote!(#reads #writes #loops);
+                (self.reads(body, |_| ident("read"), &quote!(tile)), self.storing_loops(body, &quote!(len)));
+            let slices = body.operands.iter().map(|operand| self.slice(operand.id));
+            return quote! {
+                #reads
+                #writes
+                for (start, len) in tile.runs() {
+                    #(let #slices = &#slices[start..][..len];)*
+                    #(let #results = &mut #results[start..][..len];)*
+                    #loops
+                }
+            };
         }
         let reads = self.reads(body, |is_per_row| ident(if is_per_row { "row_values" } else { "rows" }), &quote!(tile));
         let (per_row, slices): (Vec<&_>, Vec<&_>) = body.operands.iter().partition(|operand| operand.is_per_row);

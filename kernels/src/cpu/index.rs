@@ -158,7 +158,8 @@ mod tests {
             let read: Vec<_> = (0..full.len()).map(|at| x[target(at)]).collect();
             let [mut selected, mut gathered] = [(); 2].map(|()| vec![0; full.len()]);
             select(&mut selected, &x, axis, &list).unwrap();
-            gather(&mut gathered, Strided::new(&x[..], &shape, &contiguous_strides(&shape)), dim, &full, &picked).unwrap();
+            gather(&mut gathered, Strided::new(&x[..], &shape, &contiguous_strides(&shape)), dim, &full, &picked)
+                .unwrap();
             assert!(selected == read && gathered == read);
 
             let [mut sums, mut added, mut scattered] = [(); 3].map(|()| x.clone());

@@ -47,8 +47,11 @@ impl IntegerLoop for Add {
     #[inline(always)]
     fn run<T: Number>(mut tile: Tile<'_, '_, T::Raw>) {
         let (x, y, out) = (tile.read::<T>(0), tile.read::<T>(1), tile.write::<T>());
-        for i in 0..tile.size() {
-            out[i] = (T::new(x[i]) + T::new(y[i])).raw();
+        for (start, len) in tile.runs() {
+            let (x, y, out) = (&x[start..][..len], &y[start..][..len], &mut out[start..][..len]);
+            for i in 0..len {
+                out[i] = (T::new(x[i]) + T::new(y[i])).raw();
+            }
         }
     }
 }

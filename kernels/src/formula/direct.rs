@@ -1,36 +1,59 @@
-//! The short way for the commonest launch: one pass over contiguous tensors that need no conversion.
+//! The short way for the commonest launch: one pass over contiguous tensors.
 
 use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::fold::Compute;
+use super::job::PerOperand;
 use super::operands::{Input, Launch, Output};
 use super::program::{Read, Stage, Tile, TileFn};
+use super::streaming::Upcoming;
 use super::tiling::{TASK, chunks};
+use crate::dtype::convert;
 use crate::scratch::Scratch;
-use crate::{Few, parallel};
+use crate::{DType, Few, bf16, f16, parallel};
 
-/// The elements of a read that has to be laid out in scratch first.
-const STAGED: usize = 2048;
+/// The elements that go through scratch at a time, and so stay in the first-level cache.
+const STRIP: usize = 1024;
+
+/// Whether a tensor of this dtype can take part.
+pub(super) fn takes(dtype: DType, compute: DType) -> bool {
+    dtype == compute || compute == DType::F32 && matches!(dtype, DType::BF16 | DType::F16)
+}
 
 /// The outputs that are there are the stage's computed writes, in order.
 #[inline]
 pub(super) fn run<T: Compute>(stage: &Stage, launch: &Launch, outputs: &mut [Option<Output>]) {
     let code = stage.code.as_ref().and_then(T::select).expect("the stage computes something, in a type that it takes");
     let len: usize = launch.shape.iter().product();
-    let (mut present, mut writes) = (0, Few::<&mut [T]>::new());
+    let (mut present, mut targets) = (0, Few::<Target>::new());
     for (number, output) in outputs.iter_mut().enumerate() {
-        if let Some(Output { buffer, offset, .. }) = output {
-            writes.push(&mut buffer.as_mut_slice()[*offset..][..len]);
+        if let Some(Output { buffer, offset, dtype, .. }) = output {
+            let bytes = &mut buffer.as_mut_slice()[*offset * dtype.size()..][..len * dtype.size()];
+            targets.push(Target { bytes, dtype: *dtype });
             present |= 1 << number;
         }
     }
     let pass = Direct { code, stage, launch, present };
     if len <= TASK {
-        return pass.run(0..len, &mut writes);
+        return pass.run(0..len, &mut targets);
     }
-    let mut share = |len| writes.iter_mut().filter_map(|rest| rest.split_off_mut(..len)).collect::<Few<_>>();
+    let mut share = |len| targets.iter_mut().map(|rest| rest.split_off(len)).collect::<Few<_>>();
     let tasks = chunks(0..len, TASK).map(|range| (share(range.len()), range));
-    parallel::for_each(len, tasks, |(mut writes, range)| pass.run(range, &mut writes));
+    parallel::for_each(len, tasks, |(mut targets, range)| pass.run(range, &mut targets));
+}
+
+/// What is yet to be written of an output.
+struct Target<'a> {
+    bytes: &'a mut [u8],
+    dtype: DType,
+}
+
+impl Target<'_> {
+    fn split_off(&mut self, len: usize) -> Self {
+        Self { bytes: self.bytes.split_off_mut(..len * self.dtype.size()).unwrap_or_default(), dtype: self.dtype }
+    }
 }
 
 struct Direct<'a, T> {
@@ -50,45 +73,82 @@ impl<T: Compute> Direct<'_, T> {
     }
 
     #[inline]
-    fn run(&self, range: Range<usize>, writes: &mut [&mut [T]]) {
-        let staged = self.inputs().filter(|input| !matches!(input, Input::Strided { .. })).count();
+    fn run(&self, range: Range<usize>, targets: &mut [Target]) {
+        let is_staged = |input: &&Input| !matches!(input, Input::Strided { dtype, .. } if *dtype == T::DTYPE);
+        let staged = self.inputs().filter(is_staged).count() + targets.iter().filter(|it| it.dtype != T::DTYPE).count();
         if staged == 0 {
-            return self.run_tile(range, true, &mut [], writes);
+            return self.run_strip(range, true, std::iter::empty(), targets);
         }
-        let room = STAGED.min(range.len());
-        let scratch = &mut *Scratch::new(staged * room.next_multiple_of(16));
-            if room == range.len() {
-                return self.run_tile(range, true, scratch, writes);
-            }
-            for tile in chunks(range.clone(), room) {
-                let within = tile.start - range.start..tile.end - range.start;
-                let mut writes: Few<&mut [T]> = writes.iter_mut().map(|write| &mut write[within.clone()]).collect();
-                self.run_tile(tile, within.start == 0, scratch, &mut writes);
-            }
+        // A spare cache line keeps the strips out of each other's cache sets.
+        let room = STRIP.min(range.len()).next_multiple_of(16) + 16;
+        let mut scratch = Scratch::new(staged * room);
+        for strip in chunks(range.clone(), STRIP) {
+            self.run_strip(strip.clone(), strip.start == range.start, scratch.chunks_mut(room), targets);
+        }
     }
 
-    /// The first tile leaves the constants in scratch for the rest.
-    fn run_tile<'t>(&'t self, tile: Range<usize>, is_first: bool, mut scratch: &'t mut [T], writes: &mut [&mut [T]]) {
-        let len = tile.len();
-        let room = if is_first { len.next_multiple_of(16) } else { STAGED };
-        let mut reads = Few::<&[T]>::new();
+    /// The first strip leaves the constants in scratch for the rest.
+    #[inline]
+    fn run_strip<'t>(
+        &'t self,
+        strip: Range<usize>,
+        is_first: bool,
+        rooms: impl Iterator<Item = &'t mut [T]>,
+        targets: &mut [Target],
+    ) {
+        let len = strip.len();
+        let mut halves = PerOperand::new();
+        let (mut rooms, mut reads) = (rooms.map(|room| &mut room[..len]), Few::<&[T]>::new());
         for input in self.inputs() {
-            if let Input::Strided { buffer, offset, .. } = input {
-                reads.push(&buffer.as_slice()[offset + tile.start..]);
+            if let Input::Strided { buffer, offset, dtype, .. } = input
+                && *dtype == T::DTYPE
+            {
+                reads.push(&buffer.as_slice()[offset + strip.start..]);
                 continue;
             }
-            let own = &mut scratch.split_off_mut(..room).unwrap_or_default()[..len];
+            let own = rooms.next().unwrap_or_default();
             match *input {
-                Input::Constant(value) if is_first => own.fill(value.cast()),
-                Input::InPlace(output) => {
-                    own.copy_from_slice(writes[(self.present & ((1 << output) - 1)).count_ones() as usize]);
+                Input::Strided { buffer, offset, dtype, .. } => {
+                    load(&buffer.as_slice()[(offset + strip.start) * dtype.size()..], dtype, own);
+                    halves.push(Upcoming::new(buffer.as_slice().as_ptr(), dtype, offset + strip.end));
                 }
-                _ => {}
+                Input::Constant(value) if is_first => own.fill(value.cast()),
+                Input::Constant(_) => {}
+                Input::InPlace(output) => {
+                    let target = &targets[(self.present & ((1 << output) - 1)).count_ones() as usize];
+                    load(target.bytes, target.dtype, own);
+                }
             }
             reads.push(own);
         }
-        let (scalars, mut lent) = (self.launch.scalars, Few::<&mut [T]>::new());
-        writes.iter_mut().for_each(|write| lent.push(write));
-        (self.code)(Tile { len, shape: [1, len], scalars, reads: &reads, writes: lent.iter_mut(), streaming: None });
+        let mut writes = Few::<&mut [T]>::new();
+        for target in targets.iter_mut() {
+            if target.dtype == T::DTYPE {
+                writes.push(cast_slice_mut(target.split_off(len).bytes));
+            } else {
+                writes.push(rooms.next().unwrap_or_default());
+                halves.push(Upcoming::new(target.bytes.as_ptr(), target.dtype, len));
+            }
+        }
+        let (shape, scalars, halves) = ([1, len], self.launch.scalars, &halves[..]);
+        (self.code)(Tile { len, shape, scalars, halves, reads: &reads, writes: writes.iter_mut(), streaming: None });
+        for (target, values) in targets.iter_mut().zip(&writes) {
+            match target.dtype {
+                DType::BF16 => convert::<T, bf16>(values, cast_slice_mut(target.split_off(len).bytes)),
+                DType::F16 => convert::<T, f16>(values, cast_slice_mut(target.split_off(len).bytes)),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Fills `values` from the start of `bytes`.
+#[inline]
+fn load<T: Compute>(bytes: &[u8], dtype: DType, values: &mut [T]) {
+    let bytes = &bytes[..values.len() * dtype.size()];
+    match dtype {
+        DType::BF16 => convert::<bf16, T>(cast_slice(bytes), values),
+        DType::F16 => convert::<f16, T>(cast_slice(bytes), values),
+        _ => values.copy_from_slice(cast_slice(bytes)),
     }
 }

@@ -240,6 +240,10 @@ impl<'a> Shared<'a> {
         Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: std::marker::PhantomData }
     }
 
+    pub(super) fn address(&self) -> *const u8 {
+        self.start
+    }
+
     /// # Safety
     /// Nothing else may touch these elements while the slice lives.
     #[inline(always)]

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::fold::Compute;
 use super::grid::{Grid, Shared, Window};
 use super::operands::{Input, Launch};
-use super::program::{Fault, Program, Read, Reduction, RowRead, Sink, Stage, TileFn, Wholes};
-use super::streaming;
+use super::program::{Fault, Level, Program, Read, Reduction, RowRead, Sink, Stage, TileFn, Wholes};
+use super::streaming::{self, Upcoming};
 use super::tiling::{Axes, Tiling};
 use crate::layout::contiguous_strides;
 use crate::{DType, Error, Result};
@@ -74,6 +74,8 @@ pub(super) struct Duty<'a, T> {
     pub(super) sums: bool,
     /// Whether that code is given a [`Streaming`](streaming::Streaming).
     pub(super) streams: bool,
+    /// Whether that code is flat, and fetches the halves that come next.
+    pub(super) fetches: bool,
     /// In the order of their slots.
     pub(super) feeds: SmallVec<[Feed<'a, T>; 6]>,
 }
@@ -130,6 +132,7 @@ impl<'a, T: Compute> Job<'a, T> {
             Read::Input(input) => inputs[input].rows.is_constant(),
             other => matches!(other, Read::Index | Read::WholeIndex),
         };
+        let has_halves = launch.inputs.iter().any(|it| matches!(it, Input::Strided { dtype, .. } if dtype.size() == 2));
         let mut has_wholes = false;
         for stage in stages.iter().map(|&stage| &program.stages[stage]) {
             let code = stage.code.as_ref();
@@ -175,7 +178,8 @@ impl<'a, T: Compute> Job<'a, T> {
             has_wholes |= stage.writes.iter().any(|write| program.wholes.has_sink(write.sink()));
             feeds.sort_unstable_by_key(|feed| feed.slot);
             let sums = by_row.is_some_and(|(_, by_row)| by_row.sums);
-            duties.push(Duty { stage, code, sums, streams: streams && by_row.is_some() && !sums, feeds });
+            let fetches = has_halves && by_row.is_none() && stage.level == Level::Element;
+            duties.push(Duty { stage, code, sums, streams: streams && by_row.is_some() && !sums, fetches, feeds });
         }
         let sums_rows = targets.iter().any(|target| matches!(target, Target::Summed(grid) if grid.is_one_row()));
         let draws = distinct.iter().any(|read| matches!(read, RowRead::Elements(Read::Uniform(_))));
@@ -212,17 +216,27 @@ impl<'a, T: Compute> Job<'a, T> {
         }
     }
 
-    /// The first two tiles that a duty will read from memory in the next block. `at_hand` makes up the number.
-    pub(super) fn upcoming<'t>(&self, duty: &'t Duty<T>, window: &Window, at_hand: &'t [T]) -> [&'t [T]; 2] {
+    /// The tiles that a duty will read from memory in the next block, and those of halves that it is about to
+    /// write, which go through the cache.
+    pub(super) fn upcoming(&self, duty: &Duty<T>, window: &Window) -> PerOperand<Upcoming> {
         let next = Window { rows: window.rows.end..window.rows.end + window.rows.len(), ..window.clone() };
-        let mut tiles = duty.feeds.iter().filter_map(|feed| match feed.read {
-            RowRead::Elements(read) if next.rows.end <= self.axes.rows && !feed.is_whole => {
-                feed.memory?.get(self.grid(read).as_tile(&next)?)
+        let read = duty.feeds.iter().filter_map(|feed| match feed.read {
+            RowRead::Elements(read @ Read::Input(input))
+                if let Input::Strided { buffer, dtype, .. } = self.launch.inputs[input]
+                    && next.rows.end <= self.axes.rows =>
+            {
+                Some(Upcoming::new(buffer.as_slice().as_ptr(), dtype, self.grid(read).as_tile(&next)?.start))
             }
             _ => None,
         });
-        let first = tiles.next().unwrap_or(at_hand);
-        [first, tiles.next().unwrap_or(first)]
+        let written = duty.stage.writes.iter().filter_map(|write| match write.sink() {
+            Sink::Output(output) if let Target::Stored { memory, dtype, grid } = &self.targets[output] => {
+                Some(Upcoming::new(memory.address(), *dtype, grid.as_tile(window)?.start))
+                    .filter(Upcoming::is_of_halves)
+            }
+            _ => None,
+        });
+        read.chain(written).collect()
     }
 
     /// The length of the row values of one block.

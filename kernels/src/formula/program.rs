@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::streaming::{Stream, Streaming};
-use crate::isa::{Float, Task};
+use super::streaming::{Stream, Streaming, Upcoming};
+use crate::isa::{Float, Task, prefetch};
 use crate::math::{F64, Number, Real, Whole};
 use crate::{DType, Few, Scalar};
 
@@ -177,15 +177,30 @@ pub struct Tile<'a, 'b, R> {
     pub(super) scalars: &'a [Scalar],
     pub(super) reads: &'a [&'a [R]],
     pub(super) writes: std::slice::IterMut<'a, &'b mut [R]>,
-    pub(super) streaming: Option<Streaming<'a, R>>,
+    pub(super) streaming: Option<Streaming>,
+    /// Those that a flat loop is to fetch.
+    pub(super) halves: &'a [Upcoming],
 }
 
 // Each slice is cut to `len` where the optimiser can see it, which removes the loop's bounds checks.
 impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
-    /// The number of elements.
+    /// For a flat loop, the start and length of each run of elements. Before each, it asks for as many of the halves
+    /// that will be converted next. In one burst they would stall the processor, and so not arrive during the loop.
     #[inline(always)]
-    pub fn size(&self) -> usize {
-        self.len
+    pub fn runs(&self) -> impl Iterator<Item = (usize, usize)> + use<'a, R> {
+        const RUN: usize = 128;
+        let (len, halves, mut end) = (self.len, self.halves, 0);
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let start = end;
+                end = if halves.is_empty() { len } else { len.min(start + RUN) };
+                for tile in halves {
+                    (0..RUN / 32).for_each(|line| prefetch(tile.start.wrapping_add(2 * start + 64 * line)));
+                }
+                (start < end).then_some((start, end - start))
+            },
+        )
     }
 
     /// The launch's attributes and sizes.
@@ -221,7 +236,7 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
 
     /// For a loop over rows, whether to go chunk by chunk: if they are many, and each is whole chunks.
     #[inline(always)]
-    pub fn streaming(&self) -> Option<Streaming<'a, R>> {
+    pub fn streaming(&self) -> Option<Streaming> {
         self.streaming.filter(|_| self.shape[1].is_multiple_of(16))
     }
 

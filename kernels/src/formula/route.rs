@@ -12,7 +12,7 @@ use crate::{Device, Few};
 /// A way to run a launch on the CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {
-    /// One pass over contiguous tensors that need no conversion.
+    /// One pass over contiguous tensors.
     Direct,
     /// After making one input contiguous.
     ThroughCopy,
@@ -117,7 +117,8 @@ fn choose_tiles<'a>(
 fn is_direct(program: &Program, stages: &[usize], launch: &Launch, outputs: &[Option<Output>]) -> bool {
     let [stage] = *stages else { return false };
     let stage = &program.stages[stage];
-    let fits = |dtype, strides: &[usize]| dtype == launch.compute && is_contiguous(launch.shape, strides);
+    let fits =
+        |dtype, strides: &[usize]| super::direct::takes(dtype, launch.compute) && is_contiguous(launch.shape, strides);
     let is_plain_read = |&read: &Read| match read {
         Read::Input(input) if !program.wholes.has_read(read) => match &launch.inputs[input] {
             Input::Strided { dtype, strides, .. } => fits(*dtype, strides),

@@ -164,23 +164,16 @@ impl<T: Compute> Worker<'_, '_, T> {
             }
         }
         if let Some(code) = duty.code {
-            let shape = [window.rows.len(), window.cols.len()];
-            let mut run = |streaming| {
-                code(Tile {
-                    len,
-                    shape,
-                    scalars: job.launch.scalars,
-                    reads: &reads,
-                    writes: writes.iter_mut(),
-                    streaming,
-                })
-            };
+            let (shape, scalars) = ([window.rows.len(), window.cols.len()], job.launch.scalars);
+            let mut upcoming =
+                if duty.streams || duty.fetches { job.upcoming(duty, window) } else { PerOperand::new() };
+            let tile =
+                Tile { len, shape, scalars, reads: &reads, writes: writes.iter_mut(), streaming: None, halves: &[] };
             if duty.streams {
-                Streaming::scope(&delivered, job.upcoming(duty, window, self.row_values.numbers), |streaming| {
-                    run(Some(streaming))
-                });
+                Streaming::scope(&delivered, &upcoming, |streaming| code(Tile { streaming: Some(streaming), ..tile }));
             } else {
-                run(None);
+                upcoming.retain(|it| it.is_of_halves());
+                code(Tile { halves: &upcoming, ..tile });
             }
         }
 

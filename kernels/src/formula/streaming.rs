@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::operands::Input;
+use crate::DType;
 use crate::isa::Isa;
 
 /// 16 MiB of f32s. An input and an output of this size sweep most last-level caches, so the next op would miss anyway.
@@ -17,28 +18,43 @@ const MIN_ELEMENTS: usize = 1 << 22;
 
 /// Whether a launch gains by it.
 pub(super) fn pays(elements: usize, inputs: &[Input]) -> bool {
-    // Halves reach the loop through scratch, and what is overwritten in place has just been read.
-    let is_in_cache = |input: &Input| match input {
-        Input::Strided { dtype, .. } => dtype.size() == 2,
-        Input::InPlace(_) => true,
-        Input::Constant(_) => false,
-    };
+    // What is overwritten in place has just been read.
+    let is_in_cache = |input: &Input| matches!(input, Input::InPlace(_));
     elements >= MIN_ELEMENTS && Isa::current().has_avx() && !inputs.iter().any(is_in_cache)
 }
 
 /// Tells a loop over rows to go in chunks of one cache line.
 #[derive(Clone, Copy)]
-pub struct Streaming<'a, R> {
+pub struct Streaming {
     /// A bit for each write, counted from the last, that lies in an output and not in scratch.
     outputs: u64,
-    upcoming: [&'a [R]; 2],
+    /// Three tiles that will be used next, and the size of their elements.
+    upcoming: ([*const u8; 3], usize),
+}
+
+/// Where a tile starts that will be used next, and the size of its elements. It is only ever fetched, so any address
+/// will do.
+#[derive(Clone, Copy)]
+pub(super) struct Upcoming {
+    pub(super) start: *const u8,
+    pub(super) element_size: usize,
+}
+
+impl Upcoming {
+    pub(super) fn new(memory: *const u8, dtype: DType, first: usize) -> Self {
+        Self { start: memory.wrapping_add(first * dtype.size()), element_size: dtype.size() }
+    }
+
+    pub(super) fn is_of_halves(&self) -> bool {
+        self.element_size == 2
+    }
 }
 
 #[allow(unsafe_code)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused))]
-impl<'a, R: Pod> Streaming<'a, R> {
-    /// Runs a loop, and makes what it has streamed readable. `upcoming` are tiles that will be read next.
-    pub(super) fn scope(in_output: &[bool], upcoming: [&'a [R]; 2], run: impl FnOnce(Self)) {
+impl Streaming {
+    /// Runs a loop, and makes what it has streamed readable.
+    pub(super) fn scope(in_output: &[bool], upcoming: &[Upcoming], run: impl FnOnce(Self)) {
         struct Fence;
         impl Drop for Fence {
             fn drop(&mut self) {
@@ -51,6 +67,8 @@ impl<'a, R: Pod> Streaming<'a, R> {
         }
         assert!(Isa::current().has_avx(), "only a launch for which it pays is streamed");
         let _fence = Fence;
+        let first = upcoming.first().copied().unwrap_or(Upcoming { start: in_output.as_ptr().cast(), element_size: 0 });
+        let upcoming = ([0, 1, 2].map(|at| upcoming.get(at).unwrap_or(&first).start), first.element_size);
         run(Self { outputs: in_output.iter().fold(0, |bits, &is_output| bits << 1 | u64::from(is_output)), upcoming });
     }
 
@@ -63,8 +81,8 @@ impl<'a, R: Pod> Streaming<'a, R> {
     /// Starts to fetch the chunk at this position of the upcoming tiles.
     #[inline(always)]
     pub fn fetch(&self, position: usize) {
-        for tile in self.upcoming {
-            crate::isa::prefetch(tile.as_ptr().wrapping_add(position));
+        for tile in self.upcoming.0 {
+            crate::isa::prefetch(tile.wrapping_add(position * self.upcoming.1));
         }
     }
 }

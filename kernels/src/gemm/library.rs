@@ -7,7 +7,7 @@ use crate::scratch::Scratch;
 /// The library packs both operands of a wider tile, but reads the left one of this in place.
 pub(super) const TILE: [usize; 2] = [1024, 128];
 /// The terms that are staged at a time.
-const PANEL_DEPTH: usize = 512;
+pub(super) const PANEL_DEPTH: usize = 512;
 
 pub(super) fn multiply<F: Float>(mut out: MatrixMut<F>, write: Write, scale: F, a: Factor, b: Factor) {
     // The library's own packing of a column-major right operand is slow enough to cost up to a third of the product.

@@ -16,8 +16,8 @@ pub(super) enum Method {
     FewCols,
     Pairs(Instructions),
     Library,
-    /// The same, where the left operand has to be widened first.
-    Widening,
+    /// The same, where each tile has to copy its left operand: to widen it, or to bring its rows together.
+    Copying,
 }
 
 impl Method {
@@ -28,8 +28,8 @@ impl Method {
             () if is_single && thin::suits(a.rows, b) && a.rows <= b.cols => Self::FewRows,
             () if is_single && thin::suits(b.cols, a.transposed()) => Self::FewCols,
             () if suits_pairs && let Some(instructions) = Instructions::current() => Self::Pairs(instructions),
-            () if a.exact::<F>().is_some() => Self::Library,
-            () => Self::Widening,
+            () if a.exact::<F>().is_some() && !a.is_column_major() => Self::Library,
+            () => Self::Copying,
         }
     }
 
@@ -37,12 +37,12 @@ impl Method {
     pub(super) fn tile_shape(self, count: usize, [rows, cols]: [usize; 2], depth: usize) -> [usize; 2] {
         let even = |size: usize, most: usize| size.div_ceil(size.div_ceil(most).max(1)).max(1);
         let [most_rows, narrow] = library::TILE;
-        // Each tile converts its operands anew, so those that do are wider.
+        // Tiles that copy both operands are wider.
         let ([mut height, mut width], enough) = match self {
             // The right operand is streamed, which is quickest in long runs.
             _ if rows <= thin::MOST => ([thin::MOST, 16 * narrow], ENOUGH_TILES),
             Self::Pairs(_) => ([even(rows, most_rows), pairs::WIDTH], 2 * parallel::threads()),
-            Self::Widening => ([even(rows, most_rows / 2), 4 * narrow], ENOUGH_TILES),
+            Self::Copying => ([even(rows, most_rows / 2), 4 * narrow], ENOUGH_TILES),
             _ => ([even(rows, most_rows), narrow], ENOUGH_TILES),
         };
         while count * rows.div_ceil(height) * cols.div_ceil(width) < enough
@@ -71,7 +71,7 @@ impl Method {
             Self::FewRows => thin::multiply(out.cast(), write, scale.cast(), a, b),
             Self::FewCols => thin::multiply_transposed(out.cast(), write, scale.cast(), a, b),
             Self::Pairs(instructions) => instructions.multiply(out.cast(), write, scale.cast(), a, b),
-            Self::Library | Self::Widening => library::multiply(out, write, scale, a, b),
+            Self::Library | Self::Copying => library::multiply(out, write, scale, a, b),
         }
     }
 }

@@ -99,9 +99,10 @@ fn multiply_each<'a, S: Stored, F: Float>(
     let [a, b] = operands(0);
     let (method, shape, count) = (Method::of::<F>(a, b), [a.rows, b.cols], out.len() / (a.rows * b.cols));
     let tile_shape = method.tile_shape(count, shape, a.cols);
-    let tiles = out.chunks_mut(a.rows * b.cols).enumerate().flat_map(|(index, out)| {
-        MatrixMut::new(out, a.rows, b.cols).tiles(tile_shape).map(move |tile| (index, tile))
-    });
+    let tiles = out
+        .chunks_mut(a.rows * b.cols)
+        .enumerate()
+        .flat_map(|(index, out)| MatrixMut::new(out, a.rows, b.cols).tiles(tile_shape).map(move |tile| (index, tile)));
     parallel::for_each(product_work(count, shape, a.cols), tiles, |(index, ([rows, cols], out))| {
         let [a, b] = operands(index);
         let sum = |mut sums: MatrixMut<F>| {
@@ -112,7 +113,9 @@ fn multiply_each<'a, S: Stored, F: Float>(
             let write = if matches!(start, Start::Zero) { Write::Replace } else { Write::Add };
             method.run(sums, write, F::ONE, a.rows(rows.clone()), b.cols(cols.clone()));
         };
-        if S::DTYPE == F::DTYPE {
+        // A deep product goes over its sums several times, which is quicker where they lie close together.
+        let is_revisited = a.cols > library::PANEL_DEPTH && cols.len() < b.cols && !matches!(start, Start::Output);
+        if S::DTYPE == F::DTYPE && !is_revisited {
             return sum(out.cast());
         }
         assert!(!matches!(start, Start::Output), "a half is too coarse to add to");

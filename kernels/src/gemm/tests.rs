@@ -62,8 +62,10 @@ fn quarters(len: usize) -> (Vec<f32>, Vec<bf16>, Vec<f16>) {
 #[test]
 fn operands_of_any_float_are_summed_in_f32() {
     let (single, brain, half) = quarters(1 << 17);
-    let (rounded, exact) = (Floats::new(&single, Precision::BF16), brain.iter().map(|it| it.to_f32()).collect::<Vec<_>>());
-    let pairs = [[rounded; 2], [floats(&brain); 2], [floats(&half); 2], [floats(&exact); 2], [floats(&exact), floats(&brain)]];
+    let (rounded, exact) =
+        (Floats::new(&single, Precision::BF16), brain.iter().map(|it| it.to_f32()).collect::<Vec<_>>());
+    let pairs =
+        [[rounded; 2], [floats(&brain); 2], [floats(&half); 2], [floats(&exact); 2], [floats(&exact), floats(&brain)]];
     for shape in THIN.into_iter().chain([[3, 4100, 5], [7, 9, 4200], [50, 6, 64], [9, 17, 601], [530, 140, 9]]) {
         for data in pairs {
             each_layout(data, shape, |a, b| check_replacing_and_adding::<f32>(a, b, 0.0));
@@ -156,7 +158,12 @@ fn bits_depend_on_neither_threads_nor_alignment() {
 #[test]
 fn integer_products_are_exact() {
     let (a, b, mut out) = ([(1 << 60) + 1, 2], [3, 0, 1, -1], [9; 2]);
-    multiply_integer_batch(&mut out, &[], Strided::new(&a[..], &[1, 2], &[2, 1]), Strided::new(&b[..], &[2, 2], &[2, 1]));
+    multiply_integer_batch(
+        &mut out,
+        &[],
+        Strided::new(&a[..], &[1, 2], &[2, 1]),
+        Strided::new(&b[..], &[2, 2], &[2, 1]),
+    );
     assert_eq!(out, [(3 << 60) + 5, -2]);
 }
 

@@ -3,7 +3,7 @@
 
 use super::floats::Element;
 use super::{Factor, Floats, Matrix, MatrixMut, Write, ranges};
-use crate::halves::F16c;
+use crate::halves::Avx2;
 use crate::isa::{Float, Task, prefetch};
 use crate::math::Real;
 use crate::scratch::Scratch;
@@ -55,15 +55,22 @@ fn sum_products<'s>(vectors: Factor, matrix: Factor, room: &'s mut [f32]) -> Mat
         staged.fill(0.0);
         vectors.cols(terms.clone()).convert_to(MatrixMut::new(staged, count, depth).cols(0..terms.len()));
         let (pass, matrix) = (Pass { sums, width, vectors: staged, depth }, matrix.rows(terms));
-        match matrix.data {
-            Floats::F32(values) => pass.over(matrix.over(values), widened),
-            Floats::Rounded(values) => pass.over(matrix.over(values), widened),
-            Floats::BF16(values) => pass.over(matrix.over(values), widened),
-            Floats::F16(values) => match F16c::new() {
-                Some(f16c) => pass.over(matrix.over(values), #[inline(always)] |chunk| f16c.widen(chunk)),
-                None => pass.over(matrix.over(values), widened),
-            },
-            Floats::F64(_) => unreachable!("it does not suit"),
+        match (matrix.data, Avx2::new()) {
+            (Floats::F32(values), _) => pass.over(matrix.over(values), widened),
+            (Floats::Rounded(values), _) => pass.over(matrix.over(values), widened),
+            (Floats::BF16(values), Some(avx2)) => pass.over(
+                matrix.over(values),
+                #[inline(always)]
+                |it| avx2.widen(it),
+            ),
+            (Floats::F16(values), Some(avx2)) => pass.over(
+                matrix.over(values),
+                #[inline(always)]
+                |it| avx2.widen(it),
+            ),
+            (Floats::BF16(values), None) => pass.over(matrix.over(values), widened),
+            (Floats::F16(values), None) => pass.over(matrix.over(values), widened),
+            (Floats::F64(_), _) => unreachable!("it does not suit"),
         }
     }
     Matrix::new(&*sums, count, width).cols(0..matrix.cols)

@@ -108,7 +108,13 @@ impl<'a> Unfolding<'a> {
 }
 
 /// Images of this shape, from filters that are `[groups, channels, rows]`.
-fn by_products(context: &Context, shape: &[usize], x: Unfolding, filters: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+fn by_products(
+    context: &Context,
+    shape: &[usize],
+    x: Unfolding,
+    filters: &Tensor,
+    bias: Option<&Tensor>,
+) -> Result<Tensor> {
     let (dtype, area) = (x.images.dtype(), shape[shape.len() - 2] * shape[shape.len() - 1]);
     let (mut out, channels) = (context.empty(shape, dtype)?, filters.size(1)?);
     let filters = filters.clone().converted(operand_dtype(x.images, filters))?;
@@ -162,7 +168,8 @@ fn conv2d_to_weight_cuda(
     let single =
         |of: Window| Window { input: of.output, output: of.output, kernel: 1, stride: 1, padding: 0, dilation: 1 };
     let plane = Plane { down: single(down), across: single(across) };
-    let (left, right) = (Unfolding { plane, ..Unfolding::of(&signal, &conv, outputs) }, Unfolding::of(&x, &conv, inputs));
+    let (left, right) =
+        (Unfolding { plane, ..Unfolding::of(&signal, &conv, outputs) }, Unfolding::of(&x, &conv, inputs));
 
     let (meta, mut sums) = (Meta::new(&[groups, outputs, right.rows()], x.dtype().compute()), None);
     for span in right.spans(images * down.output * across.output, outputs) {

@@ -100,8 +100,11 @@ pub mod bucket {
             let v9 = ::core::hint::black_box(width_2 == T::of(0.0));
             let v10 = T::select(v9, Whole::new(1), Whole::new(0));
             let result0 = tile.write::<Whole>();
-            for i in 0..tile.size() {
-                result0[i] = v10.raw();
+            for (start, len) in tile.runs() {
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    result0[i] = v10.raw();
+                }
             }
         }
     }
@@ -114,11 +117,15 @@ pub mod bucket {
             let width_2 = T::from_whole(width_1);
             let x_0s = tile.read::<T>(0);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let v3 = x_0.remainder(width_2);
-                let v4 = x_0 - v3;
-                result0[i] = v4.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let v3 = x_0.remainder(width_2);
+                    let v4 = x_0 - v3;
+                    result0[i] = v4.raw();
+                }
             }
         }
     }

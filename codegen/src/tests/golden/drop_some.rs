@@ -195,13 +195,18 @@ pub mod drop_some {
             let v0s = tile.read::<T>(0);
             let x_4s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let v0 = T::new(v0s[i]);
-                let v2 = v0 < p_1;
-                let x_4 = T::new(x_4s[i]);
-                let v8 = x_4 / v7;
-                let v10 = T::select(v2, T::of(0.0), v8);
-                result0[i] = v10.raw();
+            for (start, len) in tile.runs() {
+                let v0s = &v0s[start..][..len];
+                let x_4s = &x_4s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let v0 = T::new(v0s[i]);
+                    let v2 = v0 < p_1;
+                    let x_4 = T::new(x_4s[i]);
+                    let v8 = x_4 / v7;
+                    let v10 = T::select(v2, T::of(0.0), v8);
+                    result0[i] = v10.raw();
+                }
             }
         }
     }
@@ -215,14 +220,19 @@ pub mod drop_some {
             let v0s = tile.read::<T>(0);
             let out_grad_12s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let v0 = T::new(v0s[i]);
-                let v2 = v0 < p_1;
-                let out_grad_12 = T::new(out_grad_12s[i]);
-                let v13 = !v2;
-                let v14 = out_grad_12 / v7;
-                let v15 = T::select(v13, v14, T::of(0.0));
-                result0[i] = v15.raw();
+            for (start, len) in tile.runs() {
+                let v0s = &v0s[start..][..len];
+                let out_grad_12s = &out_grad_12s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let v0 = T::new(v0s[i]);
+                    let v2 = v0 < p_1;
+                    let out_grad_12 = T::new(out_grad_12s[i]);
+                    let v13 = !v2;
+                    let v14 = out_grad_12 / v7;
+                    let v15 = T::select(v13, v14, T::of(0.0));
+                    result0[i] = v15.raw();
+                }
             }
         }
     }

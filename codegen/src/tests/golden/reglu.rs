@@ -204,12 +204,17 @@ pub mod reglu {
             let gate_0s = tile.read::<T>(0);
             let up_4s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let gate_0 = T::new(gate_0s[i]);
-                let v3 = gate_0.maximum(T::of(0.0));
-                let up_4 = T::new(up_4s[i]);
-                let v5 = v3 * up_4;
-                result0[i] = v5.raw();
+            for (start, len) in tile.runs() {
+                let gate_0s = &gate_0s[start..][..len];
+                let up_4s = &up_4s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let gate_0 = T::new(gate_0s[i]);
+                    let v3 = gate_0.maximum(T::of(0.0));
+                    let up_4 = T::new(up_4s[i]);
+                    let v5 = v3 * up_4;
+                    result0[i] = v5.raw();
+                }
             }
         }
     }
@@ -222,20 +227,27 @@ pub mod reglu {
             let out_grad_7s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let gate_0 = T::new(gate_0s[i]);
-                let v3 = gate_0.maximum(T::of(0.0));
-                let up_4 = T::new(up_4s[i]);
-                let out_grad_7 = T::new(out_grad_7s[i]);
-                let v8 = out_grad_7 * up_4;
-                let v9 = out_grad_7 * v3;
-                let v10 = gate_0 < T::of(0.0);
-                let v11 = gate_0 == T::of(0.0);
-                let v13 = T::of(0.5) * v8;
-                let v14 = T::select(v11, v13, v8);
-                let v15 = T::select(v10, T::of(0.0), v14);
-                result0[i] = v15.raw();
-                result1[i] = v9.raw();
+            for (start, len) in tile.runs() {
+                let gate_0s = &gate_0s[start..][..len];
+                let up_4s = &up_4s[start..][..len];
+                let out_grad_7s = &out_grad_7s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let result1 = &mut result1[start..][..len];
+                for i in 0..len {
+                    let gate_0 = T::new(gate_0s[i]);
+                    let v3 = gate_0.maximum(T::of(0.0));
+                    let up_4 = T::new(up_4s[i]);
+                    let out_grad_7 = T::new(out_grad_7s[i]);
+                    let v8 = out_grad_7 * up_4;
+                    let v9 = out_grad_7 * v3;
+                    let v10 = gate_0 < T::of(0.0);
+                    let v11 = gate_0 == T::of(0.0);
+                    let v13 = T::of(0.5) * v8;
+                    let v14 = T::select(v11, v13, v8);
+                    let v15 = T::select(v10, T::of(0.0), v14);
+                    result0[i] = v15.raw();
+                    result1[i] = v9.raw();
+                }
             }
         }
     }
@@ -247,17 +259,23 @@ pub mod reglu {
             let up_4s = tile.read::<T>(1);
             let out_grad_7s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let gate_0 = T::new(gate_0s[i]);
-                let up_4 = T::new(up_4s[i]);
-                let out_grad_7 = T::new(out_grad_7s[i]);
-                let v8 = out_grad_7 * up_4;
-                let v10 = gate_0 < T::of(0.0);
-                let v11 = gate_0 == T::of(0.0);
-                let v13 = T::of(0.5) * v8;
-                let v14 = T::select(v11, v13, v8);
-                let v15 = T::select(v10, T::of(0.0), v14);
-                result0[i] = v15.raw();
+            for (start, len) in tile.runs() {
+                let gate_0s = &gate_0s[start..][..len];
+                let up_4s = &up_4s[start..][..len];
+                let out_grad_7s = &out_grad_7s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let gate_0 = T::new(gate_0s[i]);
+                    let up_4 = T::new(up_4s[i]);
+                    let out_grad_7 = T::new(out_grad_7s[i]);
+                    let v8 = out_grad_7 * up_4;
+                    let v10 = gate_0 < T::of(0.0);
+                    let v11 = gate_0 == T::of(0.0);
+                    let v13 = T::of(0.5) * v8;
+                    let v14 = T::select(v11, v13, v8);
+                    let v15 = T::select(v10, T::of(0.0), v14);
+                    result0[i] = v15.raw();
+                }
             }
         }
     }
@@ -268,12 +286,17 @@ pub mod reglu {
             let gate_0s = tile.read::<T>(0);
             let out_grad_7s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let gate_0 = T::new(gate_0s[i]);
-                let v3 = gate_0.maximum(T::of(0.0));
-                let out_grad_7 = T::new(out_grad_7s[i]);
-                let v9 = out_grad_7 * v3;
-                result0[i] = v9.raw();
+            for (start, len) in tile.runs() {
+                let gate_0s = &gate_0s[start..][..len];
+                let out_grad_7s = &out_grad_7s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let gate_0 = T::new(gate_0s[i]);
+                    let v3 = gate_0.maximum(T::of(0.0));
+                    let out_grad_7 = T::new(out_grad_7s[i]);
+                    let v9 = out_grad_7 * v3;
+                    result0[i] = v9.raw();
+                }
             }
         }
     }

@@ -288,13 +288,19 @@ pub mod surprise {
             let target_42s = tile.read::<T>(1);
             let v43s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let logits_0 = T::new(logits_0s[i]);
-                let target_42 = T::new(target_42s[i]);
-                let v43 = T::new(v43s[i]);
-                let v61 = v43 == target_42;
-                let v62 = T::select(v61, logits_0, T::of(0.0));
-                result0[i] = v62.raw();
+            for (start, len) in tile.runs() {
+                let logits_0s = &logits_0s[start..][..len];
+                let target_42s = &target_42s[start..][..len];
+                let v43s = &v43s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let logits_0 = T::new(logits_0s[i]);
+                    let target_42 = T::new(target_42s[i]);
+                    let v43 = T::new(v43s[i]);
+                    let v61 = v43 == target_42;
+                    let v62 = T::select(v61, logits_0, T::of(0.0));
+                    result0[i] = v62.raw();
+                }
             }
         }
     }
@@ -345,12 +351,17 @@ pub mod surprise {
             let logits_0s = tile.read::<T>(0);
             let v1s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let logits_0 = T::new(logits_0s[i]);
-                let v1 = T::new(v1s[i]);
-                let v36 = logits_0 - v1;
-                let v37 = v36.exp();
-                result0[i] = v37.raw();
+            for (start, len) in tile.runs() {
+                let logits_0s = &logits_0s[start..][..len];
+                let v1s = &v1s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let logits_0 = T::new(logits_0s[i]);
+                    let v1 = T::new(v1s[i]);
+                    let v36 = logits_0 - v1;
+                    let v37 = v36.exp();
+                    result0[i] = v37.raw();
+                }
             }
         }
     }
@@ -407,22 +418,30 @@ pub mod surprise {
             let v63s = tile.read::<T>(3);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<Whole>();
-            for i in 0..tile.size() {
-                let v1 = T::new(v1s[i]);
-                let target_8 = Whole::new(target_8s[i]);
-                let v20 = target_8 < Whole::new(0);
-                let v21 = target_8 >= v19;
-                let v22 = target_8 + Whole::new(1);
-                let v23 = T::select(v20, target_8, v22);
-                let v24 = v20 | v21;
-                let v25 = T::select(v24, v23, Whole::new(0));
-                let v38 = T::new(v38s[i]);
-                let v39 = v38.log();
-                let v40 = v1 + v39;
-                let v63 = T::new(v63s[i]);
-                let v64 = v40 - v63;
-                result0[i] = v64.raw();
-                result1[i] = v25.raw();
+            for (start, len) in tile.runs() {
+                let v1s = &v1s[start..][..len];
+                let target_8s = &target_8s[start..][..len];
+                let v38s = &v38s[start..][..len];
+                let v63s = &v63s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let result1 = &mut result1[start..][..len];
+                for i in 0..len {
+                    let v1 = T::new(v1s[i]);
+                    let target_8 = Whole::new(target_8s[i]);
+                    let v20 = target_8 < Whole::new(0);
+                    let v21 = target_8 >= v19;
+                    let v22 = target_8 + Whole::new(1);
+                    let v23 = T::select(v20, target_8, v22);
+                    let v24 = v20 | v21;
+                    let v25 = T::select(v24, v23, Whole::new(0));
+                    let v38 = T::new(v38s[i]);
+                    let v39 = v38.log();
+                    let v40 = v1 + v39;
+                    let v63 = T::new(v63s[i]);
+                    let v64 = v40 - v63;
+                    result0[i] = v64.raw();
+                    result1[i] = v25.raw();
+                }
             }
         }
     }
@@ -432,10 +451,14 @@ pub mod surprise {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let out_grad_30s = tile.read::<T>(0);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let out_grad_30 = T::new(out_grad_30s[i]);
-                let v31 = -out_grad_30;
-                result0[i] = v31.raw();
+            for (start, len) in tile.runs() {
+                let out_grad_30s = &out_grad_30s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let out_grad_30 = T::new(out_grad_30s[i]);
+                    let v31 = -out_grad_30;
+                    result0[i] = v31.raw();
+                }
             }
         }
     }
@@ -446,11 +469,16 @@ pub mod surprise {
             let out_grad_30s = tile.read::<T>(0);
             let v38s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let out_grad_30 = T::new(out_grad_30s[i]);
-                let v38 = T::new(v38s[i]);
-                let v39 = out_grad_30 / v38;
-                result0[i] = v39.raw();
+            for (start, len) in tile.runs() {
+                let out_grad_30s = &out_grad_30s[start..][..len];
+                let v38s = &v38s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let out_grad_30 = T::new(out_grad_30s[i]);
+                    let v38 = T::new(v38s[i]);
+                    let v39 = out_grad_30 / v38;
+                    result0[i] = v39.raw();
+                }
             }
         }
     }
@@ -465,20 +493,29 @@ pub mod surprise {
             let target_42s = tile.read::<T>(4);
             let v43s = tile.read::<T>(5);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let logits_0 = T::new(logits_0s[i]);
-                let v1 = T::new(v1s[i]);
-                let v31 = T::new(v31s[i]);
-                let v36 = logits_0 - v1;
-                let v37 = v36.exp();
-                let v39 = T::new(v39s[i]);
-                let v40 = v39 * v37;
-                let target_42 = T::new(target_42s[i]);
-                let v43 = T::new(v43s[i]);
-                let v44 = v43 == target_42;
-                let v45 = T::select(v44, v31, T::of(0.0));
-                let v46 = v45 + v40;
-                result0[i] = v46.raw();
+            for (start, len) in tile.runs() {
+                let logits_0s = &logits_0s[start..][..len];
+                let v1s = &v1s[start..][..len];
+                let v31s = &v31s[start..][..len];
+                let v39s = &v39s[start..][..len];
+                let target_42s = &target_42s[start..][..len];
+                let v43s = &v43s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let logits_0 = T::new(logits_0s[i]);
+                    let v1 = T::new(v1s[i]);
+                    let v31 = T::new(v31s[i]);
+                    let v36 = logits_0 - v1;
+                    let v37 = v36.exp();
+                    let v39 = T::new(v39s[i]);
+                    let v40 = v39 * v37;
+                    let target_42 = T::new(target_42s[i]);
+                    let v43 = T::new(v43s[i]);
+                    let v44 = v43 == target_42;
+                    let v45 = T::select(v44, v31, T::of(0.0));
+                    let v46 = v45 + v40;
+                    result0[i] = v46.raw();
+                }
             }
         }
     }

@@ -363,10 +363,14 @@ pub mod unit_rows {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let x_0s = tile.read::<T>(0);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let v1 = x_0 * x_0;
-                result0[i] = v1.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let v1 = x_0 * x_0;
+                    result0[i] = v1.raw();
+                }
             }
         }
     }
@@ -408,11 +412,16 @@ pub mod unit_rows {
             let v2s = tile.read::<T>(0);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let v2 = T::new(v2s[i]);
-                let v3 = v2.rsqrt();
-                result0[i] = v3.raw();
-                result1[i] = v3.raw();
+            for (start, len) in tile.runs() {
+                let v2s = &v2s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let result1 = &mut result1[start..][..len];
+                for i in 0..len {
+                    let v2 = T::new(v2s[i]);
+                    let v3 = v2.rsqrt();
+                    result0[i] = v3.raw();
+                    result1[i] = v3.raw();
+                }
             }
         }
     }
@@ -424,13 +433,19 @@ pub mod unit_rows {
             let v3s = tile.read::<T>(1);
             let gain_5s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let v3 = T::new(v3s[i]);
-                let v4 = x_0 * v3;
-                let gain_5 = T::new(gain_5s[i]);
-                let v6 = v4 * gain_5;
-                result0[i] = v6.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let v3s = &v3s[start..][..len];
+                let gain_5s = &gain_5s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let v3 = T::new(v3s[i]);
+                    let v4 = x_0 * v3;
+                    let gain_5 = T::new(gain_5s[i]);
+                    let v6 = v4 * gain_5;
+                    result0[i] = v6.raw();
+                }
             }
         }
     }
@@ -490,15 +505,22 @@ pub mod unit_rows {
             let scale_7s = tile.read::<T>(2);
             let out_grad_9s = tile.read::<T>(3);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let gain_5 = T::new(gain_5s[i]);
-                let scale_7 = T::new(scale_7s[i]);
-                let v8 = x_0 * scale_7;
-                let out_grad_9 = T::new(out_grad_9s[i]);
-                let v10 = out_grad_9 * gain_5;
-                let v11 = v10 * v8;
-                result0[i] = v11.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let gain_5s = &gain_5s[start..][..len];
+                let scale_7s = &scale_7s[start..][..len];
+                let out_grad_9s = &out_grad_9s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let gain_5 = T::new(gain_5s[i]);
+                    let scale_7 = T::new(scale_7s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v10 = out_grad_9 * gain_5;
+                    let v11 = v10 * v8;
+                    result0[i] = v11.raw();
+                }
             }
         }
     }
@@ -560,20 +582,29 @@ pub mod unit_rows {
             let v12s = tile.read::<T>(4);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let gain_5 = T::new(gain_5s[i]);
-                let scale_7 = T::new(scale_7s[i]);
-                let v8 = x_0 * scale_7;
-                let out_grad_9 = T::new(out_grad_9s[i]);
-                let v10 = out_grad_9 * gain_5;
-                let v12 = T::new(v12s[i]);
-                let v13 = v8 * v12;
-                let v14 = v10 - v13;
-                let v15 = scale_7 * v14;
-                let v16 = out_grad_9 * v8;
-                result0[i] = v15.raw();
-                result1[i] = v16.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let gain_5s = &gain_5s[start..][..len];
+                let scale_7s = &scale_7s[start..][..len];
+                let out_grad_9s = &out_grad_9s[start..][..len];
+                let v12s = &v12s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let result1 = &mut result1[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let gain_5 = T::new(gain_5s[i]);
+                    let scale_7 = T::new(scale_7s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v10 = out_grad_9 * gain_5;
+                    let v12 = T::new(v12s[i]);
+                    let v13 = v8 * v12;
+                    let v14 = v10 - v13;
+                    let v15 = scale_7 * v14;
+                    let v16 = out_grad_9 * v8;
+                    result0[i] = v15.raw();
+                    result1[i] = v16.raw();
+                }
             }
         }
     }
@@ -658,18 +689,26 @@ pub mod unit_rows {
             let out_grad_9s = tile.read::<T>(3);
             let v12s = tile.read::<T>(4);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let gain_5 = T::new(gain_5s[i]);
-                let scale_7 = T::new(scale_7s[i]);
-                let v8 = x_0 * scale_7;
-                let out_grad_9 = T::new(out_grad_9s[i]);
-                let v10 = out_grad_9 * gain_5;
-                let v12 = T::new(v12s[i]);
-                let v13 = v8 * v12;
-                let v14 = v10 - v13;
-                let v15 = scale_7 * v14;
-                result0[i] = v15.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let gain_5s = &gain_5s[start..][..len];
+                let scale_7s = &scale_7s[start..][..len];
+                let out_grad_9s = &out_grad_9s[start..][..len];
+                let v12s = &v12s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let gain_5 = T::new(gain_5s[i]);
+                    let scale_7 = T::new(scale_7s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v10 = out_grad_9 * gain_5;
+                    let v12 = T::new(v12s[i]);
+                    let v13 = v8 * v12;
+                    let v14 = v10 - v13;
+                    let v15 = scale_7 * v14;
+                    result0[i] = v15.raw();
+                }
             }
         }
     }
@@ -743,13 +782,19 @@ pub mod unit_rows {
             let scale_7s = tile.read::<T>(1);
             let out_grad_9s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let scale_7 = T::new(scale_7s[i]);
-                let v8 = x_0 * scale_7;
-                let out_grad_9 = T::new(out_grad_9s[i]);
-                let v16 = out_grad_9 * v8;
-                result0[i] = v16.raw();
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let scale_7s = &scale_7s[start..][..len];
+                let out_grad_9s = &out_grad_9s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                for i in 0..len {
+                    let x_0 = T::new(x_0s[i]);
+                    let scale_7 = T::new(scale_7s[i]);
+                    let v8 = x_0 * scale_7;
+                    let out_grad_9 = T::new(out_grad_9s[i]);
+                    let v16 = out_grad_9 * v8;
+                    result0[i] = v16.raw();
+                }
             }
         }
     }

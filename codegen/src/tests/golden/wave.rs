@@ -307,30 +307,35 @@ pub mod wave {
             let x_0s = tile.read::<T>(0);
             let phase_1s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
-            let mut far_angles = 0;
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let phase_1 = T::new(phase_1s[i]);
-                let v5 = T::select(v4, phase_1, T::of(0.0));
-                let v6 = x_0 + v5;
-                let v7 = {
-                    far_angles |= u32::from(v6.is_far_angle());
-                    v6.near_sin()
-                };
-                let v10 = v7.sign();
-                let v11 = T::select(v8, v7, v10);
-                result0[i] = v11.raw();
-            }
-            if far_angles != 0 {
-                for i in 0..tile.size() {
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let phase_1s = &phase_1s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let mut far_angles = 0;
+                for i in 0..len {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
                     let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
-                    let v7 = v6.sin();
+                    let v7 = {
+                        far_angles |= u32::from(v6.is_far_angle());
+                        v6.near_sin()
+                    };
                     let v10 = v7.sign();
                     let v11 = T::select(v8, v7, v10);
                     result0[i] = v11.raw();
+                }
+                if far_angles != 0 {
+                    for i in 0..len {
+                        let x_0 = T::new(x_0s[i]);
+                        let phase_1 = T::new(phase_1s[i]);
+                        let v5 = T::select(v4, phase_1, T::of(0.0));
+                        let v6 = x_0 + v5;
+                        let v7 = v6.sin();
+                        let v10 = v7.sign();
+                        let v11 = T::select(v8, v7, v10);
+                        result0[i] = v11.raw();
+                    }
                 }
             }
         }
@@ -348,36 +353,43 @@ pub mod wave {
             let out_grad_13s = tile.read::<T>(2);
             let result0 = tile.write::<T>();
             let result1 = tile.write::<T>();
-            let mut far_angles = 0;
-            for i in 0..tile.size() {
-                let x_0 = T::new(x_0s[i]);
-                let phase_1 = T::new(phase_1s[i]);
-                let v5 = T::select(v4, phase_1, T::of(0.0));
-                let v6 = x_0 + v5;
-                let out_grad_13 = T::new(out_grad_13s[i]);
-                let v14 = {
-                    far_angles |= u32::from(v6.is_far_angle());
-                    v6.near_cos()
-                };
-                let v15 = out_grad_13 * v14;
-                let v17 = T::select(v16, v15, T::of(0.0));
-                let v18 = T::select(v8, v15, T::of(0.0));
-                result0[i] = v18.raw();
-                result1[i] = v17.raw();
-            }
-            if far_angles != 0 {
-                for i in 0..tile.size() {
+            for (start, len) in tile.runs() {
+                let x_0s = &x_0s[start..][..len];
+                let phase_1s = &phase_1s[start..][..len];
+                let out_grad_13s = &out_grad_13s[start..][..len];
+                let result0 = &mut result0[start..][..len];
+                let result1 = &mut result1[start..][..len];
+                let mut far_angles = 0;
+                for i in 0..len {
                     let x_0 = T::new(x_0s[i]);
                     let phase_1 = T::new(phase_1s[i]);
                     let v5 = T::select(v4, phase_1, T::of(0.0));
                     let v6 = x_0 + v5;
                     let out_grad_13 = T::new(out_grad_13s[i]);
-                    let v14 = v6.cos();
+                    let v14 = {
+                        far_angles |= u32::from(v6.is_far_angle());
+                        v6.near_cos()
+                    };
                     let v15 = out_grad_13 * v14;
                     let v17 = T::select(v16, v15, T::of(0.0));
                     let v18 = T::select(v8, v15, T::of(0.0));
                     result0[i] = v18.raw();
                     result1[i] = v17.raw();
+                }
+                if far_angles != 0 {
+                    for i in 0..len {
+                        let x_0 = T::new(x_0s[i]);
+                        let phase_1 = T::new(phase_1s[i]);
+                        let v5 = T::select(v4, phase_1, T::of(0.0));
+                        let v6 = x_0 + v5;
+                        let out_grad_13 = T::new(out_grad_13s[i]);
+                        let v14 = v6.cos();
+                        let v15 = out_grad_13 * v14;
+                        let v17 = T::select(v16, v15, T::of(0.0));
+                        let v18 = T::select(v8, v15, T::of(0.0));
+                        result0[i] = v18.raw();
+                        result1[i] = v17.raw();
+                    }
                 }
             }
         }
@@ -394,39 +406,48 @@ pub mod wave {
                 let phase_1s = tile.read::<T>(1);
                 let out_grad_13s = tile.read::<T>(2);
                 let result0 = tile.write::<T>();
-                let mut far_angles = 0;
-                for i in 0..tile.size() {
-                    let x_0 = T::new(x_0s[i]);
-                    let phase_1 = T::new(phase_1s[i]);
-                    let v5 = T::select(v4, phase_1, T::of(0.0));
-                    let v6 = x_0 + v5;
-                    let out_grad_13 = T::new(out_grad_13s[i]);
-                    let v14 = {
-                        far_angles |= u32::from(v6.is_far_angle());
-                        v6.near_cos()
-                    };
-                    let v15 = out_grad_13 * v14;
-                    let v18 = v15;
-                    result0[i] = v18.raw();
-                }
-                if far_angles != 0 {
-                    for i in 0..tile.size() {
+                for (start, len) in tile.runs() {
+                    let x_0s = &x_0s[start..][..len];
+                    let phase_1s = &phase_1s[start..][..len];
+                    let out_grad_13s = &out_grad_13s[start..][..len];
+                    let result0 = &mut result0[start..][..len];
+                    let mut far_angles = 0;
+                    for i in 0..len {
                         let x_0 = T::new(x_0s[i]);
                         let phase_1 = T::new(phase_1s[i]);
                         let v5 = T::select(v4, phase_1, T::of(0.0));
                         let v6 = x_0 + v5;
                         let out_grad_13 = T::new(out_grad_13s[i]);
-                        let v14 = v6.cos();
+                        let v14 = {
+                            far_angles |= u32::from(v6.is_far_angle());
+                            v6.near_cos()
+                        };
                         let v15 = out_grad_13 * v14;
                         let v18 = v15;
                         result0[i] = v18.raw();
                     }
+                    if far_angles != 0 {
+                        for i in 0..len {
+                            let x_0 = T::new(x_0s[i]);
+                            let phase_1 = T::new(phase_1s[i]);
+                            let v5 = T::select(v4, phase_1, T::of(0.0));
+                            let v6 = x_0 + v5;
+                            let out_grad_13 = T::new(out_grad_13s[i]);
+                            let v14 = v6.cos();
+                            let v15 = out_grad_13 * v14;
+                            let v18 = v15;
+                            result0[i] = v18.raw();
+                        }
+                    }
                 }
             } else {
                 let result0 = tile.write::<T>();
-                for i in 0..tile.size() {
-                    let v18 = T::of(0.0);
-                    result0[i] = v18.raw();
+                for (start, len) in tile.runs() {
+                    let result0 = &mut result0[start..][..len];
+                    for i in 0..len {
+                        let v18 = T::of(0.0);
+                        result0[i] = v18.raw();
+                    }
                 }
             }
         }
@@ -444,39 +465,48 @@ pub mod wave {
                 let phase_1s = tile.read::<T>(1);
                 let out_grad_13s = tile.read::<T>(2);
                 let result0 = tile.write::<T>();
-                let mut far_angles = 0;
-                for i in 0..tile.size() {
-                    let x_0 = T::new(x_0s[i]);
-                    let phase_1 = T::new(phase_1s[i]);
-                    let v5 = T::select(v4, phase_1, T::of(0.0));
-                    let v6 = x_0 + v5;
-                    let out_grad_13 = T::new(out_grad_13s[i]);
-                    let v14 = {
-                        far_angles |= u32::from(v6.is_far_angle());
-                        v6.near_cos()
-                    };
-                    let v15 = out_grad_13 * v14;
-                    let v17 = v15;
-                    result0[i] = v17.raw();
-                }
-                if far_angles != 0 {
-                    for i in 0..tile.size() {
+                for (start, len) in tile.runs() {
+                    let x_0s = &x_0s[start..][..len];
+                    let phase_1s = &phase_1s[start..][..len];
+                    let out_grad_13s = &out_grad_13s[start..][..len];
+                    let result0 = &mut result0[start..][..len];
+                    let mut far_angles = 0;
+                    for i in 0..len {
                         let x_0 = T::new(x_0s[i]);
                         let phase_1 = T::new(phase_1s[i]);
                         let v5 = T::select(v4, phase_1, T::of(0.0));
                         let v6 = x_0 + v5;
                         let out_grad_13 = T::new(out_grad_13s[i]);
-                        let v14 = v6.cos();
+                        let v14 = {
+                            far_angles |= u32::from(v6.is_far_angle());
+                            v6.near_cos()
+                        };
                         let v15 = out_grad_13 * v14;
                         let v17 = v15;
                         result0[i] = v17.raw();
                     }
+                    if far_angles != 0 {
+                        for i in 0..len {
+                            let x_0 = T::new(x_0s[i]);
+                            let phase_1 = T::new(phase_1s[i]);
+                            let v5 = T::select(v4, phase_1, T::of(0.0));
+                            let v6 = x_0 + v5;
+                            let out_grad_13 = T::new(out_grad_13s[i]);
+                            let v14 = v6.cos();
+                            let v15 = out_grad_13 * v14;
+                            let v17 = v15;
+                            result0[i] = v17.raw();
+                        }
+                    }
                 }
             } else {
                 let result0 = tile.write::<T>();
-                for i in 0..tile.size() {
-                    let v17 = T::of(0.0);
-                    result0[i] = v17.raw();
+                for (start, len) in tile.runs() {
+                    let result0 = &mut result0[start..][..len];
+                    for i in 0..len {
+                        let v17 = T::of(0.0);
+                        result0[i] = v17.raw();
+                    }
                 }
             }
         }

@@ -110,7 +110,8 @@ fn tiles_give_what_whole_rows_give() {
         for (causal, has_output) in [(false, true), (true, true), (false, false), (true, false)] {
             let biased = Case::new(queries, keys, causal, false, |row, noise| noise + holes(row, noise));
             for case in [biased, Case::new(queries, keys, causal, true, holes)] {
-                let (single, double) = (case.tiled::<f32>([true; 4], has_output), case.tiled::<f64>([true; 4], has_output));
+                let (single, double) =
+                    (case.tiled::<f32>([true; 4], has_output), case.tiled::<f64>([true; 4], has_output));
                 for (at, expected) in case.plain().iter().enumerate() {
                     assert_close(&single[at], expected, 1e-5);
                     assert_close(&double[at], expected, 1e-12);

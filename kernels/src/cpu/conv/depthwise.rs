@@ -53,7 +53,13 @@ impl Depthwise {
     }
 
     /// Adds one plane's share to the gradient of its weights.
-    pub(super) fn add_weight_grad<F: Float>(&self, weight_grad: &mut [F], x: Floats, out_grad: Floats, scratch: &mut [F]) {
+    pub(super) fn add_weight_grad<F: Float>(
+        &self,
+        weight_grad: &mut [F],
+        x: Floats,
+        out_grad: Floats,
+        scratch: &mut [F],
+    ) {
         let (padded, grads) = scratch.split_at_mut(self.room);
         self.spread(padded, self.inputs(x), self.first_input());
         self.spread(grads, self.outputs(out_grad), 0);

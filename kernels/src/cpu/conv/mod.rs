@@ -127,7 +127,8 @@ impl Conv {
             return self.run(scratch, weight_grad.chunks_mut(self.depth()).enumerate(), |buffer, (group, grad)| {
                 grad.fill(F::ZERO);
                 for slab in (group..self.images * self.groups).step_by(self.groups) {
-                    let (x, out_grad) = (x.skip(slab * self.plane.inputs()), out_grad.skip(slab * self.plane.outputs()));
+                    let (x, out_grad) =
+                        (x.skip(slab * self.plane.inputs()), out_grad.skip(slab * self.plane.outputs()));
                     depthwise.add_weight_grad(grad, x, out_grad, buffer);
                 }
             });

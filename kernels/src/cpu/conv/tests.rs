@@ -100,7 +100,10 @@ fn winograd_sums_the_same_products() {
 fn winograd_keeps_infinities_and_is_the_same_on_any_threads() {
     let conv = dense(3, 1, [16, 16], [20, 20], [1, 1]);
     let mut given = operands(&conv);
-    assert_eq!(parallel::with_threads(1, || by_kernels(&conv, &given, Precision::F32)), by_kernels(&conv, &given, Precision::F32));
+    assert_eq!(
+        parallel::with_threads(1, || by_kernels(&conv, &given, Precision::F32)),
+        by_kernels(&conv, &given, Precision::F32)
+    );
     (given[0][47], given[1][2000 + 90]) = (f32::INFINITY, f32::NEG_INFINITY);
     for (found, expected) in by_kernels(&conv, &given, Precision::F32).iter().zip(plain(&conv, &widened(&given))) {
         assert!(expected.iter().any(|value| value.is_infinite()));

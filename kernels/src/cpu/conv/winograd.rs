@@ -87,7 +87,14 @@ impl Winograd {
     }
 
     /// Returns whether the results are finite.
-    pub(super) fn convolve(&self, out: &mut [f32], x: Floats, weight: Floats, bias: Option<&[f32]>, room: &mut [f32]) -> bool {
+    pub(super) fn convolve(
+        &self,
+        out: &mut [f32],
+        x: Floats,
+        weight: Floats,
+        bias: Option<&[f32]>,
+        room: &mut [f32],
+    ) -> bool {
         let (Self { input, output, .. }, weights) = (*self, &mut room[..self.scratch_len()]);
         self.transform_weights(weight, weights);
         let (weights, is_finite) = (&*weights, AtomicBool::new(true));
@@ -102,7 +109,8 @@ impl Winograd {
                 let mut sums = MatrixMut::new(&mut sums, count, pitch_of_points(outputs.len()));
                 gemm::multiply_here(sums.cols(columns_of(point, outputs.len())), Write::Replace, 1.0, left, right);
             }
-            let (mut sums, bias) = (&*sums, bias.map_or(&[][..], |bias| &bias[group * output.channels..][outputs.clone()]));
+            let (mut sums, bias) =
+                (&*sums, bias.map_or(&[][..], |bias| &bias[group * output.channels..][outputs.clone()]));
             for (band, out) in parts {
                 let own = sums.split_off(..self.count_tiles([&band]) * pitch_of_points(outputs.len()));
                 is_finite.fetch_and(write_outputs(own.unwrap_or_default(), bias, output.width, out), Relaxed);
@@ -112,7 +120,12 @@ impl Winograd {
     }
 
     /// Writes each of `parts`, whose sum is the weight's gradient. Returns whether they are finite.
-    pub(super) fn weight_grad<'p>(&self, parts: impl Iterator<Item = &'p mut [f32]>, x: Floats, signal: Floats) -> bool {
+    pub(super) fn weight_grad<'p>(
+        &self,
+        parts: impl Iterator<Item = &'p mut [f32]>,
+        x: Floats,
+        signal: Floats,
+    ) -> bool {
         let (Self { input, output, groups, .. }, parts) = (*self, parts.collect::<Vec<_>>());
         let (count, is_finite) = (parts.len(), AtomicBool::new(true));
         let groups = parts.into_iter().enumerate().flat_map(|(part, grad)| {
@@ -260,7 +273,11 @@ impl Winograd {
                         let (mut starts, tile) = ([0; POINTS], tile.as_chunks_mut().0);
                         (0..N * N).for_each(|at| starts[at] = pixel(top + at / N, left + at % N) * chunks);
                         for chunk in 0..chunks {
-                            both_ways(transform, |at| pixels[starts[at] + chunk], |at, it| tile[at * chunks + chunk] = it);
+                            both_ways(
+                                transform,
+                                |at| pixels[starts[at] + chunk],
+                                |at, it| tile[at * chunks + chunk] = it,
+                            );
                         }
                     }
                 },
@@ -300,7 +317,8 @@ fn write_outputs(sums: &[f32], bias: &[f32], width: usize, out: MatrixMut<f32>) 
                 let pixel = |row: usize, col: usize| if col < width { count.min(row * width + col) } else { count };
                 let (starts, tile) = ([0, 1, 2, 3].map(|at| pixel(top + at / 2, left + at % 2)), tile.as_chunks().0);
                 for chunk in 0..chunks {
-                    let write = |at: usize, it| pixels[starts[at] * chunks + chunk] = (Channels(it) + Channels(start[chunk])).0;
+                    let write =
+                        |at: usize, it| pixels[starts[at] * chunks + chunk] = (Channels(it) + Channels(start[chunk])).0;
                     both_ways(transforms::to_outputs, |point| tile[point * chunks + chunk], write);
                 }
             }
@@ -332,7 +350,10 @@ fn write_taps(sums: &[f32], grad: MatrixMut<f32>) -> bool {
 /// Transposes rows of whole chunks into `target`, and returns whether they are finite.
 fn deliver(staged: &[f32], mut target: MatrixMut<f32>) -> bool {
     let [channels, count] = target.shape();
-    Matrix::new(staged, count, channels.next_multiple_of(LANES)).cols(0..channels).transposed().copy_to(target.cols(0..count));
+    Matrix::new(staged, count, channels.next_multiple_of(LANES))
+        .cols(0..channels)
+        .transposed()
+        .copy_to(target.cols(0..count));
     vectorised(
         #[inline(always)]
         || {

@@ -80,7 +80,8 @@ impl Handle {
 
     /// cuBLAS sees a row-major matrix as its transpose, so it is asked for `out^T = right^T left^T`.
     pub(super) fn multiply(&mut self, stream: &Stream, product: &Product) -> Result<()> {
-        let &Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale, add } = product;
+        let &Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale, add } =
+            product;
         let [Ok(m), Ok(n), Ok(k)] = [cols, rows, depth].map(i32::try_from) else {
             return Err(Error::Device(format!(
                 "cuBLAS cannot multiply [{rows}, {depth}] by [{depth}, {cols}]: too large"

@@ -50,7 +50,8 @@ impl Block<'_> {
         let ([count, rows, cols, depth], add) =
             ([&batch, &rows, &cols, &depth].map(|dims| self.count(dims)), staged.is_none() && combine.is_some());
         let allows_tf32 = self.work.precision() == Precision::TF32;
-        let product = Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale: 1.0, add };
+        let product =
+            Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale: 1.0, add };
         cuda::gpu(self.work.device)?.multiply(&product)?;
         staged.map_or(Ok(()), |staged| self.copy(&sides.concat(), staged, result, combine))
     }
