@@ -865,8 +865,11 @@
     `nll_loss` of `log_softmax(x)`, fused: backward keeps `x` and one value a row.
 
     The classes are dimension 1, so flatten `[batch, sequence, classes]` to `[rows, classes]`, and `target` to `[rows]`.
-    A mean overflows where the weighted sum does.
-  args: (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean", float label_smoothing = 0.0)
+    A mean overflows where the weighted sum does. The loss has the dtype of `x`, or else `dtype`: f32 keeps the digits
+    of a loss of halves.
+  args: >
+    (Tensor x, Tensor target, Tensor? weight, int ignore_index = -100, str reduction = "mean",
+    float label_smoothing = 0.0, DataType? dtype)
   index: target
   non_differentiable: weight
   mixed: weight
@@ -876,6 +879,8 @@
       else: target must have the shape of x without its class dimension
     - that: 0.0 <= label_smoothing && label_smoothing <= 1.0
       else: label_smoothing must be between 0 and 1
+    - that: dtype.unwrap_or(x.dtype).is_float()
+      else: dtype must be a float
   invoke: |
     let dim = (x.ndim - 1).min(1);
     let terms = if weight.is_none() && label_smoothing == 0.0 {
@@ -883,7 +888,7 @@
     } else {
         smoothed_cross_entropy_rows(x, target, weight, dim, ignore_index, label_smoothing)
     };
-    reduce_rows(terms, target, weight, ignore_index, reduction, x.dtype)
+    reduce_rows(terms, target, weight, ignore_index, reduction, dtype.unwrap_or(x.dtype))
   examples:
     - cross_entropy(randn([4, 3], f64), randint(0, 3, [4]))
     - cross_entropy(randn([2, 3, 2], f64), randint(0, 3, [2, 2]), rand([3], f64), 1, "sum", 0.25)
@@ -897,14 +902,20 @@
     The logits exist only a block at a time, in at most 64 MiB, and are never rounded to a half. Backward computes them
     again, so it takes four matrix products where the two ops take three. As with `linear`, logits in f32 are only
     within about 1e-7 of their size, so huge ones that differ little give no usable loss or gradient.
-  args: (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index = -100, str reduction = "mean")
+  args: >
+    (Tensor x, Tensor weight, Tensor target, Tensor? bias, int ignore_index = -100, str reduction = "mean",
+    DataType? dtype)
   index: target
   mixed: weight, bias
   choices: {reduction: [none, mean, sum]}
   require:
     - that: x.ndim > 0 && target.shape == x.shape[..-1]
       else: target must have the shape of x without its last dimension
-  invoke: reduce_rows(linear_cross_entropy_rows(x, weight, target, bias, ignore_index), target, None, ignore_index, reduction, x.dtype)
+    - that: dtype.unwrap_or(x.dtype).is_float()
+      else: dtype must be a float
+  invoke: |
+    let terms = linear_cross_entropy_rows(x, weight, target, bias, ignore_index);
+    reduce_rows(terms, target, None, ignore_index, reduction, dtype.unwrap_or(x.dtype))
   examples:
     - linear_cross_entropy(randn([2, 3, 4], f64), randn([5, 4], f64), randint(0, 5, [2, 3]))
     - linear_cross_entropy(randn([4, 2], f64), randn([3, 2], f64), randint(0, 3, [4]), randn([3], f64), 1, "none")

@@ -1,4 +1,4 @@
-"""Runs opforge beside PyTorch, torch.compile, candle and burn, and prints medians, spreads and ratios as Markdown."""
+"""Runs opforge beside PyTorch, torch.compile, JAX, candle and burn, and prints medians, spreads and ratios."""
 
 import argparse
 import os
@@ -8,10 +8,11 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import halves
 import recompute
 from harness import Run, Worker, check_agreement, command, median, paired_ratio, print_table, spread, take_turns
 
-EVERYONE = ["opforge", "PyTorch", "torch.compile", "candle", "burn"]
+EVERYONE = ["opforge", "PyTorch", "torch.compile", "JAX", "candle", "burn"]
 SQUARE = "2048x2048"
 # For each op, how many tensors of its size a fused forward and backward must read or write.
 PASSES = {
@@ -34,7 +35,6 @@ OTHER_WORK = {
     "conv2d 1 x 1, 256 channels to 64": "conv2d:8x256x56x64x1x1x1",
     "conv2d 7 x 7 of stride 2, on 224 x 224": "conv2d:8x3x224x64x7x2x1",
     "conv2d 3 x 3, depthwise": "conv2d:8x96x56x96x3x1x96",
-    **{f"{op}, bf16": f"{op}:{SQUARE}:bf16" for op in ["swiglu", "gelu", "layer_norm", "softmax"]},
     **{f"{op}, x transposed": f"{op}:{SQUARE}:transposed" for op in ["add", "swiglu", "gelu", "softmax"]},
     **{f"{op}, one value for each row": f"{op}:{SQUARE}:broadcast" for op in ["add", "swiglu"]},
     **{f"{op}, over the first dimension": f"{op}:{SQUARE}:first" for op in ["sum", "softmax"]},
@@ -64,8 +64,7 @@ STANDARD_FORMS = {"causal_attention": "attention_kernel", "head_loss": "head_in_
 
 def race(workers: list[Worker], work: str, rounds: int, burst: int) -> dict[str, list[Run]]:
     runs = take_turns({worker.name: partial(worker.run, work) for worker in workers}, rounds, burst)
-    # bf16 has eight bits, and PyTorch rounds to them after each of its ops.
-    check_agreement(work, runs, 1e-2 if work.endswith("bf16") else 1e-3)
+    check_agreement(work, runs)
     return runs
 
 
@@ -87,7 +86,7 @@ def compare_ops(rounds: int) -> None:
     )
     print_table(["Forward and backward, ms", *EVERYONE, "Lead"], rows)
     # Compiling a thousand ops takes minutes, and leaves no ops to count.
-    eager = [worker for worker in workers if worker.name != "torch.compile"]
+    eager = [worker for worker in workers if worker.name not in ("torch.compile", "JAX")]
     runs = race(eager, "chain:1000", rounds, burst=10)
     print_table(["Overhead, µs for each op", *runs, "Lead"], [row("1,000 ops on 16 elements", runs)])
 
@@ -154,6 +153,7 @@ def main() -> None:
     suites: dict[str, Callable[[int], None]] = {
         "ops": compare_ops,
         "gpt2": compare_gpt2,
+        "halves": lambda rounds: halves.compare(rounds, SQUARE, DISTILGPT2),
         "others": compare_others,
         "axes": compare_axes,
         "sequences": compare_sequences,
@@ -177,7 +177,8 @@ def main() -> None:
     # Builds come first, so that none runs beside a measurement.
     for contender in EVERYONE if {"ops", "gpt2"} & set(chosen) else ["opforge"]:
         command(contender)
-    print(f"PyTorch {version('torch')}, {args.threads} threads. Medians ± half the distance between the quartiles.\n")
+    print(f"PyTorch {version('torch')}, JAX {version('jax')}, {args.threads} threads.")
+    print("Medians ± half the distance between the quartiles.\n")
     for name in chosen:
         suites[name](args.rounds)
 

@@ -47,7 +47,12 @@ class Worker:
 
     def __init__(self, contender: str) -> None:
         self.name = contender
-        self.process = subprocess.Popen(command(contender), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        line = command(contender)
+        if contender == "JAX":
+            # It has no setting for its threads, and starts one for each core that it may use.
+            cores = sorted(os.sched_getaffinity(0))[: int(os.environ["OMP_NUM_THREADS"])]
+            line = ["taskset", "--cpu-list", ",".join(map(str, cores)), *line]
+        self.process = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def run(self, line: str) -> Run:
         assert self.process.stdin and self.process.stdout

@@ -6,9 +6,9 @@ use opforge::ops::{
 };
 use opforge::optim::{AdamW, Optimizer};
 use opforge::recompute::{Budget, Selective};
-use opforge::{Param, Precision, Result, Tensor, recompute};
+use opforge::{Param, Result, Tensor, recompute};
 
-use crate::{Case, classes, noise};
+use crate::{Case, classes, noise, precision_of};
 
 const HEAD_WIDTH: usize = 64;
 
@@ -78,7 +78,6 @@ impl Gpt {
     }
 }
 
-/// The variant `autocast` multiplies in bf16.
 pub fn training([batch, seq, width, layers, vocab]: [usize; 5], variant: &str) -> Result<Case> {
     let model = Gpt {
         tokens: Param::new(noise(&[vocab, width], 5, 0.02, 0.0)?)?,
@@ -89,7 +88,7 @@ pub fn training([batch, seq, width, layers, vocab]: [usize; 5], variant: &str) -
     let ids = Tensor::from_slice(&classes(batch * seq, 7, vocab), [batch, seq])?;
     let targets = Tensor::from_slice(&classes(batch * seq, 8, vocab), [batch * seq])?;
     let mut optimizer = Optimizer::new(&model, AdamW::new(1e-4).weight_decay(0.01))?;
-    let precision = if variant == "autocast" { Precision::BF16 } else { Precision::F32 };
+    let precision = precision_of(variant);
     Ok(Box::new(move |_| {
         let loss = precision.scope(|| model.loss(&ids, &targets))?;
         loss.backward()?;

@@ -6,9 +6,9 @@ mod ops;
 mod protocol;
 mod sequences;
 
-use opforge::Tensor;
 use opforge::memory::{Ledger, release_cached_memory};
 use opforge::recompute::Budget;
+use opforge::{Precision, Tensor};
 use protocol::{Result, classes, sizes};
 
 /// Returns a tensor by which to check the run.
@@ -74,6 +74,10 @@ fn copy([rows, cols]: [usize; 2]) -> opforge::Result<Case> {
         opforge_kernels::parallel::for_each(usize::MAX, parts, |(to, from)| to.copy_from_slice(from));
         Tensor::scalar(target[0])
     }))
+}
+
+fn precision_of(variant: &str) -> Precision {
+    if variant == "autocast" { Precision::BF16 } else { Precision::F32 }
 }
 
 fn noise(shape: &[usize], salt: u32, amplitude: f32, center: f32) -> opforge::Result<Tensor> {

@@ -7,7 +7,7 @@ use opforge::ops::{
 };
 use opforge::{DType, Result, Tensor, bail};
 
-use crate::{Case, classes, noise};
+use crate::{Case, classes, noise, precision_of};
 
 opforge::define_ops!(
     "
@@ -59,12 +59,13 @@ pub fn on_rows(name: &str, [rows, cols]: [usize; 2], variant: &str) -> Result<Ca
     })
 }
 
-/// `linear`, forward only. The variant is a dtype, or `mixed` for f32 rows and a bf16 weight.
+/// `linear`, forward only. The variant is a dtype, `mixed` for f32 rows and a bf16 weight, or `autocast`.
 pub fn product([rows, inputs, outputs]: [usize; 3], variant: &str) -> Result<Case> {
     let dtype = variant.parse().unwrap_or(DType::F32);
     let x = noise(&[rows, inputs], 1, 1.0, 0.0)?.cast(dtype)?;
     let weight = noise(&[outputs, inputs], 2, 0.1, 0.0)?.cast(if variant == "mixed" { DType::BF16 } else { dtype })?;
-    Ok(Box::new(move |_| x.linear(&weight)))
+    let precision = precision_of(variant);
+    Ok(Box::new(move |_| precision.scope(|| x.linear(&weight))))
 }
 
 pub fn attention(shape: [usize; 4]) -> Result<Case> {

@@ -58,9 +58,10 @@ fn conv2d(
 ) -> Result<Tensor> {
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let (bias, mut scratch) = (bias.map(Tensor::values).transpose()?, Array::new(&[conv.scratch_len::<F>()])?);
+        let bias = bias.map(Tensor::values).transpose()?;
         convolved::<F>(context, context.output(0)?, [x, weight], |out, x, weight| {
-            conv.forward(out, x, weight, bias.as_deref(), &mut scratch);
+            conv.forward(out, x, weight, bias.as_deref(), &mut Array::new(&[conv.scratch_len::<F>()])?);
+            Ok(())
         })
     })
 }
@@ -70,12 +71,12 @@ fn convolved<F: Stored>(
     context: &Context,
     meta: &Meta,
     [a, b]: [&Tensor; 2],
-    write: impl FnOnce(&mut [F], Floats, Floats),
+    write: impl FnOnce(&mut [F], Floats, Floats) -> Result<()>,
 ) -> Result<Tensor> {
     let mut out = Array::new(meta.shape())?;
     if !out.is_empty() {
         let (a, b) = (Factor::new(context, &a.contiguous()?)?, Factor::new(context, &b.contiguous()?)?);
-        write(&mut out, a.floats(), b.floats());
+        write(&mut out, a.floats(), b.floats())?;
     }
     out.into_tensor_as(meta.dtype())
 }
@@ -94,8 +95,10 @@ fn conv2d_to_input(
     let x = Meta::new(&sizes(shape)?, signal.dtype());
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let scratch = &mut Array::new(&[conv.scratch_len::<F>()])?;
-        convolved::<F>(context, &x, [signal, weight], |out, signal, weight| conv.input_grad(out, signal, weight, scratch))
+        convolved::<F>(context, &x, [signal, weight], |out, signal, weight| {
+            conv.input_grad(out, signal, weight, &mut Array::new(&[conv.scratch_len::<F>()])?);
+            Ok(())
+        })
     })
 }
 
@@ -113,7 +116,9 @@ fn conv2d_to_weight(
     let weight = Meta::new(&sizes(shape)?, signal.dtype());
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     with_float!(x.dtype(), F => {
-        let scratch = &mut Array::new(&[conv.weight_grad_scratch_len::<F>()])?;
-        convolved::<F>(context, &weight, [x, signal], |out, x, signal| conv.weight_grad(out, x, signal, scratch))
+        convolved::<F>(context, &weight, [x, signal], |out, x, signal| {
+            conv.weight_grad(out, x, signal, &mut Array::new(&[conv.weight_grad_scratch_len::<F>()])?);
+            Ok(())
+        })
     })
 }

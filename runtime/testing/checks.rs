@@ -8,7 +8,7 @@ use super::run::{
 use crate::autograd::CompositeMode;
 use crate::op::Value;
 use crate::op::def::{OpDef, Role, Type};
-use crate::{DType, ErrorKind, Result, Tensor, ensure, ops};
+use crate::{DType, Error, ErrorKind, Result, Tensor, ensure, ops};
 
 /// For two f64 computations that differ only in the order of their roundings.
 const ROUNDING: f64 = 1e-9;
@@ -150,18 +150,21 @@ impl Case<'_> {
         let whole_attribute =
             |value: &Value| if let Value::Float(value) = value { value.round().into() } else { value.clone() };
         let args: Vec<_> = self.args.iter().map(whole_attribute).collect();
-        let whole = |dtype| {
+        let whole = |dtype, roles: &[Role]| {
             let round =
                 |tensor: &Tensor| ops::r#where(tensor.lt(0)?, tensor.floor()?, (tensor.floor()? + 1.0)?)?.cast(dtype);
-            outputs(
-                self.op,
-                &map_floats(
-                    &args,
-                    |arg, tensor| if has_role(arg, Role::Shared) { round(tensor) } else { Ok(tensor.clone()) },
-                )?,
-            )
+            let is_rounded = |arg| roles.iter().any(|&role| has_role(arg, role));
+            let args =
+                map_floats(&args, |arg, tensor| if is_rounded(arg) { round(tensor) } else { Ok(tensor.clone()) });
+            outputs(self.op, &args?)
         };
-        for (index, (exact, float)) in whole(DType::I64)?.iter().zip(whole(DType::F64)?).enumerate() {
+        let both = |roles| Ok::<_, Error>((whole(DType::I64, roles)?, whole(DType::F64, roles)?));
+        let (exact, floats) = match both(&[Role::Shared]) {
+            // A kernel may have a rule of its own that ties a tensor of any dtype to the others.
+            Err(error) if error.kind() == ErrorKind::DType => both(&[Role::Shared, Role::Any]),
+            results => results,
+        }?;
+        for (index, (exact, float)) in exact.iter().zip(floats).enumerate() {
             if numbers(&float)?.iter().all(|value| value.fract() == 0.0) {
                 compare(&format!("in i64, output {index}"), exact, &float, 0.0)?;
             }

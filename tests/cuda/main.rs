@@ -11,6 +11,7 @@ mod libraries;
 mod memory;
 mod nvrtc;
 mod pipeline;
+mod precision;
 mod products;
 mod small_integers;
 mod stand_in;

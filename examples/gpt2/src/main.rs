@@ -36,7 +36,9 @@ fn main() -> Result<()> {
 
     opforge::random::seed(options.seed);
     let run = Run { init: init.dtype(options.dtype), config, text, options };
-    let mut samples = pipeline.run(move |rank| run.options.device.of_rank(rank.index())?.scope(|| run.on(rank)))?;
+    let mut samples = pipeline.run(move |rank| {
+        run.options.device.of_rank(rank.index())?.scope(|| run.options.precision.scope(|| run.on(rank)))
+    })?;
     // Only rank 0 has a sample, so under MPI only its process goes on.
     let Some(sample) = samples.swap_remove(0) else { return Ok(()) };
     if !sample.is_empty() {

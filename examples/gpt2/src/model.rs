@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use opforge::nn::{Dropout, Embedding, Fill, Init, LayerNorm, Linear, Module, Visitor};
-use opforge::ops::{self, ScaledDotProductAttentionOptions};
+use opforge::ops::{self, LinearCrossEntropyOptions, ScaledDotProductAttentionOptions};
 use opforge::recompute::Selective;
 use opforge::{Result, Tensor, bail, ensure, recompute};
 
@@ -100,7 +100,8 @@ impl Gpt2 {
         let Some(Output { ln_f, wte }) = &self.stages[&stage].output else {
             bail!(Argument, "stage {stage} is not the last")
         };
-        ops::linear_cross_entropy(ln_f.forward(self.blocks(stage, x)?)?, wte.weight(), targets)
+        let wide = LinearCrossEntropyOptions::new().dtype(wte.weight().dtype().compute());
+        ops::linear_cross_entropy_with(ln_f.forward(self.blocks(stage, x)?)?, wte.weight(), targets, wide)
     }
 
     /// All of a stage but the head.

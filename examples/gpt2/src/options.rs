@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use gpt2::Recompute;
 use opforge::recompute::Budget;
-use opforge::{DType, Device, ParseNameError};
+use opforge::{DType, Device, ParseNameError, Precision};
 
 const SCHEDULES: [&str; 5] = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"];
 
@@ -48,6 +48,9 @@ pub struct Options {
     /// f32, bf16, f16 or f64
     #[arg(long, default_value = "f32", value_parser = float, help_heading = "Model")]
     pub dtype: DType,
+    /// How products read f32 operands: f32, bf16, or on a GPU tf32
+    #[arg(long, default_value = "f32", help_heading = "Model")]
+    pub precision: Precision,
 
     /// The step at which to stop, counting those of a resumed run
     #[arg(long, default_value_t = 1500, help_heading = "Training")]

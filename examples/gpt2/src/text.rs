@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use opforge::Tensor;
+use opforge::ops::{self, CrossEntropyOptions};
 
 /// Turns text into tokens.
 pub enum Tokenizer {
@@ -86,9 +87,9 @@ impl Batch {
         (0..count).map(part).collect()
     }
 
-    /// The mean cross entropy of `[batch, seq, vocab]` logits.
+    /// The mean cross entropy of `[batch, seq, vocab]` logits, in at least f32.
     pub fn loss(&self, logits: Tensor) -> opforge::Result<Tensor> {
-        let targets = self.targets.flatten()?;
-        opforge::ops::cross_entropy(opforge::ops::reshape(logits, [targets.numel() as i64, -1])?, targets)
+        let (targets, wide) = (self.targets.flatten()?, CrossEntropyOptions::new().dtype(logits.dtype().compute()));
+        ops::cross_entropy_with(ops::reshape(logits, [targets.numel() as i64, -1])?, targets, wide)
     }
 }

@@ -245,6 +245,12 @@ impl<'a> Work<'a> {
         if self.launch.compute == DType::F32 { self.call.precision } else { Precision::F32 }
     }
 
+    /// Whether a product goes to a GEMM, and not to its region's own loop, which has integers but does not round.
+    pub(super) fn takes_gemm(&self, is_worthwhile: bool) -> bool {
+        let is_forced = self.precision() == Precision::BF16 || self.has_tiny_blocks;
+        self.launch.compute != DType::I64 && (is_worthwhile || is_forced)
+    }
+
     pub(super) fn mask_origin(&self) -> Option<Origin> {
         self.schedule.mask.as_ref()?.origin
     }

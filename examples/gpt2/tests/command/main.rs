@@ -46,6 +46,23 @@ fn the_loss_falls_and_a_resumed_run_continues_bit_for_bit() {
 }
 
 #[test]
+fn bf16_follows_f32_and_reports_more_digits_than_it_has() {
+    let folder = tempfile::tempdir().unwrap();
+    let plain = train(&folder, &format!("{TINY} --steps 5"));
+    for variant in [
+        "--precision bf16",
+        "--precision bf16 --stages 2 --budget 100KiB",
+        "--dtype bf16",
+        "--dtype bf16 --budget 1MiB",
+    ] {
+        for ([loss, _], [expected, _]) in train(&folder, &format!("{TINY} --steps 5 {variant}")).iter().zip(&plain) {
+            assert!(loss != expected && (loss / expected - 1.0).abs() < 2e-3, "{variant}: {loss}, not {expected}");
+            assert_ne!(opforge::bf16::from_f64(*loss).to_f64(), *loss);
+        }
+    }
+}
+
+#[test]
 fn pipelines_and_recompute_train_as_the_plain_model_does() {
     let folder = tempfile::tempdir().unwrap();
     let common = "--microbatches 3 --clip 1 --dropout 0.1 --dtype f64";

@@ -70,6 +70,7 @@ pub(super) fn to_taps([a, b, c, d]: [Channels; 4]) -> [Channels; 3] {
 
 /// Transforms a square across and then down. `read` and `write` take the row-major number of an element.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant bounds keep the values in registers")]
 pub(super) fn both_ways<const FROM: usize, const TO: usize>(
     transform: impl Fn([Channels; FROM]) -> [Channels; TO],
     read: impl Fn(usize) -> [f32; LANES],

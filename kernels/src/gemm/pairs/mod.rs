@@ -148,10 +148,15 @@ impl Packed<'_> {
     fn deliver<const COLS: usize>(&mut self, [top, left]: [usize; 2], sums: &[[f32; COLS]]) {
         for (row, sums) in (top..self.out.rows).zip(sums) {
             let rest = &mut self.out.row(row)[left..];
-            // Spelt out so that the usual arm has a constant length.
-            match rest.first_chunk_mut::<COLS>() {
-                Some(whole) => self.write.apply(whole, self.scale, sums),
-                None => self.write.apply(rest, self.scale, sums),
+            let Some(whole) = rest.first_chunk_mut::<COLS>() else {
+                self.write.apply(rest, self.scale, sums);
+                continue;
+            };
+            // A copy cannot overlap the sums, and so needs no check to go as a vector.
+            for (out, sums) in whole.as_chunks_mut::<16>().0.iter_mut().zip(sums.as_chunks::<16>().0) {
+                let mut vector = *out;
+                self.write.apply(&mut vector, self.scale, sums);
+                *out = vector;
             }
         }
     }

@@ -31,6 +31,7 @@ fn run<V: Sums>(mut packed: Packed) {
 
 /// The rows stay in the first-level cache, and the panel streams past them.
 #[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "constant bounds keep the values in registers")]
 fn block<V: Sums, const VECTORS: usize, const COLS: usize>(left: &[Row; ROWS], panel: &[Step]) -> [[f32; COLS]; ROWS] {
     let mut sums = [[V::zero(); VECTORS]; ROWS];
     for (pair, step) in panel.iter().enumerate().take(left[0].len()) {

@@ -43,11 +43,9 @@ pub(in crate::regions) unsafe fn multiply(
     let longest = |role| (0..shape.len()).filter(|&dim| Role::of(dim, &views) == role).max_by_key(|&dim| shape[dim]);
     let sides = [Role::Rows, Role::Cols, Role::Depth].map(longest);
     let sizes = sides.map(|side| side.map_or(1, |dim| shape[dim]));
-    let is_worthwhile = sizes.iter().product::<usize>() >= if work.has_tiny_blocks { 4 } else { WORTH_A_GEMM };
-    let suits_gemm =
-        work.launch.compute != DType::I64 && is_worthwhile && sides[2].is_some() && sides[..2] != [None; 2];
-    // The region's own loop does not round.
-    if !suits_gemm && work.precision() != Precision::BF16 {
+    let is_worthwhile =
+        sizes.iter().product::<usize>() >= WORTH_A_GEMM && sides[2].is_some() && sides[..2] != [None; 2];
+    if !work.takes_gemm(is_worthwhile) {
         // SAFETY: the caller vouches for the views.
         return unsafe {
             if let Some((shape, result)) = as_sum_from_zero(&shape, &mut views[2]) {

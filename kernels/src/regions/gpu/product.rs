@@ -14,12 +14,10 @@ use crate::{DType, Error, Precision, Result};
 type Sides<'a> = [&'a [usize]; 3];
 
 impl Block<'_> {
-    /// Whether a product is one of matrices in this block, of numbers that cuBLAS has.
+    /// It usually does if the product is one of matrices in this block.
     pub(super) fn suits_blas(&self, views: &[View]) -> bool {
         let has = |role| (0..self.shape.len()).any(|dim| Role::of(dim, views) == role);
-        let is_of_matrices = has(Role::Depth) && (has(Role::Rows) || has(Role::Cols));
-        // The region's own kernel does not round.
-        self.work.launch.compute != DType::I64 && is_of_matrices || self.work.precision() == Precision::BF16
+        self.work.takes_gemm(has(Role::Depth) && (has(Role::Rows) || has(Role::Cols)))
     }
 
     pub(super) fn multiply(&mut self, region: &Region, mut views: Vec<View>) -> Result<()> {
