@@ -263,14 +263,14 @@
   composite: |
     let wide = if query.dtype == f64 { f64 } else { f32 };
     let factor = scale.unwrap_or(1.0 / query.size(-1).max(1).sqrt());
-    let q = cast(query, wide) * factor;
+    let q = cast(query, wide);
     let k = cast(key, wide);
     let grad = cast(out_grad, wide);
-    let weights = attention_weights(matmul(q, transpose(k, -1, -2)), attn_mask, is_causal);
+    let weights = attention_weights(matmul(q, transpose(k, -1, -2)) * factor, attn_mask, is_causal);
     let weight_grads = matmul(grad, transpose(cast(value, wide), -1, -2));
     let score_grads = weights * (weight_grads - sum(weights * weight_grads, -1, true));
     let query_grad = matmul(score_grads, k) * factor;
-    let key_grad = matmul(transpose(score_grads, -1, -2), q);
+    let key_grad = matmul(transpose(score_grads, -1, -2), q) * factor;
     let value_grad = matmul(transpose(weights, -1, -2), grad);
     let attn_mask_grad = score_grads;
 

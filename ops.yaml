@@ -1682,6 +1682,7 @@
   args: >
     (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
     int[] dilation = {1}, int groups = 1)
+  any_dtype: weight, bias
   require:
     - that: x.ndim == 2 || x.ndim == 3
       else: x must be [batch, channels, length] or [channels, length]
@@ -1700,12 +1701,13 @@
   doc: >
     The cross-correlation of `x`, which is `[batch, channels, height, width]` with or without the batch, with `weight`,
     which is `[out channels, channels / groups, height, width]`. A list with one value applies to height and width.
-    `weight` has the dtype of `x`, or is a half where that is f32.
+    `weight` and `bias` have the dtype of `x`, or are halves where that is f32. On a CPU, large dense 3 x 3 kernels at
+    stride 1 use Winograd's method unless they are f64. An output's error is then relative to the largest input in its
+    window, even one whose weight is zero.
   args: >
     (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
     int[] dilation = {1}, int groups = 1)
-  any_dtype: weight
-  mixed: bias
+  any_dtype: weight, bias
   infer_meta: conv2d_meta
   kernel: conv2d
   cuda: conv2d_cuda

@@ -179,6 +179,7 @@ pub mod __private {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/cuda.md")]
+#[doc = include_str!("../docs/halves.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/pipelines.md")]

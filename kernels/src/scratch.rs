@@ -24,7 +24,10 @@ impl<T: Pod> Scratch<T> {
     #[inline]
     pub(crate) fn new(len: usize) -> Self {
         let mut words = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
-        words.resize(words.len().max((len * size_of::<T>()).div_ceil(8) + LINE), 0);
+        let needed = (len * size_of::<T>()).div_ceil(8) + LINE;
+        if words.len() < needed {
+            words.resize(needed, 0);
+        }
         Self { words, len, element: PhantomData }
     }
 

@@ -166,7 +166,8 @@ impl Node {
         {
             context.loan = Some(Loan::new(self.clone(), touched.clone()));
         }
-        self.as_gradient(|| context.scopes().enter(|| self.differentiate(&context, incoming, selected, keep)))
+        let differentiate = || self.differentiate(&context, incoming, selected, keep, touched.is_some());
+        self.as_gradient(|| context.scopes().enter(differentiate))
     }
 
     /// For a node of one input that saves nothing: runs `body`, which passes the gradient on as its rule would.
@@ -189,6 +190,7 @@ impl Node {
         mut incoming: Gradients,
         selected: &[bool],
         keep: bool,
+        reaches_sums: bool,
     ) -> Result<Gradients> {
         let (op, gradient) = (context.op, self.gradient());
         let kind = rule::choose(context, gradient)?;
@@ -216,9 +218,7 @@ impl Node {
                 let value = results[result].items_mut().get_mut(input.item()).map(std::mem::take).unwrap_or_default();
                 match value {
                     // A parameter's gradient is not rounded to a half on the way to its sum.
-                    Value::Tensor(sum) if context.loan.as_ref().is_some_and(|it| it.is_like_sum(input.arg(), &sum)) => {
-                        Ok(sum)
-                    }
+                    Value::Tensor(sum) if reaches_sums && self.is_like_sum(input.arg(), &sum) => Ok(sum),
                     value => rule::conform(
                         op.args[input.arg()].name,
                         value,
@@ -237,6 +237,17 @@ impl Node {
             (Edge::Leaf(leaf), Value::Meta(meta)) => Some((leaf, meta)),
             _ => None,
         }
+    }
+
+    /// Whether a gradient has the form of the sum that its argument keeps, which has compute precision.
+    fn is_like_sum(&self, arg: usize, gradient: &Tensor) -> bool {
+        self.leaf_of(arg).is_some_and(|(leaf, meta)| {
+            let is_wider = gradient.dtype() != meta.dtype() && gradient.dtype() == meta.dtype().compute();
+            is_wider
+                && gradient.shape() == meta.shape()
+                && gradient.device() == self.record.context().device
+                && !leaf.is_in_flight()
+        })
     }
 
     fn arg_mask(&self, marks: impl Iterator<Item = bool>) -> u64 {

@@ -96,6 +96,9 @@ pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tens
             "the gradient of {name} has shape {:?}, which cannot be summed to {shape:?}",
             gradient.shape()
         );
+        if gradient.dtype().size() < dtype.size() {
+            gradient = ops::cast(gradient, dtype)?;
+        }
         gradient = ops::sum_to_size(gradient, shape)?;
     }
     if gradient.dtype() == dtype { Ok(gradient) } else { ops::cast(gradient, dtype) }

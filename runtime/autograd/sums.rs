@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{Leaf, Node};
-use crate::{DType, Device, Meta, Tensor};
+use crate::{DType, Tensor};
 
 /// The leaves that hold part of a pass. If it ends early, by an error or a panic, no optimizer may use them.
 #[derive(Default)]
@@ -41,13 +41,6 @@ impl Loan {
     /// Whether an argument's gradient goes to a sum that is state, and has compute precision.
     pub(crate) fn keeps_sum_of(&self, arg: usize) -> bool {
         self.0.leaf_of(arg).is_some_and(|(leaf, _)| !leaf.is_in_flight())
-    }
-
-    /// Whether a gradient has the form of such a sum.
-    pub(super) fn is_like_sum(&self, arg: usize, gradient: &Tensor) -> bool {
-        let fits = |meta: &Meta| (gradient.shape(), gradient.dtype()) == (meta.shape(), meta.dtype().compute());
-        gradient.device() == Device::current()
-            && self.0.leaf_of(arg).is_some_and(|(leaf, meta)| fits(meta) && !leaf.is_in_flight())
     }
 
     pub(crate) fn dtype_of(&self, arg: usize) -> Option<DType> {

@@ -59,6 +59,9 @@ impl Init {
 
     /// Asks `read` for each parameter by its full name, checks the shape and converts to the dtype. A model that is
     /// built this way is in memory only once, and does not exist until it is whole.
+    ///
+    /// Where `read` makes a half of wider floats from [`Weights`](crate::store::Weights), it is asked again at that
+    /// parameter's first optimizer step, for the master copy.
     pub fn from_fn(read: impl Fn(&str) -> Result<Tensor> + Send + Sync + 'static) -> Self {
         Self { source: Source::Stored(Arc::new(read)), ..Self::new(0) }
     }
@@ -97,7 +100,10 @@ impl Init {
         ensure!(dtype.is_float(), DType, "only a float can be trained, not {dtype}");
         let seed = match &self.source {
             Source::Seed(seed) => *seed,
-            Source::Stored(read) => return Fitted::read(|| read(name), &Meta::new(shape, dtype))?.into_param(),
+            Source::Stored(read) => {
+                let (read, name) = (read.clone(), name.to_owned());
+                return Fitted::read(Arc::new(move || read(&name)), &Meta::new(shape, dtype))?.into_param();
+            }
         };
         // Halves are rounded from the same f32 draws.
         let drawn = Stream::new(seed).at(hash(name), INIT_MICROBATCH).scope(|| match fill {

@@ -1,7 +1,6 @@
 //! Fitting a stored tensor to a parameter.
 
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use opforge_kernels::memory::Account;
 
@@ -21,19 +20,20 @@ pub(crate) fn check_fit(stored: &Meta, wanted: &Meta) -> Result<()> {
 /// A stored tensor in the form that a parameter holds, so that setting it allocates nothing.
 pub(crate) struct Fitted {
     value: Tensor,
-    /// If it had to be rounded to a half.
+    /// If it came from a file and had to be rounded to a half.
     unrounded: Option<Source>,
 }
 
 impl Fitted {
-    pub(crate) fn read(read: impl FnOnce() -> Result<Tensor>, wanted: &Meta) -> Result<Self> {
-        let (stored, from_file) = scoped::with(&LAST_READ, Some(None), || (read(), LAST_READ.take().flatten()));
+    pub(crate) fn read(source: Source, wanted: &Meta) -> Result<Self> {
+        // A reader that opens no file may hold a whole model, or give each tensor only once, so it is not kept.
+        let (stored, is_from_file) = scoped::with(&HAS_READ_FILE, false, || (source(), HAS_READ_FILE.take()));
         let stored = stored?;
         check_fit(&stored.meta(), wanted)?;
         let is_rounded = wanted.dtype().size() == 2 && stored.dtype().size() > 2;
-        let unrounded = is_rounded.then(|| source_of(&stored, from_file));
         let ready = stored.dtype() == wanted.dtype() && stored.fills_buffer();
-        Ok(Self { value: if ready { stored } else { stored.copied(wanted.dtype(), Account::State)? }, unrounded })
+        let value = if ready { stored } else { stored.copied(wanted.dtype(), Account::State)? };
+        Ok(Self { value, unrounded: (is_rounded && is_from_file).then_some(source) })
     }
 
     pub(crate) fn into_param(self) -> Result<Param> {
@@ -45,27 +45,10 @@ impl Fitted {
     }
 }
 
-/// A tensor straight from a file, and the way to read it again.
-type FromFile = (Tensor, Source);
-
 thread_local! {
-    /// It is `Some` while a parameter is being read.
-    static LAST_READ: RefCell<Option<Option<FromFile>>> = const { RefCell::new(None) };
+    static HAS_READ_FILE: RefCell<bool> = const { RefCell::new(false) };
 }
 
-/// Notes that a tensor can be read again, so that a half parameter which is made of it need not hold on to it.
-pub(crate) fn note_read(tensor: &Tensor, again: Source) {
-    LAST_READ.with_borrow_mut(|last| last.as_mut().map(|last| *last = Some((tensor.clone(), again))));
-}
-
-/// The reader of a parameter may be the user's, which is called only once, and may give a view of what it has read.
-fn source_of(stored: &Tensor, from_file: Option<FromFile>) -> Source {
-    let (layout, stored) = (stored.layout().clone(), stored.detach());
-    match from_file.filter(|(whole, _)| Arc::ptr_eq(whole.buffer(), stored.buffer())) {
-        Some((_, again)) => Arc::new(move || again()?.restrided(layout.shape(), layout.strides(), layout.offset())),
-        None => {
-            stored.buffer().recharge_as_state();
-            Arc::new(move || Ok(stored.clone()))
-        }
-    }
+pub(crate) fn note_read_from_file() {
+    HAS_READ_FILE.set(true);
 }

@@ -94,7 +94,8 @@ fn attention_grad(
         let inputs = Inputs::new(context, [query, key, value], attn_mask)?;
         let attention = inputs.attention(batch, is_causal, scale);
         let (exact_out, out_grad) = (Factor::unrounded(out)?, Factor::new(context, out_grad)?);
-        let out = (out.dtype() == F::DTYPE).then(|| exact_out.strided());
+        let is_exact = out.dtype() == F::DTYPE && attention.precision != Precision::BF16;
+        let out = is_exact.then(|| exact_out.strided());
         let saved = Saved { out, out_grad: out_grad.strided(), log_sum_exp: &log_sum_exp.values()? };
         let mut scratch = Array::new(&[attention.backward_scratch_len(&saved)])?;
         let [query, key, value, mask] = grads.each_mut().map(|grad| grad.as_mut().map_or(Vec::new(), Heads::matrices));
@@ -119,7 +120,8 @@ impl Inputs {
             operands: [Factor::new(context, query)?, Factor::new(context, key)?, Factor::new(context, value)?],
             allowed: mask.filter(|mask| !mask.dtype().is_float()).map(Operand::new).transpose()?,
             bias: mask.filter(|mask| mask.dtype().is_float()).map(Factor::unrounded).transpose()?,
-            precision: precision_of(context),
+            // f16 has more digits than bf16, and is never rounded to it.
+            precision: if query.dtype() == DType::F16 { Precision::F32 } else { precision_of(context) },
         })
     }
 

@@ -79,7 +79,7 @@ impl Factor {
     }
 
     fn with_precision(tensor: &Tensor, precision: Precision) -> Result<Self> {
-        // A number may be an integer.
+        // A number may be an integer, and has no buffer.
         let dtype = if tensor.dtype().is_float() { tensor.dtype() } else { DType::F64 };
         Ok(Self(tensor.clone().converted(dtype)?, precision))
     }
@@ -105,7 +105,8 @@ pub(super) fn is_f32_by_half(x: &Meta, weight: &Meta) -> bool {
     x.dtype() == DType::F32 && matches!(weight.dtype(), DType::BF16 | DType::F16)
 }
 
-pub(super) fn check_weight_dtype(x: &Meta, (name, weight): (&str, &Meta)) -> Result<()> {
+/// A weight has the dtype of `x`, but for that mix.
+pub(super) fn check_dtype(x: &Meta, (name, weight): (&str, &Meta)) -> Result<()> {
     let (own, other) = (x.dtype(), weight.dtype());
     ensure!(own == other || is_f32_by_half(x, weight), DType, "x is {own} but {name} is {other}; cast one of them");
     Ok(())

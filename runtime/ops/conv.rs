@@ -3,7 +3,7 @@
 use opforge_kernels::cpu::conv::Conv;
 use opforge_kernels::gemm::Floats;
 
-use super::compute::{Factor, check_weight_dtype, with_float};
+use super::compute::{Factor, check_dtype, with_float};
 use super::windows::{Sliding, output_meta};
 use crate::ints::sizes;
 use crate::kernel::{Array, Context, Stored};
@@ -38,7 +38,8 @@ fn conv2d_meta(
     dilation: &[i64],
     groups: i64,
 ) -> Result<Meta> {
-    check_weight_dtype(x, ("weight", weight))?;
+    check_dtype(x, ("weight", weight))?;
+    bias.map_or(Ok(()), |bias| check_dtype(x, ("bias", bias)))?;
     let conv = geometry(x.shape(), weight.shape(), [stride, padding, dilation], groups)?;
     let filters = conv.groups * conv.outputs;
     ensure!(bias.is_none_or(|bias| bias.shape() == [filters]), Shape, "bias must have shape [{filters}]");

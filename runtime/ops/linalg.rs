@@ -3,7 +3,7 @@
 use opforge_kernels::gemm::{self, Start};
 use opforge_kernels::layout::{Dims, broadcast_shapes};
 
-use super::compute::{Factor, Operand, check_weight_dtype, is_f32_by_half, with_any_float, with_float};
+use super::compute::{Factor, Operand, check_dtype, is_f32_by_half, with_any_float, with_float};
 use crate::kernel::{Array, Context, Retained};
 use crate::{DType, Meta, Result, Tensor, bail, ensure, kernel, ops};
 
@@ -14,7 +14,10 @@ pub(super) fn batch_of(shape: &[usize]) -> &[usize] {
 
 #[kernel(in super)]
 fn matmul_meta(x: &Meta, y: &Meta) -> Result<Meta> {
-    let dtype = if is_f32_by_half(y, x) { y.dtype() } else { check_weight_dtype(x, ("y", y)).map(|()| x.dtype())? };
+    if !is_f32_by_half(y, x) {
+        check_dtype(x, ("y", y))?;
+    }
+    let dtype = if x.dtype() == y.dtype() { x.dtype() } else { DType::F32 };
     ensure!(x.ndim() > 0 && y.ndim() > 0, Shape, "x and y must each have at least one dimension");
     let (cols, rows) = (x.size(-1)?, y.size(if y.ndim() == 1 { 0 } else { -2 })?);
     ensure!(cols == rows, Shape, "x has {cols} columns, but y has {rows} rows");
@@ -42,7 +45,7 @@ fn matmul(context: &Context, x: &Tensor, y: &Tensor) -> Result<Tensor> {
 
 #[kernel(in super)]
 fn linear_meta(x: &Meta, weight: &Meta, bias: Option<&Meta>) -> Result<Meta> {
-    check_weight_dtype(x, ("weight", weight))?;
+    check_dtype(x, ("weight", weight))?;
     ensure!(x.ndim() > 0, Shape, "x must have at least one dimension");
     ensure!(matches!(weight.ndim(), 1 | 2), Shape, "weight must be [outputs, inputs] or [inputs]");
     let (features, inputs) = (x.size(-1)?, weight.size(-1)?);
@@ -96,7 +99,7 @@ fn product(
     bias: Option<&Tensor>,
 ) -> Result<Tensor> {
     let cols = y.size(-1)?;
-    let as_rows = |bias| Factor::unrounded(&ops::expand(bias, out.shape())?.reshape([out.numel() / cols, cols])?);
+    let as_rows = |bias| Factor::unrounded(&expanded_bias(bias, out)?.reshape([out.numel() / cols, cols])?);
     let bias = bias.filter(|_| out.numel() > 0).map(as_rows).transpose()?;
     let start = bias.as_ref().map_or(Start::Zero, |bias| Start::Bias(bias.strided().matrix(&[], 0)));
     let (x, y) = (Factor::new(context, x)?, Factor::new(context, y)?);
@@ -105,6 +108,12 @@ fn product(
         gemm::multiply_batch(&mut sums, start, batch, x.strided(), y.strided());
         Ok(sums.into_tensor())
     })
+}
+
+pub(super) fn expanded_bias(bias: &Tensor, out: &Meta) -> Result<Tensor> {
+    // Left to `expand`, a number would become an f32.
+    let dtype = if bias.as_number().is_some() { out.dtype().compute() } else { bias.dtype() };
+    bias.clone().converted(dtype)?.expand(out.shape())
 }
 
 pub(super) fn broadcasts_to(shape: &[usize], target: &[usize]) -> bool {

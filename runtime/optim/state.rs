@@ -3,7 +3,7 @@
 use opforge_kernels::memory::Account;
 
 use super::{Rule, arithmetic};
-use crate::{DType, ErrorKind, Meta, Param, Result, Tensor, no_grad, ops};
+use crate::{DType, ErrorKind, Meta, Param, Result, Tensor, no_grad};
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
@@ -50,16 +50,16 @@ impl State {
 
     /// Its parts by name, for a checkpoint. Before the first step there is at most a master copy.
     pub(super) fn parts(&self, rule: &Rule, param: &Param) -> Result<Vec<(&'static str, Tensor)>> {
-        if self.steps == 0 {
-            let master = match self.current_master(param) {
-                None if param.is_trainable() && param.unrounded().is_some() => Some(first_master(param)?),
-                master => master.cloned(),
-            };
-            return Ok(master.map(|master| ("master", master)).into_iter().collect());
+        let mut parts = Vec::new();
+        if self.steps > 0 {
+            parts.push(("steps", Tensor::scalar(self.steps.cast_signed())?));
+            parts.extend(rule.moments().iter().copied().zip(self.moments.iter().cloned()));
         }
-        let mut parts = vec![("steps", Tensor::scalar(self.steps.cast_signed())?)];
-        parts.extend(rule.moments().iter().copied().zip(self.moments.iter().cloned()));
-        parts.extend(self.current_master(param).map(|master| ("master", master.clone())));
+        match self.current_master(param) {
+            Some(master) => parts.push(("master", master.clone())),
+            None if param.is_trainable() && param.unrounded().is_some() => parts.push(("master", first_master(param)?)),
+            None => {}
+        }
         Ok(parts)
     }
 
@@ -87,16 +87,21 @@ impl State {
     }
 }
 
-/// A half's values in f32, with the bits that were rounded away as it was loaded, as far as its file still has them.
+/// A half's values in f32: those that it was rounded from, if its file still has them.
 fn first_master(param: &Param) -> Result<Tensor> {
     let half = param.tensor();
-    let own = half.copied(DType::F32, Account::State)?;
-    let stored = match param.unrounded().map(|read| param.device().scope(&*read)) {
-        Some(Ok(stored)) => stored.moved(param.device())?,
-        Some(Err(error)) if error.kind() != ErrorKind::Io => return Err(error),
-        _ => return Ok(own),
-    };
-    let merged = no_grad(|| ops::r#where(stored.cast(half.dtype())?.eq(&half)?, stored.cast(DType::F32)?, own))?;
-    merged.buffer().recharge_as_state();
-    Ok(merged)
+    match param.unrounded().map(|read| no_grad(|| param.device().scope(&*read))) {
+        Some(Ok(stored)) if rounds_to(&stored, &half)? => {
+            stored.moved(half.device())?.copied(DType::F32, Account::State)
+        }
+        Some(Err(error)) if matches!(error.kind(), ErrorKind::Memory | ErrorKind::Budget | ErrorKind::Device) => {
+            Err(error)
+        }
+        _ => half.copied(DType::F32, Account::State),
+    }
+}
+
+fn rounds_to(stored: &Tensor, half: &Tensor) -> Result<bool> {
+    let rounded = stored.copied(half.dtype(), Account::State)?;
+    Ok(stored.shape() == half.shape() && rounded.with_bytes(|found| half.with_bytes(|own| own == found))??)
 }

@@ -42,11 +42,15 @@ impl Ties {
         let mut own = Vec::new();
         for (name, param) in params {
             let traits = self.names.contains(name).then(|| Traits::of(param, compare));
-            own.push((name.clone(), traits.transpose()?));
+            own.push((name.clone(), traits.transpose()?, param.unrounded().is_some()));
         }
         let (mut holders, mut expected) = (Holders::new(), BTreeMap::new());
         for (rank, listed) in mailbox.meet(purpose, own)?.into_iter().enumerate() {
-            for (name, traits) in listed {
+            for (name, traits, has_unrounded) in listed {
+                // The copies of a tied half must start their master weights from the same bits.
+                if let Some(param) = params.get(&name).filter(|_| !has_unrounded) {
+                    param.set_unrounded(None);
+                }
                 let ranks = holders.entry(name.clone()).or_default();
                 if let Some(first) = ranks.first() {
                     let both = format!("ranks {first} and {rank} both have a parameter `{name}`");

@@ -9,8 +9,9 @@ use opforge_kernels::memory::Account;
 use safetensors::tensor::Metadata;
 
 use super::DTYPES;
-use crate::nn::stored::{Fitted, check_fit, mismatch, note_read};
+use crate::nn::stored::{Fitted, check_fit, mismatch, note_read_from_file};
 use crate::nn::{Init, Module};
+use crate::param::Source;
 use crate::{Error, ErrorKind, Meta, Param, Result, Tensor, bail, ensure};
 
 /// The format's own limit.
@@ -72,16 +73,19 @@ impl Weights {
 
     /// Reads one tensor, which counts as [state](crate::memory::Ledger::state_bytes).
     pub fn read(&self, name: &str) -> Result<Tensor> {
-        let (meta, start) = self.locate(name)?;
-        let file = self.file.clone();
-        let read = move || {
+        self.reader(name)?().map_err(|error| self.about(name, error))
+    }
+
+    fn reader(&self, name: &str) -> Result<Source> {
+        let ((meta, start), file) = (self.locate(name)?, self.file.clone());
+        Ok(Arc::new(move || {
+            note_read_from_file();
             Tensor::from_bytes(&meta, Account::State, |bytes| {
                 let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
                 file.seek(SeekFrom::Start(start))?;
                 Ok(file.read_exact(bytes)?)
             })
-        };
-        read().inspect(|tensor| note_read(tensor, Arc::new(read))).map_err(|error| self.about(name, error))
+        }))
     }
 
     /// Sets every parameter of a model to the tensor of its name, converting between float dtypes. The old values are
@@ -102,7 +106,10 @@ impl Weights {
         for (name, param) in &params {
             check_fit(&self.locate(name)?.0, &param.meta()).map_err(|error| self.about(name, error))?;
         }
-        let read = |(name, param): (String, Param)| Ok((Fitted::read(|| self.read(&name), &param.meta())?, param));
+        let read = |(name, param): (String, Param)| {
+            let fitted = Fitted::read(self.reader(&name)?, &param.meta());
+            Ok((fitted.map_err(|error| self.about(&name, error))?, param))
+        };
         let staged = params.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         staged.into_iter().try_for_each(|(value, param)| value.set(&param))
     }

@@ -6,6 +6,7 @@ use opforge::DType::{BF16, F32};
 use opforge::memory::Ledger;
 use opforge::nn::{Fill, Init, Module, Params};
 use opforge::optim::{Optimizer, Sgd};
+use opforge::pipeline::{Output, Pipeline, Schedule};
 use opforge::store::{self, Checkpoint, Weights};
 use opforge::{Param, Result, Tensor};
 
@@ -47,8 +48,8 @@ fn every_way_of_loading_keeps_the_bits_and_a_file_costs_no_memory() -> Result<()
     let turned = ledger.scope(|| model(Init::from_fn(move |name| file.read(name)?.transpose(0, 1))))?;
     let set = model(Init::new(0))?;
     ledger.scope(|| Weights::open(&path)?.load_into(&set))?;
-    assert_eq!(ledger.state_bytes(), 3 * 4 * BF16.size());
-    let computed = model(Init::from_fn(move |name| other.read(name)?.flip([0])))?;
+    let computed = ledger.scope(|| model(Init::from_fn(move |name| other.read(name)?.flip([0]))))?;
+    assert_eq!((ledger.state_bytes(), ledger.activation_bytes()), (4 * 4 * BF16.size(), 0));
 
     // Saving over the file does not reach those who have it open.
     save(&path, [5.0; 4])?;
@@ -78,6 +79,9 @@ fn the_bits_are_dropped_once_they_no_longer_apply() -> Result<()> {
     std::fs::copy(folder.path().join("other"), &path)?;
     assert_eq!(first_rise(&overwritten)?, [false; 4]);
 
+    let once = std::sync::Mutex::new(Some(Tensor::from_slice(&STORED, [2, 2])?));
+    assert_eq!(first_rise(&model(Init::from_fn(move |_| Ok(once.lock().unwrap().take().unwrap())))?)?, [false; 4]);
+
     let trained = loaded()?;
     rise(&trained, &mut Optimizer::new(&trained, Sgd::new(0.0))?)?;
     assert_eq!(first_rise(&trained)?, [false; 4]);
@@ -85,14 +89,40 @@ fn the_bits_are_dropped_once_they_no_longer_apply() -> Result<()> {
 }
 
 #[test]
-fn a_checkpoint_from_before_the_first_step_has_them() -> Result<()> {
+fn a_checkpoint_from_before_the_next_step_has_them() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let [weights, run] = ["weights", "run"].map(|name| folder.path().join(name));
     save(&weights, STORED)?;
     let (first, second) = (model(Weights::open(&weights)?.into())?, model(Init::new(0))?);
-    Checkpoint::new(0).save(&run, &first, &optimizer(&first)?)?;
-    let mut resumed = optimizer(&second)?;
-    Checkpoint::load(&run, &second, &mut resumed)?;
-    assert_eq!(rise(&second, &mut resumed)?, [true, false, true, true]);
+    let (mut saved, mut resumed) = (optimizer(&first)?, optimizer(&second)?);
+    for step in 0..2 {
+        Checkpoint::new(step).save(&run, &first, &saved)?;
+        Checkpoint::load(&run, &second, &mut resumed)?;
+        assert_eq!(rise(&second, &mut resumed)?, [true, false, true, true]);
+        rise(&first, &mut saved)?;
+        Weights::open(&weights)?.load_into(&first)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_copies_of_a_tied_weight_stay_equal_if_only_one_has_them() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("weights");
+    save(&path, STORED)?;
+    let weights = Pipeline::new(Schedule::named("1f1b", 2, 1)?).tie("w").run(move |rank| {
+        let model = model(Weights::open(&path)?.into())?;
+        let weight = model.get("w").unwrap();
+        if rank.index() == 1 {
+            weight.set(weight.tensor())?;
+        }
+        rank.accumulate(&model, &[()], |_, inputs, ()| match inputs.first() {
+            None => Ok(weight.tensor().sum()?.into()),
+            Some(sum) => Ok(Output::loss(sum.neg()?, 1.0)),
+        })?;
+        rank.step(&mut optimizer(&model)?)?;
+        weight.tensor().cast(F32)?.to_vec::<f32>()
+    })?;
+    assert_eq!(weights[0], weights[1]);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Products under a precision, and with half operands.
 
 use opforge::DType::{BF16, F16, F32, F64};
-use opforge::autograd::Backward;
+use opforge::autograd::{Backward, CompositeMode};
 use opforge::memory::Ledger;
 use opforge::ops::{self, Conv2dOptions, LinearOptions, ScaledDotProductAttentionOptions};
 use opforge::pipeline::{Pipeline, Schedule};
@@ -126,6 +126,10 @@ fn attention_rounds_its_inputs_and_its_weights() -> Result<()> {
     let rounded =
         inputs.each_ref().map(|it| it.detach().cast(BF16).and_then(|it| it.cast(F32)?.requiring_grad()).unwrap());
     let of_rounded = Precision::BF16.scope(|| attend(&rounded))?;
+    // A scale that is no power of two shows whether the composite rule rounds what forward rounded.
+    let wide = [(); 3].map(|()| (Tensor::randn([30, 24], F32).unwrap() * 4.0).unwrap().requiring_grad().unwrap());
+    let gradients = || with_gradients(&Precision::BF16.scope(|| attend(&wide))?, &wide[0].detach(), &wide);
+    assert_all_close(&CompositeMode::new().scope(gradients)?, &gradients()?, 1e-2);
     assert_ne!(of_rounded.to_vec::<f32>()?, attend(&rounded)?.to_vec::<f32>()?);
     assert_all_close(&found, &with_gradients(&of_rounded, &seed.cast(BF16)?.cast(F32)?, &rounded)?, 0.0);
     Ok(())
@@ -146,6 +150,8 @@ fn f32_activations_take_a_half_weight() -> Result<()> {
     let [single, double, half] = [F32, F64, BF16].map(|dtype| Tensor::ones([2, 2], dtype).unwrap());
     assert_eq!(half.matmul(&single)?.dtype(), F32);
     assert_eq!(single.linear_with(&half, LinearOptions::new().bias(3))?.to_vec::<f32>()?, [5.0; 4]);
+    assert_eq!(double.linear_with(&double, LinearOptions::new().bias(0.1))?.to_vec::<f64>()?, [2.1; 4]);
+    assert_eq!(single.conv1d(half.unsqueeze(0)?)?.to_vec::<f32>()?, [4.0]);
     assert_says(single.matmul(&double), &["matmul", "x is f32 but y is f64"]);
     assert_says(half.linear(&single), &["linear", "x is bf16 but weight is f32"]);
     assert_says(single.linear(single.cast(DType::I8)?), &["linear", "x is f32 but weight is i8"]);
@@ -175,6 +181,19 @@ fn the_gradient_of_a_tied_half_is_summed_in_place_and_never_rounded() -> Result<
     ledger.scope(|| backward(2.0))?;
     assert_eq!(table.grad()?.unwrap().slice((0, 0))?.item::<f32>()?, 1.001 + 2.0);
     assert!(ledger.peak_activation_bytes() < 4096 * 16, "{}", ledger.peak_activation_bytes());
+    Ok(())
+}
+
+#[test]
+fn a_gradient_that_an_f16_could_not_hold_reaches_an_f32_sum() -> Result<()> {
+    for (product, left, right) in &PRODUCTS[..9] {
+        let weight = Param::new(Tensor::ones(*right, F16)?)?;
+        (product(&Tensor::ones(*left, F32)?, &weight.tensor())?.sum()? * 1e6)?.backward()?;
+        assert!(weight.grad()?.unwrap().to_vec::<f32>()?.iter().all(|sum| (1e6..1e9).contains(sum)));
+    }
+    let (x, bias) = (Tensor::ones([2, 2], F16)?, leaf(&[2], F32)?);
+    let gradients = with_gradients(&x.linear_with(&x, LinearOptions::new().bias(&bias))?, &(&x * 40000)?, &[bias])?;
+    assert_eq!(gradients[1].to_vec::<f32>()?, [80000.0; 2]);
     Ok(())
 }
 

@@ -30,7 +30,8 @@ pub(super) fn run<T: Compute>(stage: &Stage, launch: &Launch, outputs: &mut [Opt
     let (mut present, mut targets) = (0, Few::<Target>::new());
     for (number, output) in outputs.iter_mut().enumerate() {
         if let Some(Output { buffer, offset, dtype, .. }) = output {
-            let bytes = &mut buffer.as_mut_slice()[*offset * dtype.size()..][..len * dtype.size()];
+            let size = size_in::<T>(*dtype);
+            let bytes = &mut buffer.as_mut_slice()[*offset * size..][..len * size];
             targets.push(Target { bytes, dtype: *dtype });
             present |= 1 << number;
         }
@@ -77,28 +78,27 @@ impl<T: Compute> Direct<'_, T> {
         let is_staged = |input: &&Input| !matches!(input, Input::Strided { dtype, .. } if *dtype == T::DTYPE);
         let staged = self.inputs().filter(is_staged).count() + targets.iter().filter(|it| it.dtype != T::DTYPE).count();
         if staged == 0 {
-            return self.run_strip(range, true, std::iter::empty(), targets);
+            return self.run_strip(range, true, (&mut [], 0), targets);
         }
         // A spare cache line keeps the strips out of each other's cache sets.
         let room = STRIP.min(range.len()).next_multiple_of(16) + 16;
-        let mut scratch = Scratch::new(staged * room);
-        for strip in chunks(range.clone(), STRIP) {
-            self.run_strip(strip.clone(), strip.start == range.start, scratch.chunks_mut(room), targets);
+        let (scratch, mut start) = (&mut *Scratch::new(staged * room), range.start);
+        while start < range.end {
+            self.run_strip(start..range.end.min(start + STRIP), start == range.start, (scratch, room), targets);
+            start += STRIP;
         }
     }
 
-    /// The first strip leaves the constants in scratch for the rest.
-    #[inline]
+    /// What is staged has `room` in scratch. The first strip leaves the constants there for the rest.
     fn run_strip<'t>(
         &'t self,
         strip: Range<usize>,
         is_first: bool,
-        rooms: impl Iterator<Item = &'t mut [T]>,
+        (mut scratch, room): (&'t mut [T], usize),
         targets: &mut [Target],
     ) {
-        let len = strip.len();
-        let mut halves = PerOperand::new();
-        let (mut rooms, mut reads) = (rooms.map(|room| &mut room[..len]), Few::<&[T]>::new());
+        let (len, mut reads, mut halves) = (strip.len(), Few::<&[T]>::new(), PerOperand::new());
+        let mut next_room = || &mut scratch.split_off_mut(..room).unwrap_or_default()[..len];
         for input in self.inputs() {
             if let Input::Strided { buffer, offset, dtype, .. } = input
                 && *dtype == T::DTYPE
@@ -106,7 +106,7 @@ impl<T: Compute> Direct<'_, T> {
                 reads.push(&buffer.as_slice()[offset + strip.start..]);
                 continue;
             }
-            let own = rooms.next().unwrap_or_default();
+            let own = next_room();
             match *input {
                 Input::Strided { buffer, offset, dtype, .. } => {
                     load(&buffer.as_slice()[(offset + strip.start) * dtype.size()..], dtype, own);
@@ -121,17 +121,21 @@ impl<T: Compute> Direct<'_, T> {
             }
             reads.push(own);
         }
+        // A target moves on now if the loop writes it in place, and otherwise once its strip has been rounded.
         let mut writes = Few::<&mut [T]>::new();
         for target in targets.iter_mut() {
             if target.dtype == T::DTYPE {
-                writes.push(cast_slice_mut(target.split_off(len).bytes));
+                writes.push(cast_slice_mut(target.bytes.split_off_mut(..len * size_of::<T>()).unwrap_or_default()));
             } else {
-                writes.push(rooms.next().unwrap_or_default());
+                writes.push(next_room());
                 halves.push(Upcoming::new(target.bytes.as_ptr(), target.dtype, len));
             }
         }
         let (shape, scalars, halves) = ([1, len], self.launch.scalars, &halves[..]);
         (self.code)(Tile { len, shape, scalars, halves, reads: &reads, writes: writes.iter_mut(), streaming: None });
+        if halves.is_empty() {
+            return;
+        }
         for (target, values) in targets.iter_mut().zip(&writes) {
             match target.dtype {
                 DType::BF16 => convert::<T, bf16>(values, cast_slice_mut(target.split_off(len).bytes)),
@@ -142,10 +146,16 @@ impl<T: Compute> Direct<'_, T> {
     }
 }
 
+/// The size of a dtype that takes part, with no table to look it up in.
+#[inline(always)]
+fn size_in<T: Compute>(dtype: DType) -> usize {
+    if dtype == T::DTYPE { size_of::<T>() } else { 2 }
+}
+
 /// Fills `values` from the start of `bytes`.
 #[inline]
 fn load<T: Compute>(bytes: &[u8], dtype: DType, values: &mut [T]) {
-    let bytes = &bytes[..values.len() * dtype.size()];
+    let bytes = &bytes[..values.len() * size_in::<T>(dtype)];
     match dtype {
         DType::BF16 => convert::<bf16, T>(cast_slice(bytes), values),
         DType::F16 => convert::<f16, T>(cast_slice(bytes), values),

@@ -193,12 +193,12 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
         std::iter::from_fn(
             #[inline(always)]
             move || {
-                let start = end;
+                let start = Some(end).filter(|&end| end < len)?;
                 end = if halves.is_empty() { len } else { len.min(start + RUN) };
                 for tile in halves {
                     (0..RUN / 32).for_each(|line| prefetch(tile.start.wrapping_add(2 * start + 64 * line)));
                 }
-                (start < end).then_some((start, end - start))
+                Some((start, end - start))
             },
         )
     }

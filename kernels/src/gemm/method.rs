@@ -48,10 +48,12 @@ impl Method {
         while count * rows.div_ceil(height) * cols.div_ceil(width) < enough
             && product_work(1, [height, width.min(cols)], depth) >= parallel::MIN_PARALLEL_WORK
         {
-            match (height, width) {
-                (_, 256..) if height <= 2 * width => width /= 2,
-                (..=512, 128) if cols > 64 && self == Self::Library => width /= 2,
-                (64.., _) => height = height.div_ceil(2),
+            // Keeping a tile square converts least, and the library prefers narrow to low.
+            let is_wide = width >= 2 * narrow && 2 * width >= height;
+            let can_narrow = self == Self::Library && width == narrow && height <= most_rows / 2 && cols > narrow / 2;
+            match height {
+                _ if is_wide || can_narrow => width /= 2,
+                64.. => height = height.div_ceil(2),
                 _ => break,
             }
         }

@@ -242,7 +242,8 @@ impl<'a> Work<'a> {
 
     /// That of the call, where it applies.
     pub(super) fn precision(&self) -> Precision {
-        if self.launch.compute == DType::F32 { self.call.precision } else { Precision::F32 }
+        let applies = self.launch.compute == DType::F32 && self.call.dtype != DType::F16;
+        if applies { self.call.precision } else { Precision::F32 }
     }
 
     /// Whether a product goes to a GEMM, and not to its region's own loop, which has integers but does not round.

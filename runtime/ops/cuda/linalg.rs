@@ -6,7 +6,7 @@ use opforge_kernels::memory::Account;
 
 use crate::call::glue;
 use crate::kernel::Context;
-use crate::ops::linalg::batch_of;
+use crate::ops::linalg::{batch_of, expanded_bias};
 use crate::{DType, Meta, Precision, Result, Tensor, kernel, ops};
 
 #[kernel(in crate::ops)]
@@ -30,7 +30,7 @@ fn linear_cuda(context: &Context, x: &Tensor, weight: &Tensor, bias: Option<&Ten
 
 /// `x y + bias`, where `y` has at least two dimensions.
 fn product(out: &Meta, x: &Tensor, y: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let start = bias.map(|bias| bias.expand(out.shape())?.copied(out.dtype(), Account::Activations)).transpose()?;
+    let start = bias.map(|bias| expanded_bias(bias, out)?.copied(out.dtype(), Account::Activations)).transpose()?;
     add_product(out, start, x, y, 1.0)
 }
 

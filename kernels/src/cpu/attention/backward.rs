@@ -13,8 +13,8 @@ use crate::scratch::Scratch;
 /// What backward needs besides the inputs.
 #[derive(Clone, Copy, Debug)]
 pub struct Saved<'a, F> {
-    /// The output of forward, unless it was rounded to a half. The gradients are small differences from it, which a
-    /// half is too coarse to give. Without it, a tile's queries hold their weights for all keys at once.
+    /// The output of forward, unless it or its weights were rounded to halves. The gradients are small differences
+    /// from it, which it is then too coarse to give. Without it, a tile's queries hold their weights for all keys at once.
     pub out: Option<Strided<'a, Floats<'a>>>,
     /// Its gradient.
     pub out_grad: Strided<'a, Floats<'a>>,

@@ -7,6 +7,7 @@
 //! The transforms subtract inputs from each other, which makes a NaN of an infinity. So each kernel says whether its
 //! results are finite, and the caller otherwise goes the plain way.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -58,6 +59,15 @@ struct Band {
     rows: Range<usize>,
 }
 
+/// Some output channels of some bands, which go through each product together.
+struct Piece<'o> {
+    group: usize,
+    outputs: Range<usize>,
+    bands: Vec<Band>,
+    /// Where each band goes: a row for each channel.
+    places: Vec<MatrixMut<'o, f32>>,
+}
+
 impl Winograd {
     pub(super) fn new(conv: &Conv) -> Option<Self> {
         let &Conv { images, groups, inputs, outputs, plane } = conv;
@@ -98,10 +108,9 @@ impl Winograd {
         let (Self { input, output, .. }, weights) = (*self, &mut room[..self.scratch_len()]);
         self.transform_weights(weight, weights);
         let (weights, is_finite) = (&*weights, AtomicBool::new(true));
-        parallel::for_each(usize::MAX, self.cut(out).into_iter(), |(outputs, parts)| {
-            let (group, bands) = (parts[0].0.slab % self.groups, || parts.iter().map(|(band, _)| band));
-            let tiles = self.inputs_as_points(x, bands(), 0..input.channels);
-            let (count, first) = (self.count_tiles(bands()), group * input.channels * pitch_of_points(output.channels));
+        parallel::for_each(usize::MAX, self.cut(out).into_iter(), |Piece { group, outputs, bands, places }| {
+            let tiles = self.inputs_as_points(x, &bands, 0..input.channels);
+            let (count, first) = (self.count_tiles(&bands), group * input.channels * pitch_of_points(output.channels));
             let mut sums = Scratch::new(count * pitch_of_points(outputs.len()));
             for point in 0..POINTS {
                 let left = at_point(&tiles, count, input.channels, point);
@@ -111,8 +120,8 @@ impl Winograd {
             }
             let (mut sums, bias) =
                 (&*sums, bias.map_or(&[][..], |bias| &bias[group * output.channels..][outputs.clone()]));
-            for (band, out) in parts {
-                let own = sums.split_off(..self.count_tiles([&band]) * pitch_of_points(outputs.len()));
+            for (band, out) in bands.into_iter().zip(places) {
+                let own = sums.split_off(..self.count_tiles(&[band]) * pitch_of_points(outputs.len()));
                 is_finite.fetch_and(write_outputs(own.unwrap_or_default(), bias, output.width, out), Relaxed);
             }
         });
@@ -127,11 +136,11 @@ impl Winograd {
         signal: Floats,
     ) -> bool {
         let (Self { input, output, groups, .. }, parts) = (*self, parts.collect::<Vec<_>>());
-        let (count, is_finite) = (parts.len(), AtomicBool::new(true));
-        let groups = parts.into_iter().enumerate().flat_map(|(part, grad)| {
+        let (part_count, is_finite) = (parts.len(), AtomicBool::new(true));
+        let of_groups = parts.into_iter().enumerate().flat_map(|(part, grad)| {
             grad.chunks_mut(grad.len() / groups).enumerate().map(move |(group, grad)| ([part, group], grad))
         });
-        let tasks = groups.flat_map(|(place, grad)| {
+        let tasks = of_groups.flat_map(|(place, grad)| {
             let tiles = MatrixMut::new(grad, output.channels, 9 * input.channels).tiles([OUTPUTS, 9 * INPUTS]);
             tiles.map(move |tile| (place, tile))
         });
@@ -139,7 +148,7 @@ impl Winograd {
             let (inputs, bands) = (taps.start / 9..taps.end / 9, self.bands(group).collect::<Vec<_>>());
             let mut sums = Scratch::new(inputs.len() * pitch_of_points(outputs.len()));
             sums.fill(0.0);
-            for bands in bands.chunks(self.bands_at_once()).skip(part).step_by(count) {
+            for bands in bands.chunks(self.bands_at_once()).skip(part).step_by(part_count) {
                 let (tiles, count) = (self.inputs_as_points(x, bands, inputs.clone()), self.count_tiles(bands));
                 let grads = self.as_points(signal, (output, [0; 2]), bands, outputs.clone(), transforms::from_outputs);
                 for point in 0..POINTS {
@@ -177,30 +186,28 @@ impl Winograd {
         (TILES / (self.tiles_across() * self.output.height.div_ceil(2))).max(1)
     }
 
-    fn count_tiles<'b>(&self, bands: impl IntoIterator<Item = &'b Band>) -> usize {
-        bands.into_iter().map(|band| band.rows.len() * self.tiles_across()).sum()
+    fn count_tiles(&self, bands: &[Band]) -> usize {
+        bands.iter().map(|band| band.rows.len() * self.tiles_across()).sum()
     }
 
-    /// For each task, its output channels, and its bands with their places in the output.
-    #[allow(clippy::type_complexity)]
-    fn cut<'o>(&self, out: &'o mut [f32]) -> Vec<(Range<usize>, Vec<(Band, MatrixMut<'o, f32>)>)> {
+    fn cut<'o>(&self, out: &'o mut [f32]) -> Vec<Piece<'o>> {
         let Side { channels, height, width } = self.output;
         let band_height = 2 * self.band_rows().next().map_or(1, |rows| rows.len());
-        let mut parts = Vec::new();
+        let (mut full, mut growing) = (Vec::new(), BTreeMap::new());
         for (slab, out) in out.chunks_mut(channels * height * width).enumerate() {
             let tiles = MatrixMut::new(out, channels, height * width).tiles([OUTPUTS, band_height * width]);
-            for ([outputs, pixels], out) in tiles {
-                let rows = pixels.start / width / 2..(pixels.end / width).div_ceil(2);
-                parts.push(((slab % self.groups, outputs.start), (Band { slab, rows }, out)));
+            for ([outputs, pixels], place) in tiles {
+                let key @ (group, _) = (slab % self.groups, outputs.start);
+                let piece =
+                    growing.entry(key).or_insert(Piece { group, outputs, bands: Vec::new(), places: Vec::new() });
+                piece.bands.push(Band { slab, rows: pixels.start / width / 2..(pixels.end / width).div_ceil(2) });
+                piece.places.push(place);
+                if piece.bands.len() == self.bands_at_once() {
+                    full.extend(growing.remove(&key));
+                }
             }
         }
-        parts.sort_by_key(|&(key, _)| key);
-        let (mut parts, mut tasks) = (parts.into_iter().peekable(), Vec::new());
-        while let Some(&(key @ (_, first), _)) = parts.peek() {
-            let own = std::iter::from_fn(|| parts.next_if(|part| part.0 == key)).take(self.bands_at_once());
-            tasks.push((first..channels.min(first + OUTPUTS), own.map(|part| part.1).collect()));
-        }
-        tasks
+        full.into_iter().chain(growing.into_values()).collect()
     }
 
     /// Gives each input channel a row of points.
@@ -228,26 +235,21 @@ impl Winograd {
         });
     }
 
-    fn inputs_as_points<'b>(
-        &self,
-        x: Floats,
-        bands: impl IntoIterator<Item = &'b Band> + Clone,
-        channels: Range<usize>,
-    ) -> Scratch<f32> {
+    fn inputs_as_points(&self, x: Floats, bands: &[Band], channels: Range<usize>) -> Scratch<f32> {
         self.as_points(x, (self.input, self.reach), bands, channels, transforms::from_inputs)
     }
 
     /// Gives each tile of the bands a row of points, from the `N` x `N` pixels that start `reach` before it.
-    fn as_points<'b, const N: usize>(
+    fn as_points<const N: usize>(
         &self,
         images: Floats,
         (side, reach): (Side, [isize; 2]),
-        bands: impl IntoIterator<Item = &'b Band> + Clone,
+        bands: &[Band],
         channels: Range<usize>,
         transform: impl Fn([Channels; N]) -> [Channels; 4] + Copy,
     ) -> Scratch<f32> {
         let (pitch, chunks) = (pitch_of_points(channels.len()), channels.len().div_ceil(LANES));
-        let (mut points, area) = (Scratch::new(self.count_tiles(bands.clone()) * pitch), side.height * side.width);
+        let (mut points, area) = (Scratch::new(self.count_tiles(bands) * pitch), side.height * side.width);
         let mut tiles = points.chunks_mut(pitch);
         for band in bands {
             let clamped = |row: usize| row.saturating_add_signed(-reach[0]).min(side.height);

@@ -14,7 +14,7 @@ use crate::{DType, Error, Precision, Result};
 type Sides<'a> = [&'a [usize]; 3];
 
 impl Block<'_> {
-    /// It usually does if the product is one of matrices in this block.
+    /// Whether a product goes to cuBLAS in this block.
     pub(super) fn suits_blas(&self, views: &[View]) -> bool {
         let has = |role| (0..self.shape.len()).any(|dim| Role::of(dim, views) == role);
         self.work.takes_gemm(has(Role::Depth) && (has(Role::Rows) || has(Role::Cols)))
