@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from harness import Worker, check_agreement, paired_ratio, print_table, spread, take_turns
 
@@ -33,5 +34,11 @@ def compare(rounds: int, square: str, model: str) -> None:
     products = rows(PRODUCTS, ["bf16", "f16", "mixed", "autocast"], rounds, burst=3)
     forms = ["bf16", "f16", "f32 by bf16", "`Precision::BF16`"]
     print_table(["`linear`", "f32, ms", *forms, "PyTorch in bf16, ms", "Lead"], products)
+    if "bf16" not in Path("/proc/cpuinfo").read_text():
+        # Without the instructions, PyTorch takes minutes for each step.
+        turns = {it: partial(Worker("opforge").run, f"gpt:{model}:{it}") for it in ["f32", "autocast"]}
+        single, rounded = take_turns(turns, rounds).values()
+        print(f"Under `Precision::BF16` the distilgpt2 step takes {paired_ratio(rounded, single):.2f}x f32's time.\n")
+        return
     step = rows({"AdamW step": f"gpt:{model}"}, ["autocast"], rounds, burst=1)
     print_table(["distilgpt2", "f32, ms", "`Precision::BF16`", "PyTorch's autocast, ms", "Lead"], step)
