@@ -188,7 +188,7 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     /// that will be converted next. In one burst they would stall the processor, and so not arrive during the loop.
     #[inline(always)]
     pub fn runs(&self) -> impl Iterator<Item = (usize, usize)> + use<'a, R> {
-        const RUN: usize = 128;
+        const RUN: usize = 256;
         let (len, halves, mut end) = (self.len, self.halves, 0);
         std::iter::from_fn(
             #[inline(always)]
