@@ -29,14 +29,7 @@ impl Device {
 
     /// Runs `body` with this as the thread's current device, so that new tensors and parameters are made on it.
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Device);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                CURRENT.set(self.0);
-            }
-        }
-        let _restore = Restore(CURRENT.replace(self));
-        body()
+        crate::scoped::with(&CURRENT, self, body)
     }
 }
 

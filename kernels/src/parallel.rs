@@ -43,14 +43,7 @@ pub fn threads() -> usize {
 
 /// Runs `body` with its kernels on at most `count` threads, the calling one included.
 pub fn with_threads<R>(count: usize, body: impl FnOnce() -> R) -> R {
-    struct Restore(usize);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            LIMIT.set(self.0);
-        }
-    }
-    let _restore = Restore(LIMIT.replace(count.max(1)));
-    body()
+    crate::scoped::with(&LIMIT, count.max(1), body)
 }
 
 /// Runs `run` on every task. `work` estimates the simple operations of all tasks together.

@@ -34,14 +34,7 @@ impl Precision {
     /// Runs `body` with this as the current precision.
     #[inline]
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Precision);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                CURRENT.set(self.0);
-            }
-        }
-        let _restore = Restore(CURRENT.replace(self));
-        body()
+        crate::scoped::with(&CURRENT, self, body)
     }
 
     /// `f32`, `tf32` or `bf16`.

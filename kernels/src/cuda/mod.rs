@@ -160,14 +160,7 @@ thread_local! {
 
 /// Runs `body`, whose kernels report their faults under this name. The outermost name holds: it is the user's call.
 pub fn blaming<R>(op: &'static str, body: impl FnOnce() -> R) -> R {
-    struct Restore(Option<&'static str>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            BLAMED.set(self.0);
-        }
-    }
-    let _restore = Restore(BLAMED.replace(BLAMED.get().or(Some(op))));
-    body()
+    crate::scoped::with(&BLAMED, BLAMED.get().or(Some(op)), body)
 }
 
 #[cfg(test)]

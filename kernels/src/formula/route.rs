@@ -38,14 +38,7 @@ thread_local! {
 impl Forced {
     /// Applies to the launches that `body` starts on this thread.
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Forced);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                FORCED.set(self.0);
-            }
-        }
-        let _restore = Restore(FORCED.replace(self));
-        body()
+        crate::scoped::with(&FORCED, self, body)
     }
 
     fn takes(self, route: Route, usually: bool) -> bool {

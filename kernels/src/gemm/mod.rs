@@ -20,7 +20,7 @@ pub(crate) use floats::{Element, with_elements};
 pub use floats::{Floats, Rounded};
 pub use matrix::{Elements, Matrix, MatrixMut};
 use method::Method;
-pub use pairs::Instructions;
+use pairs::Instructions;
 pub use strided::Strided;
 pub(crate) use strided::offset;
 
