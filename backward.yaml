@@ -152,8 +152,8 @@
 
 - backward_op: pad_grad
   forward: pad
-  args: (Tensor out_grad, int[] pad)
-  composite: {func: pad_grad}
+  composite:
+    x_grad: pad(out_grad, pad.map(|margin| -margin))
 
 # ---- Indexing --------------------------------------------------------------------------------------------------------
 

@@ -1021,6 +1021,13 @@
   kernel: full
   cuda: full
 
+- op: constant
+  doc: A vector of these values. In a rule, a list of lists is spliced into one, which `reshape` can shape again.
+  args: (float[] values, DataType dtype)
+  output_dtype: {out: dtype}
+  kernel: constant
+  cuda: constant
+
 - op: zeros
   doc: A tensor of zeros.
   args: (int[] shape, DataType dtype)
@@ -1274,7 +1281,10 @@
   doc: Joins tensors of one shape along a new dimension `dim`.
   args: (Tensor[] tensors, int dim = 0)
   dtypes: float, int, bool
-  invoke: {func: stack}
+  require:
+    - that: tensors.map(|x| if x.shape == tensors[0].shape { 0 } else { 1 }).sum() == 0
+      else: the tensors must have one shape
+  invoke: cat(tensors.map(|x| unsqueeze(x, dim)), dim)
 
 - op: split
   doc: Cuts `dim` into views of the given sizes, which must add up to its own.
@@ -1779,3 +1789,47 @@
   kernel: avg_unpool2d
   cuda: avg_unpool2d_cuda
   backward: avg_unpool2d_grad
+
+# ---- Optimizers ------------------------------------------------------------------------------------------------------
+
+- op: sgd
+  doc: One step of `optim::Sgd`.
+  args: (Tensor param, Tensor grad, Tensor? velocity, float lr, float momentum = 0.0, bool nesterov = false,
+    float weight_decay = 0.0)
+  output: Tensor(out), Tensor?(new_velocity)
+  private: true
+  updates: {param: out, velocity: new_velocity}
+  initial:
+    velocity: if momentum != 0 { zeros_like(param) } else { None }
+  require:
+    - that: momentum >= 0 && momentum < INFINITY
+      else: momentum must be finite and not negative
+    - that: momentum != 0 || !nesterov
+      else: nesterov needs momentum
+    - &weight_decay
+      that: weight_decay >= 0 && weight_decay < INFINITY
+      else: weight_decay must be finite and not negative
+  formula: |
+    // No decay must leave an infinite weight alone, and not turn it into NaN.
+    let slope = if weight_decay == 0 { grad } else { grad + weight_decay * param };
+    let new_velocity = if velocity.is_some() { momentum * velocity + slope } else { None };
+    param - lr * if velocity.is_none() { slope } else if nesterov { slope + momentum * new_velocity } else { new_velocity }
+
+- op: adamw
+  doc: One step of `optim::AdamW`.
+  args: (Tensor param, Tensor grad, Tensor mean, Tensor mean_square, int step, float lr, float beta1 = 0.9,
+    float beta2 = 0.999, float eps = 1e-8, float weight_decay = 0.01)
+  output: Tensor(out), Tensor(new_mean), Tensor(new_mean_square)
+  private: true
+  updates: {param: out, mean: new_mean, mean_square: new_mean_square}
+  require:
+    - that: beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1
+      else: each beta must be at least 0 and below 1
+    - that: eps >= 0 && eps < INFINITY
+      else: eps must be finite and not negative
+    - *weight_decay
+  formula: |
+    let new_mean = beta1 * mean + (1 - beta1) * grad;
+    let new_mean_square = beta2 * mean_square + (1 - beta2) * grad * grad;
+    let root = sqrt(new_mean_square) * rsqrt(1 - pow(beta2, step)) + eps;
+    param * (1 - lr * weight_decay) - lr / (1 - pow(beta1, step)) * (new_mean / root)

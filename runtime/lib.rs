@@ -41,6 +41,7 @@ pub mod autograd;
 mod call;
 mod error;
 mod ints;
+pub mod kernel;
 pub mod memory;
 pub mod nn;
 mod op;
@@ -95,15 +96,6 @@ pub mod dynamic {
     pub use crate::op::Value;
 }
 
-/// What hand-written kernels work with. See the [`macro@kernel`] attribute.
-pub mod kernel {
-    pub use opforge_kernels::isa::Float;
-    pub use opforge_kernels::{Byte, Stored};
-
-    pub use crate::op::{Context, CudaLaunch, CudaSource, Retained};
-    pub use crate::tensor::{Array, Values};
-}
-
 /// Brings in the ops that `opforge_codegen::build` generated in the crate's build script.
 ///
 /// These items appear in the calling module:
@@ -113,6 +105,7 @@ pub mod kernel {
 /// | `name` | each public op: a function of its required arguments |
 /// | `name_with`, `NameOptions` | an op with defaults or optionals |
 /// | `NameArgument` | each `str` argument: an enum of its choices |
+/// | `name_rule`, `name_rule_with` | an op that [updates](optim::Rule) a `param`: the rule of an optimizer |
 /// | `TensorMethods` | the ops that ask for `method: true` |
 /// | `OPS` | all of them, [by name](dynamic::OpTable) |
 #[macro_export]
@@ -141,6 +134,7 @@ include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
 /// What generated code calls. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use opforge_kernels::Scalar;
     pub use opforge_kernels::formula::{
         Code, Fault, Forced, IntegerLoop, Lanes, Level, Loop, Read, Reduction, Route, RowRead, Sink, Stage, Tile,
         Wholes, Write, runs_of_chunks, sum_of_lanes,
@@ -150,12 +144,13 @@ pub mod __private {
         Bound, Check, Destination, IntegerRegionLoop, Lines, Load, Mask, Method, Operation, Origin, Position, Region,
         RegionCode, RegionLoop, Store, Subscript, Temporary,
     };
-    pub use opforge_macros::{bind_kernel, define_ops_with};
+    pub use opforge_macros::{bind_kernel, define_ops_with, export_library};
     pub use types::*;
 
-    pub use crate::call::glue;
+    pub use crate::call::{glue, steps};
     pub use crate::op::def::*;
-    pub use crate::op::{Frame, Outputs, Value, builtin};
+    pub use crate::op::{Frame, Value, builtin};
+    pub use crate::optim::update_rule;
 
     /// Not under its own name, which a glob import of the ops would set against that of the user's module.
     pub mod standard {

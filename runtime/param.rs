@@ -114,6 +114,19 @@ impl Param {
         self.0.leaf.gradient()
     }
 
+    /// Replaces the gradient. Later backward passes add to it.
+    ///
+    /// # Errors
+    /// If the parameter is frozen, or the gradient is not a float of its shape.
+    pub fn set_grad(&self, gradient: Tensor) -> Result<()> {
+        let (own, new) = (self.meta(), gradient.meta());
+        ensure!(self.is_trainable(), Autograd, "cannot set the gradient of a frozen parameter");
+        ensure!(own.shape() == new.shape(), Shape, "cannot set the gradient of a parameter that is {own:?} to {new:?}");
+        ensure!(new.dtype().is_float(), DType, "a gradient must be a float, not {new:?}");
+        self.0.leaf.set(as_state(gradient.detach().moved(self.device())?.converted(own.dtype().compute())?)?);
+        Ok(())
+    }
+
     /// Drops the gradient.
     pub fn zero_grad(&self) {
         self.0.leaf.clear();
@@ -160,7 +173,7 @@ impl Param {
 }
 
 /// A tensor with no history, alone in its buffer, whose bytes count as state.
-fn as_state(value: Tensor) -> Result<Tensor> {
+pub(crate) fn as_state(value: Tensor) -> Result<Tensor> {
     if !value.fills_buffer() {
         return value.copied(value.dtype(), Account::State);
     }

@@ -78,6 +78,19 @@ impl Stream {
         self.at(self.step, microbatch as u64)
     }
 
+    /// The draws for a parameter's first value, which depend on no other's.
+    pub(crate) fn for_parameter(self, name: &str) -> Self {
+        self.for_update(name, 0)
+    }
+
+    /// The draws for a step of one parameter, which are the same on every rank that holds it.
+    pub(crate) fn for_update(self, name: &str, step: u64) -> Self {
+        // FNV-1a, since the standard hasher may change between releases.
+        let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        // No run has so many microbatches.
+        self.at(name.bytes().fold(0xcbf2_9ce4_8422_2325, mix), 1 << 63 | step)
+    }
+
     /// Sets a rank's own draws apart from those of any microbatch.
     pub(crate) const fn between_runs(self) -> Self {
         Self { microbatch: u64::MAX, ..self }

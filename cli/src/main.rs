@@ -6,10 +6,14 @@ mod eval;
 mod expand;
 mod explain;
 mod new;
+mod packages;
+mod paddle;
 mod reference;
 mod schedule;
 
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -32,8 +36,10 @@ enum Command {
     Expand(expand::Args),
     /// Print a Markdown reference of the standard ops, or of your own
     Reference(reference::Args),
-    /// Run standard ops by name: one JSON request a line in, one reply a line out
+    /// Run ops by name, standard or your own: one JSON request a line in, one reply a line out
     Eval(eval::Args),
+    /// Convert PaddlePaddle's ops.yaml and backward.yaml
+    ImportPaddle(paddle::Args),
     /// Draw a pipeline schedule, with its idle time and peak memory
     Schedule(schedule::Args),
 }
@@ -46,6 +52,7 @@ fn main() -> ExitCode {
         Command::Expand(args) => expand::run(&args),
         Command::Reference(args) => reference::run(&args),
         Command::Eval(args) => eval::run(&args),
+        Command::ImportPaddle(args) => paddle::run(&args),
         Command::Schedule(args) => schedule::run(&args),
     };
     result.unwrap_or_else(|error| {
@@ -62,4 +69,20 @@ fn print(mut stream: impl Write, text: &str) -> std::io::Result<()> {
     stream
         .write_all(text.as_bytes())
         .or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// Writes no file unless the way is clear for all.
+fn create(dir: &Path, files: &[(&str, String)]) -> Result<(), String> {
+    let paths: Vec<PathBuf> = files.iter().map(|(name, _)| dir.join(name)).collect();
+    if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
+        return Err(format!("{} already exists, so nothing was written", taken.display()));
+    }
+    let cannot_create = |path: &Path, error| format!("cannot create {}: {error}", path.display());
+    for folder in paths.iter().filter_map(|path| path.parent()) {
+        fs::create_dir_all(folder).map_err(|error| cannot_create(folder, error))?;
+    }
+    paths.iter().zip(files).try_for_each(|(path, (_, text))| {
+        let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
+        written.map_err(|error| cannot_create(path, error))
+    })
 }

@@ -37,7 +37,12 @@ fn assert_shows(page: &str, printed: &str) {
 fn every_command_has_examples_that_run() {
     let (_, help) = shell("opforge --help", &[]);
     let listed = help.split_once("Commands:\n").unwrap().1.lines().map_while(|line| line.split_whitespace().next());
-    let files = [("ops.yaml", include_str!("../template/ops.yaml")), ("backward.yaml", "")];
+    let files = [
+        ("ops.yaml", include_str!("../template/ops.yaml")),
+        ("backward.yaml", ""),
+        ("paddle_ops.yaml", include_str!("outside/paddle/ops.yaml")),
+        ("paddle_backward.yaml", include_str!("outside/paddle/backward.yaml")),
+    ];
     for command in listed.filter(|&command| command != "help") {
         assert!(read("docs/cli.md").contains(&format!("`opforge {command}")), "docs/cli.md lacks {command}");
         let (_, help) = shell(&format!("opforge {command} --help"), &[]);
@@ -67,7 +72,7 @@ fn the_messages_and_charts_are_real() {
     assert_shows("docs/cli.md", &shell("opforge eval < request", &[("request", request)]).1);
 }
 
-/// Rust runs as doctests. tutorial.rs follows the tutorial, and the generator's tests check other YAML.
+/// Rust runs as doctests. outside/tutorial.rs follows the tutorial, and the generator's tests check other YAML.
 #[test]
 fn a_test_compiles_the_code_of_every_page() {
     let library = read("runtime/lib.rs");

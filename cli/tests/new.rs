@@ -1,4 +1,4 @@
-//! `opforge new`, short of building the crate: tutorial.rs and scripts/packaging.sh do that.
+//! `opforge new`, short of building the crate: the tests in outside/ and scripts/packaging.sh do that.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -32,30 +32,50 @@ enum Form {
 
 impl Binding {
     pub fn kernel(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, Form::Tensor, true, |all| quote!(Outputs::from_iter(#all)))
-    }
-
-    pub fn infer_meta(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, Form::Meta, false, |all| quote!(Vec::from(#all)))
+        let mut binding = Self::invoke(op, function);
+        binding.params.insert(0, context());
+        binding
     }
 
     pub fn invoke(op: &Op, function: &str) -> Self {
-        Self::forward(op, function, Form::Tensor, false, |all| quote!(glue::tensors(#all)))
+        let all = match &result_names(op.signature.outputs.len())[..] {
+            [only] => quote!(Value::from(#only)),
+            names => quote!(Value::List(Vec::from([#(Value::from(#names)),*]))),
+        };
+        Self::forward(op, function, Form::Tensor, &all)
     }
 
-    fn forward(op: &Op, function: &str, form: Form, with_context: bool, wrap: fn(TokenStream) -> TokenStream) -> Self {
-        let (signature, tensor) = (&op.signature, variant(form));
-        let args =
-            signature.args.iter().enumerate().map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), form));
-        let params = with_context.then(context).into_iter().chain(args).collect();
-        let names = result_names(signature.outputs.len());
-        let (result, pattern, all) = if signature.outputs[0].list {
-            (quote!(Vec<#tensor>), quote!(list), quote!(list))
-        } else {
-            (tuple(&vec![quote!(#tensor); names.len()]), tuple(&names), quote!([#(#names),*]))
+    pub fn infer_meta(op: &Op, function: &str) -> Self {
+        let outputs = op.signature.outputs.iter().zip(result_names(op.signature.outputs.len()));
+        let lists = outputs.map(|(output, name)| match (output.list, output.optional) {
+            (false, false) => quote!(Vec::from([#name])),
+            (false, true) => quote!(Vec::from_iter(#name)),
+            (true, false) => name,
+            (true, true) => quote!(#name.unwrap_or_default()),
+        });
+        let all = match &lists.collect::<Vec<_>>()[..] {
+            [only] => only.clone(),
+            lists => quote!([#(#lists),*].concat()),
         };
-        let (entry, all) = (format!("op `{}` at {}", op.name, op.position), wrap(all));
-        Self { function: function.to_owned(), entry, params, result, finish: quote!(|#pattern| #all) }
+        Self::forward(op, function, Form::Meta, &all)
+    }
+
+    /// `all` joins the results into what the runtime expects.
+    fn forward(op: &Op, function: &str, form: Form, all: &TokenStream) -> Self {
+        let (signature, tensor) = (&op.signature, variant(form));
+        let args = signature.args.iter().enumerate();
+        let types = signature.outputs.iter().map(|output| {
+            let ty = if output.list { quote!(Vec<#tensor>) } else { quote!(#tensor) };
+            if output.optional { quote!(Option<#ty>) } else { ty }
+        });
+        let pattern = tuple(&result_names(signature.outputs.len()));
+        Self {
+            function: function.to_owned(),
+            entry: format!("op `{}` at {}", op.name, op.position),
+            params: args.map(|(index, arg)| param(signature, &arg.name, Slot::Arg(index), form)).collect(),
+            result: tuple(&types.collect::<Vec<_>>()),
+            finish: quote!(|#pattern| #all),
+        }
     }
 
     pub fn gradient(op: &Op, gradient: &Gradient, function: &GradientFunction) -> Self {
@@ -98,7 +118,13 @@ impl Binding {
     pub fn closure(&self) -> TokenStream {
         let (function, values, finish) =
             (ident(&self.function), self.params.iter().map(|param| &param.value), &self.finish);
-        quote!(|context, frame| <super::__kernels::Function as super::__kernels::#function>::run(#(#values),*).map(#finish))
+        quote!(&|context, frame| <super::__kernels::Function as super::__kernels::#function>::run(#(#values),*).map(#finish))
+    }
+
+    /// From `fn` to the body, as a user writes it.
+    pub fn declaration(&self) -> String {
+        let (name, signature) = (ident(&self.function), self.signature());
+        crate::format(quote!(fn #name #signature {})).replace("__context", "context").replace(" {}\n", "")
     }
 
     /// From the parameters on.
@@ -120,12 +146,13 @@ fn context() -> Param {
 
 fn param(signature: &Signature, name: &str, read: Slot, form: Form) -> Param {
     let tensor = variant(form);
-    let output_type = |output: usize| if signature.outputs[output].list { Type::Tensors } else { Type::Tensor };
-    let may_be_unused = signature.outputs.iter().filter(|output| output.is_differentiable()).count() > 1;
+    let outputs = &signature.outputs;
+    let may_be_unused = outputs.iter().filter(|output| output.is_differentiable()).count() > 1;
     let (ty, optional) = match read {
         Slot::Arg(arg) => (signature.args[arg].ty, signature.args[arg].optional),
-        Slot::Output(output) => (output_type(output), false),
-        Slot::OutputGrad(output) => (output_type(output), may_be_unused),
+        Slot::Output(at) => (outputs[at].ty(), outputs[at].optional),
+        // The items of a list are optional themselves.
+        Slot::OutputGrad(at) => (outputs[at].ty(), outputs[at].optional || may_be_unused && !outputs[at].list),
     };
     let item = if matches!(read, Slot::OutputGrad(_)) { quote!(Option<#tensor>) } else { quote!(#tensor) };
     let (ty, owned) = match ty {
@@ -134,6 +161,7 @@ fn param(signature: &Signature, name: &str, read: Slot, form: Form) -> Param {
         Type::Int => (quote!(i64), None),
         Type::Ints => (quote!(&[i64]), None),
         Type::Float => (quote!(f64), None),
+        Type::Floats => (quote!(&[f64]), None),
         Type::Bool => (quote!(bool), None),
         Type::Str => (quote!(&str), None),
         Type::DType => (quote!(DType), None),

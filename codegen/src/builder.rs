@@ -5,13 +5,17 @@ use std::{env, fs, io};
 
 use crate::compile::compile;
 use crate::emit::Target;
-use crate::{Definitions, Source, Standard};
+use crate::tokens::library_path;
+use crate::{Definitions, Diagnostics, Source, Standard, carrier};
 
 /// Unoptimised, laying out the code of the deepest expression takes more stack than a main thread has.
 pub(crate) const STACK_BYTES: usize = 64 << 20;
 
 /// How cargo passes on the path of the standard signatures.
 const SIGNATURES: &str = "DEP_OPFORGE_SIGNATURES";
+
+/// The file that `include_ops!` includes.
+const GENERATED: &str = "opforge_ops.rs";
 
 /// Generates the ops of one pair of files, for `opforge::include_ops!()`. The second file may be absent.
 ///
@@ -83,6 +87,10 @@ impl Builder {
         let definitions = self.read()?;
         let target = if self.standard { Target::Standard } else { Target::User };
         let (compiled, diagnostics) = compile(&definitions, &self.read_standard()?, target);
+        if diagnostics.wanted_libraries().next().is_some() && !self.standard {
+            self.watch(&out_dir);
+            return write_if_changed(&out_dir.join(GENERATED), &deferred(&definitions, &diagnostics));
+        }
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
         }
@@ -90,7 +98,7 @@ impl Builder {
         // Only now: cargo runs a failed script again anyway, and would print these lines above the errors.
         self.watch(&out_dir);
 
-        write_if_changed(&out_dir.join("opforge_ops.rs"), &crate::format(code))?;
+        write_if_changed(&out_dir.join(GENERATED), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
             let signatures = Standard::describe(&library, &self.methods, &definitions);
@@ -142,6 +150,17 @@ impl Builder {
         let text = fs::read_to_string(&path).map_err(|error| cannot("read", path.as_ref(), &error))?;
         Ok(Standard::parse(&text))
     }
+}
+
+/// Leaves definitions that call other libraries to `define_ops!`, since only a macro can reach those.
+fn deferred(definitions: &Definitions, diagnostics: &Diagnostics) -> String {
+    // If a path is wrong, rustc quotes its line.
+    let imports = diagnostics.wanted_libraries().map(|(path, position)| {
+        let (module, place) = (library_path(path).to_string().replace(' ', ""), position.to_string());
+        let place = place.escape_debug();
+        format!("const _: () = {{ let _ = &{module}::OPS; }}; // {place} needs `{path}` to be a library of ops\n")
+    });
+    imports.collect::<String>() + &format!("::opforge::__define_ops! {{ {} }}\n", carrier::write(definitions))
 }
 
 /// A folder of dangling links, which changes when one of their targets appears. Watching an absent path itself would

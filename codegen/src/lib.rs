@@ -4,19 +4,24 @@
 
 mod binding;
 mod builder;
+mod carrier;
 mod check;
 mod compile;
-mod derive;
+#[doc(hidden)]
+pub mod derive;
 mod diagnostic;
 mod emit;
 mod evaluate;
 mod inspect;
-mod ir;
+#[doc(hidden)]
+pub mod ir;
 mod limits;
+mod link;
 mod load;
 #[doc(hidden)]
 pub mod macros;
-mod model;
+#[doc(hidden)]
+pub mod model;
 mod parse;
 mod print;
 mod reference;
@@ -34,11 +39,6 @@ pub use {
     source::{Definitions, Source},
     standard::Standard,
 };
-
-/// There is a library exactly when there are no errors.
-pub(crate) fn check(definitions: &Definitions, standard: &Standard) -> (Option<model::Library>, Diagnostics) {
-    compile::front_end(definitions, standard, check::Gradients::Checked)
-}
 
 /// Lays generated code out for people to read.
 pub(crate) fn format(code: proc_macro2::TokenStream) -> String {

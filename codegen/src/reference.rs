@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::derive::Analysis;
-use crate::model::rule::{Callee, Expr};
+use crate::model::rule::Callee;
 use crate::model::{Backward, Body, Composite, Fused, Library, Op, Slot};
 use crate::print::slot_name;
 
@@ -22,10 +22,10 @@ pub(crate) fn page(library: &Library) -> String {
         index.join(" "),
         "## Ops".to_owned(),
     ];
-    parts.extend(public.iter().map(|op| section(op)));
+    parts.extend(public.iter().map(|op| section(library, op)));
     if !private.is_empty() {
         parts.push("## Helpers\n\nThese are private: only the ops above call them.".to_owned());
-        parts.extend(private.iter().map(|op| section(op)));
+        parts.extend(private.iter().map(|op| section(library, op)));
     }
     parts.join("\n\n") + "\n"
 }
@@ -34,7 +34,7 @@ fn link(name: &str) -> String {
     format!("[{name}](#{})", name.to_lowercase())
 }
 
-fn section(op: &Op) -> String {
+fn section(library: &Library, op: &Op) -> String {
     let classes = [
         (op.dtypes.float, "floats"),
         (op.dtypes.int, "i64"),
@@ -45,18 +45,20 @@ fn section(op: &Op) -> String {
     let dtypes: Vec<_> = classes.iter().filter(|class| class.0).map(|class| class.1).collect();
     let takes_tensors = op.signature.args.iter().any(|arg| arg.ty.is_tensor());
     let mut facts = Vec::from_iter(takes_tensors.then(|| format!("Dtypes: {}", dtypes.join(", "))));
+    let through =
+        if let Backward::Through = op.backward { "Forward and gradient: through" } else { "Forward: through" };
     facts.push(match &op.body {
         Body::Formula(_) => "Forward: a fused formula".to_owned(),
         Body::Kernel { .. } => "Forward: a kernel".to_owned(),
-        Body::InvokeFunction(_) => "Forward and gradient: through other ops".to_owned(),
+        Body::InvokeFunction(_) => format!("{through} other ops"),
         Body::Invoke(rule) => {
-            let callees = rule.walk().filter_map(|expr| match expr {
-                Expr::Call { callee: Callee::Local(name), .. } => Some(link(name)),
-                Expr::Call { callee: Callee::Standard(name), .. } => Some(format!("`{name}`")),
-                _ => None,
+            let callees = rule.callees().map(|callee| match callee {
+                Callee::Local(name) => link(name),
+                Callee::Standard(name) => format!("`{name}`"),
+                Callee::Foreign { path, number } => format!("`{path}::{}`", library.uses[path].ops[*number].name),
             });
-            let callees: BTreeSet<String> = callees.collect();
-            format!("Forward and gradient: through {}", Vec::from_iter(callees).join(", "))
+            let callees = Vec::from_iter(BTreeSet::from_iter(callees));
+            format!("{through} {}", if callees.is_empty() { "no op".to_owned() } else { callees.join(", ") })
         }
     });
     facts.extend(gradient(op));

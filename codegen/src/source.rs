@@ -1,10 +1,12 @@
 //! Definition files, and positions in them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 /// One definition file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Source {
     pub(crate) name: String,
     pub(crate) bytes: Vec<u8>,
@@ -34,9 +36,10 @@ impl Source {
 }
 
 /// The files that together define one crate's ops.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Definitions {
     pub(crate) sources: Vec<(Source, Holds)>,
+    libraries: BTreeMap<String, Arc<Self>>,
 }
 
 /// Which entries a file may hold.
@@ -71,13 +74,46 @@ impl Definitions {
         self.with(source, Holds::Both)
     }
 
+    /// Adds the library whose ops these call as `path::op`.
+    #[must_use]
+    pub fn library(mut self, path: &str, library: impl Into<Arc<Self>>) -> Self {
+        self.libraries.insert(path.to_owned(), library.into());
+        self
+    }
+
+    /// Whether a library has been added for this path.
+    pub fn has_library(&self, path: &str) -> bool {
+        self.libraries.contains_key(path)
+    }
+
+    /// Every library that it leads to, once, and each after those that it uses.
+    pub(crate) fn dependencies(&self) -> Vec<&Self> {
+        fn visit<'a>(definitions: &'a Definitions, found: &mut Vec<&'a Definitions>) {
+            for library in definitions.libraries.values() {
+                if !found.contains(&&**library) {
+                    visit(library, found);
+                    found.push(library);
+                }
+            }
+        }
+        let mut found = Vec::new();
+        visit(self, &mut found);
+        found
+    }
+
+    /// The path of each of its own libraries, and the place of that library among `dependencies`.
+    pub(crate) fn uses<'a>(&'a self, dependencies: &'a [&Self]) -> impl Iterator<Item = (&'a str, usize)> {
+        let place = |library: &Self| dependencies.iter().position(|known| *known == library);
+        self.libraries.iter().filter_map(move |(path, library)| Some((path.as_str(), place(library)?)))
+    }
+
     /// Each file, and what it may hold. With no file for gradients, they may stand beside their ops.
     pub(crate) fn files(&self) -> impl Iterator<Item = (&Source, Holds)> {
         let is_split = self.sources.iter().any(|(_, holds)| *holds == Holds::Gradients);
         self.sources.iter().map(move |(source, holds)| (source, if is_split { *holds } else { Holds::Both }))
     }
 
-    fn with(mut self, source: Source, holds: Holds) -> Self {
+    pub(crate) fn with(mut self, source: Source, holds: Holds) -> Self {
         self.sources.push((source, holds));
         self
     }
@@ -85,7 +121,7 @@ impl Definitions {
 
 /// A range of bytes in the decoded text of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Span {
+pub struct Span {
     pub file: u32,
     pub start: u32,
     pub end: u32,
@@ -141,6 +177,10 @@ impl File {
     pub fn new(source: &Source, text: String) -> Self {
         let line_starts = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         Self { name: source.name.clone(), text, first_line: source.first_line, line_starts }
+    }
+
+    pub fn position(&self, span: Span) -> Position {
+        Position { file: self.name.clone(), line: self.line_at(span.start as usize).0 }
     }
 
     /// The number of the line that holds this byte, and the line's range without its end.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use crate::check::Gradients;
+use crate::check::{Gradients, Setting};
 use crate::diagnostic::Report;
 use crate::load::Text;
 use crate::model::{DType, Library, Op, OutputDType, Signature, Type};
@@ -53,7 +53,7 @@ impl Standard {
                 return format!("private {}\n", op.name);
             }
             let mut parts = vec![format!("op {}{}", op.name, op.signature)];
-            let strs = op.signature.args.iter().filter(|arg| arg.ty == Type::Str);
+            let strs = op.signature.args.iter().filter(|arg| !arg.choices.is_empty());
             parts.extend(strs.map(|arg| format!("choices {}: {}", arg.name, arg.choices.join(","))));
             let bools = op.signature.visible_outputs().filter(|output| output.dtype == OutputDType::Fixed(DType::Bool));
             parts.extend(bools.map(|output| format!("bool {}", output.name)));
@@ -95,13 +95,14 @@ impl Standard {
         self.signatures.get(name)
     }
 
-    /// A whole op, private or not.
-    pub(crate) fn definition(&self, name: &str) -> Option<&Op> {
-        let library = self.library.get_or_init(|| {
+    /// The whole ops, private ones too.
+    pub(crate) fn library(&self) -> &Library {
+        self.library.get_or_init(|| {
             let definitions = Definitions::new().inline(Source::new("ops.yaml", self.definitions.as_str()));
-            crate::compile::front_end(&definitions, &Self::none(), Gradients::Trusted).0.unwrap_or_default()
-        });
-        library.ops.iter().find(|op| op.name == name)
+            let setting =
+                Setting { standard: &Self::none(), uses: BTreeMap::new(), home: 0, trust: Gradients::Trusted };
+            crate::compile::check_files(&definitions, setting).0.unwrap_or_default()
+        })
     }
 
     pub(crate) fn is_private(&self, name: &str) -> bool {

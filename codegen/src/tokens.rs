@@ -18,6 +18,13 @@ pub fn ident(name: &str) -> Ident {
     }
 }
 
+/// The module that a library's path names: one of this crate, or else another crate or a module of that.
+pub fn library_path(path: &str) -> TokenStream {
+    let (root, rest) = path.strip_prefix("crate::").map_or((None, path), |rest| (Some(quote!(crate)), rest));
+    let segments = rest.split("::").map(ident);
+    quote!(#root #(::#segments)*)
+}
+
 /// `hard_tanh` to `HardTanh`. Anything but a letter or a digit separates words.
 pub fn camel_case(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -80,6 +87,10 @@ pub fn literal(literal: &Literal) -> TokenStream {
             (quote!(Ints), quote!(&[#(#values),*]))
         }
         Literal::Float(value) => (quote!(Float), float(*value)),
+        Literal::Floats(values) => {
+            let values = values.iter().map(|&value| float(value));
+            (quote!(Floats), quote!(&[#(#values),*]))
+        }
         Literal::Bool(value) => (quote!(Bool), quote!(#value)),
         Literal::Str(text) => (quote!(Str), quote!(#text)),
         Literal::DType(value) => (quote!(DType), dtype(*value)),

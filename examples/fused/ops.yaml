@@ -159,3 +159,48 @@
   backward: auto
   examples:
     - nibble_linear(randn([3, 12], f64), cast(randint(0, 256, [4, 6]), u8), randn([4, 2], f64))
+
+# ---- Optimizers ------------------------------------------------------------------------------------------------------
+
+- op: lion
+  doc: Steps by the sign of a blend of the gradient and its running mean.
+  args: (Tensor param, Tensor grad, Tensor mean, float lr, float beta1 = 0.9, float beta2 = 0.99,
+    float weight_decay = 0.0)
+  output: Tensor(out), Tensor(new_mean)
+  updates: {param: out, mean: new_mean}
+  formula: |
+    let new_mean = beta2 * mean + (1 - beta2) * grad;
+    param * (1 - lr * weight_decay) - lr * sign(beta1 * mean + (1 - beta1) * grad)
+
+- op: muon
+  doc: Steps a matrix by its momentum, made nearly orthogonal.
+  args: (Tensor param, Tensor grad, Tensor velocity, float lr, float momentum = 0.95, float weight_decay = 0.1)
+  output: Tensor(out), Tensor(new_velocity)
+  updates: {param: out, velocity: new_velocity}
+  require:
+    - that: param.ndim == 2
+      else: param must be a matrix; put the other parameters in a group of their own
+  invoke: |
+    let new_velocity = lerp(grad, velocity, momentum);
+    let ahead = lerp(grad, new_velocity, momentum);
+    let (rows, cols) = param.shape;
+    let step = if rows > cols { orthogonalise(ahead.transpose(0, 1)).transpose(0, 1) } else { orthogonalise(ahead) };
+    (param * (1 - lr * weight_decay) - lr * sqrt(max(1.0, 1.0 * rows / cols)) * step, new_velocity)
+  examples:
+    - muon(randn([2, 3], f64), randn([2, 3], f64), randn([2, 3], f64), 0.02)
+    - muon(randn([4, 2], f64), randn([4, 2], f64), randn([4, 2], f64), 0.02)
+
+- op: orthogonalise
+  doc: Five rounds of Newton and Schulz's iteration, which takes each singular value of a wide matrix near to 1.
+  args: (Tensor x)
+  private: true
+  invoke: |
+    let unit = x / maximum(sqrt(sum(square(x))), 1e-7);
+    unit.newton_schulz().newton_schulz().newton_schulz().newton_schulz().newton_schulz()
+
+- op: newton_schulz
+  args: (Tensor x)
+  private: true
+  invoke: |
+    let gram = matmul(x, x.transpose(0, 1));
+    3.4445 * x + matmul(2.0315 * matmul(gram, gram) - 4.775 * gram, x)

@@ -245,6 +245,18 @@ pub enum Scalar {
     Float(f64),
 }
 
+impl From<i64> for Scalar {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<f64> for Scalar {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}
+
 impl Scalar {
     /// Converts as [`Stored::cast`] does.
     pub fn cast<T: Stored>(self) -> T {

@@ -26,3 +26,9 @@ pub fn bind_kernel(input: TokenStream) -> TokenStream {
 pub fn define_ops_with(input: TokenStream) -> TokenStream {
     macros::define_ops(input.into()).into()
 }
+
+#[doc(hidden)]
+#[proc_macro]
+pub fn export_library(input: TokenStream) -> TokenStream {
+    macros::export_library(input.into()).into()
+}

@@ -69,6 +69,10 @@ impl Leaf {
         self.lock().incomplete = true;
     }
 
+    pub(crate) fn set(&self, total: Tensor) {
+        *self.lock() = Sum { total: Some(total), ..Sum::default() };
+    }
+
     pub(crate) fn clear(&self) {
         *self.lock() = Sum::default();
     }

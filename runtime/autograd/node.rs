@@ -10,7 +10,7 @@ use super::saved::Saved;
 use super::sums::{Loan, Touched};
 use super::{Leaf, RuleKind, is_grad_enabled, rule};
 use crate::op::def::{Fused, Gradient, Slot};
-use crate::op::{Context, Frame, Record, Value, Values};
+use crate::op::{Context, Frame, Grouping, Record, Results, Value, Values};
 use crate::{Meta, Result, Tensor, ensure, trace};
 
 /// Where a tensor's gradient goes. It never leads to a tensor, so a graph holds only what its nodes saved.
@@ -46,6 +46,7 @@ pub(crate) struct Node {
     pub(crate) record: Arc<Record>,
     pub(crate) inputs: SmallVec<[Dependency; 2]>,
     outputs: SmallVec<[Meta; 1]>,
+    grouping: Grouping,
     saved: Mutex<SmallVec<[Saved; 1]>>,
 }
 
@@ -74,6 +75,7 @@ impl Draft {
             record: Record::new(context, args),
             inputs: SmallVec::new(),
             outputs: SmallVec::new(),
+            grouping: Grouping::default(),
             saved: Mutex::default(),
         }));
         let node = draft.node();
@@ -104,13 +106,13 @@ impl Draft {
     }
 
     /// Saves the results that the gradients read, and points the float ones at the node.
-    pub(crate) fn finish(mut self, outputs: &mut [Tensor]) {
+    pub(crate) fn finish(mut self, Results { tensors: outputs, grouping }: &mut Results) {
         let node = self.node();
-        let per_output = if node.record.op.returns_list() { usize::MAX } else { 1 };
-        for (output, tensors) in outputs.chunks(per_output).enumerate() {
-            node.save(Slot::Output(output), tensors.iter());
+        for output in 0..node.record.op.outputs.len() {
+            node.save(Slot::Output(output), outputs[grouping.places(output)].iter());
         }
         outputs.iter().for_each(|tensor| node.outputs.push(tensor.meta()));
+        node.grouping.clone_from(grouping);
         for (index, tensor) in outputs.iter_mut().enumerate() {
             if let Some(edge) = self.0.edge_of(index) {
                 tensor.set_edge(Some(edge));
@@ -144,9 +146,9 @@ impl Node {
     }
 
     fn edge_of(self: &Arc<Self>, index: usize) -> Option<Edge> {
-        let op = self.record.op;
-        let visible = op.returns_list() || !op.outputs[index].intermediate;
-        (visible && self.outputs[index].dtype().is_float()).then(|| Edge::Node(self.clone(), index))
+        let output = &self.record.op.outputs[self.grouping.output_at(index)];
+        (!output.intermediate && !output.detached && self.outputs[index].dtype().is_float())
+            .then(|| Edge::Node(self.clone(), index))
     }
 
     /// The gradients of the inputs that `selected` marks, in their shapes and dtypes. Unless the graph is kept, each
@@ -194,19 +196,10 @@ impl Node {
     ) -> Result<Gradients> {
         let (op, gradient) = (context.op, self.gradient());
         let kind = rule::choose(context, gradient)?;
-        let (mut args, mut outputs, mut output_grads) = (Values::new(), Values::new(), Values::new());
-        args.reserve_exact(self.record.args.len());
+        let mut args = Values::with_capacity(self.record.args.len());
         self.record.args.iter().for_each(|arg| args.push(arg.clone()));
-        for (output, gradient) in self.outputs.iter().zip(&mut incoming) {
-            outputs.push(Value::Meta(output.clone()));
-            output_grads.push(gradient.take().into());
-        }
-        if op.returns_list() {
-            for values in [&mut outputs, &mut output_grads] {
-                let list = Value::List(values.drain(..).collect());
-                values.push(list);
-            }
-        }
+        let mut outputs = self.grouping.group(op.outputs, self.outputs.iter().cloned().map(Value::Meta));
+        let mut output_grads = self.grouping.group(op.outputs, incoming.iter_mut().map(|it| it.take().into()));
         let mut frame = Frame::new(&mut args, &mut outputs, &mut output_grads);
         self.restore(&mut frame, context.wanted, selected, keep)?;
         let mut results = rule::run(context, gradient, kind, &mut frame)?;
@@ -269,7 +262,7 @@ impl Node {
         for saved in all_saved.iter().filter(|saved| saved.readers & wanted != 0) {
             let edge = match saved.slot {
                 _ if !differentiable => None,
-                Slot::Output(output) => self.edge_of(output + saved.item),
+                Slot::Output(output) => self.edge_of(self.grouping.places(output).start + saved.item),
                 slot => (self.inputs.iter())
                     .find(|input| Slot::Arg(input.arg()) == slot && input.item() == saved.item)
                     .map(|input| input.edge.clone()),

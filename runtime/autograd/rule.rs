@@ -5,7 +5,7 @@ use opforge_kernels::memory::Account;
 
 use super::mode::{composite_setting, note_rule};
 use super::{RuleKind, is_grad_enabled, opaque};
-use crate::call::run_steps;
+use crate::call::steps;
 use crate::op::def::{Composite, Fused, Gradient};
 use crate::op::{Context, Frame, Value, Values, formula, regions};
 use crate::{Device, Result, Tensor, bail, ensure, ops};
@@ -48,7 +48,7 @@ pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame:
             opaque(context, || kernel(context, frame)).map(Values::from_vec)
         }
         (_, _, Some(Composite::Steps { steps, results })) => {
-            run_steps(context, gradient, steps, results, frame).map(Values::from_vec)
+            steps::backward(context, steps, results, frame).map(Values::from_vec)
         }
         (_, _, Some(Composite::Function(function))) => function(context, frame).map(Values::from_vec),
         (_, _, Some(Composite::Rules(rules))) => {

@@ -3,11 +3,12 @@
 
 use opforge_kernels::Scalar;
 
+pub use super::call_for_values;
 pub use super::indices::{as_i64, as_i64_meta, index_for};
-use super::{OpTable, call_at};
+use super::{OpTable, results_at};
 use crate::op::def::{OpDef, ScalarSource};
 pub use crate::op::typed::{FromValue, get};
-use crate::op::{Context, Frame, Outputs, Value, formula, regions};
+use crate::op::{Context, Frame, Value, builtin, formula, regions};
 use crate::{Result, Tensor};
 
 pub const fn table(ops: &'static [&'static OpDef]) -> OpTable {
@@ -20,12 +21,13 @@ pub fn tensors(tensors: impl IntoIterator<Item: Into<Tensor>>) -> Value {
 
 #[track_caller]
 pub fn call_for_one(op: &'static OpDef, args: &mut [Value]) -> Result<Tensor> {
-    counted(op, super::call(op, args)?).map(|[only]| only)
+    Ok(super::call(op, args)?.swap_remove(0))
 }
 
 #[track_caller]
 pub fn call_for_tuple<const N: usize, T: From<[Tensor; N]>>(op: &'static OpDef, args: &mut [Value]) -> Result<T> {
-    counted(op, super::call(op, args)?).map(T::from)
+    let mut outputs = super::call(op, args)?.into_iter();
+    Ok(T::from(std::array::from_fn(|_| outputs.next().expect("there is a tensor for each output"))))
 }
 
 #[track_caller]
@@ -33,20 +35,42 @@ pub fn call_for_list(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Tenso
     Ok(super::call(op, args)?.into_vec())
 }
 
-fn counted<const N: usize>(op: &OpDef, outputs: Outputs) -> Result<[Tensor; N]> {
-    crate::ensure!(outputs.len() == N, Other, "{} gave {} results, but declares {N}", op.name, outputs.len());
-    let mut outputs = outputs.into_iter();
-    Ok(std::array::from_fn(|_| outputs.next().expect("counted above")))
-}
-
 /// A call from within a rule. Several results make a list.
 pub fn call<const N: usize>(context: &Context, op: &'static OpDef, mut args: [Value; N]) -> Result<Value> {
     call_in_rule(context, op, &mut args)
 }
 
-fn call_in_rule(context: &Context, op: &'static OpDef, args: &mut [Value]) -> Result<Value> {
-    let mut outputs = call_at(op, args, context.site)?;
-    Ok(if op.returns_list() || outputs.len() != 1 { outputs.into_vec().into() } else { outputs.swap_remove(0).into() })
+pub fn call_in_rule(context: &Context, op: &'static OpDef, args: &mut [Value]) -> Result<Value> {
+    let mut values = results_at(op, args, context.site)?.into_values(op);
+    Ok(if values.len() == 1 { values.swap_remove(0) } else { Value::List(values.into_vec()) })
+}
+
+/// An op of another library, private or not.
+pub fn member(library: OpTable, number: usize) -> &'static OpDef {
+    library.0[number]
+}
+
+/// A standard op, private or not.
+pub fn standard_op(name: &str) -> Option<&'static OpDef> {
+    crate::ops::OPS.0.iter().copied().find(|op| op.name == name)
+}
+
+pub fn compute(context: &Context) -> Value {
+    context.compute_dtype().into()
+}
+
+/// The value of a `let` that several gradients use.
+pub fn shared(frame: &Frame, number: usize, compute: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    if let Some(known) = frame.shared.borrow().get(&number) {
+        return Ok(known.clone());
+    }
+    compute().inspect(|value| drop(frame.shared.borrow_mut().insert(number, value.clone())))
+}
+
+/// The values of `body` for each item and its position, joined as by [`list`].
+pub fn map(items: &Value, mut body: impl FnMut(Value, Value) -> Result<Value>) -> Result<Value> {
+    let positions = (0..builtin::length(items) as i64).map(Value::Int);
+    Ok(list(&positions.map(|position| body(builtin::item(items, &position)?, position)).collect::<Result<Vec<_>>>()?))
 }
 
 /// The size of a named axis.
@@ -65,17 +89,27 @@ pub fn scalars(context: &Context, frame: &Frame, sources: &[ScalarSource]) -> Re
     }
 }
 
-/// A list of ints or of tensors, with any lists among the items spliced in.
+/// A list of numbers or of tensors, with any lists among the items spliced in.
 pub fn list(items: &[Value]) -> Value {
-    let (mut ints, mut tensors) = (Vec::new(), Vec::new());
+    let mut list = Value::Ints(Vec::new());
     for item in items {
-        match item {
-            Value::Int(value) => ints.push(*value),
-            Value::Ints(values) => ints.extend(values),
-            other => tensors.extend_from_slice(other.items()),
+        if let (Value::Ints(ints), Value::Float(_) | Value::Floats(_)) = (&list, item) {
+            list = Value::Floats(ints.iter().map(|&int| int as f64).collect());
+        }
+        match (&mut list, item) {
+            (Value::Ints(ints), &Value::Int(int)) => ints.push(int),
+            (Value::Ints(ints), Value::Ints(more)) => ints.extend(more),
+            (Value::Floats(floats), &Value::Int(int)) => floats.push(int as f64),
+            (Value::Floats(floats), Value::Ints(more)) => floats.extend(more.iter().map(|&int| int as f64)),
+            (Value::Floats(floats), &Value::Float(float)) => floats.push(float),
+            (Value::Floats(floats), Value::Floats(more)) => floats.extend(more),
+            // An empty list of any kind is one of ints.
+            (Value::List(_), Value::Ints(_)) => {}
+            (Value::List(tensors), more) => tensors.extend_from_slice(more.items()),
+            (_, tensors) => list = Value::List(tensors.items().to_vec()),
         }
     }
-    if tensors.is_empty() { Value::Ints(ints) } else { Value::List(tensors) }
+    list
 }
 
 /// The gradients of a `Tensor[]`.

@@ -4,20 +4,19 @@ pub mod glue;
 mod indices;
 #[cfg(feature = "cuda")]
 mod offline;
-mod steps;
+pub mod steps;
 mod table;
 
 use std::panic::Location;
 
-pub(crate) use steps::run as run_steps;
 pub use table::{Op, OpTable};
 
 use crate::__private::standard;
 use crate::autograd::Draft;
 use crate::error::Site;
 use crate::op::def::{Body, OpDef, OutputDType};
-use crate::op::{Context, Frame, Outputs, Record, Value, check, describe, execute};
-use crate::{Result, bail, random, recompute, trace};
+use crate::op::{Context, Frame, Outputs, Record, Results, Value, check, describe, execute};
+use crate::{Result, random, recompute, trace};
 
 /// Calls an op with one value for each argument, where [`Value::None`] takes the default.
 #[track_caller]
@@ -26,23 +25,34 @@ pub fn call(op: &'static OpDef, args: &mut [Value]) -> Result<Outputs> {
     call_at(op, args, Location::caller())
 }
 
+#[inline]
 fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
+    results_at(op, args, site).map(|results| results.tensors)
+}
+
+/// As [`call`], with one value for each output.
+#[track_caller]
+pub fn call_for_values(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Value>> {
+    Ok(results_at(op, args, Location::caller())?.into_values(op).into_vec())
+}
+
+fn results_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
     run(op, args, site).map_err(|error| error.in_call(op.name, describe(op, args), site))
 }
 
-fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
+fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
     let (dtype, device) = check::prepare(op, args)?;
     let mut context = Context::new(op, site, dtype, device);
     check::requirements(&context, &Frame::forward(args))?;
-    if let Body::Invoke(rule) = op.body {
+    if let Some(rule) = op.as_calls() {
         let stopped = op.args.iter().zip(args.iter_mut()).filter(|(arg, _)| !arg.differentiable);
         for item in stopped.flat_map(|(_, value)| value.items_mut()) {
             if let Value::Tensor(tensor) = item {
                 tensor.set_edge(None);
             }
         }
-        let outputs = tensors_of(context.scopes().enter(|| rule(&context, &Frame::forward(args)))?)?;
-        return in_declared_dtypes(&context, args, outputs);
+        let results = Results::of(op, context.scopes().enter(|| rule(&context, &Frame::forward(args)))?)?;
+        return as_declared(&context, args, results);
     }
     if op.random {
         context.key = random::next_key();
@@ -51,43 +61,33 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
     let entry = recompute::Entry::new(args, || {
         draft.as_ref().map_or_else(|| Record::new(&context, args), |draft| draft.record().clone())
     });
-    let mut outputs = trace::span(trace::Kind::Op, op.name, || execute(&mut context, args))?;
+    let mut results = trace::span(trace::Kind::Op, op.name, || execute(&mut context, args))?;
     if let Some(entry) = entry {
-        entry.finish(args, &outputs)?;
+        entry.finish(args, &results)?;
     }
     if let Some(draft) = draft {
-        draft.finish(&mut outputs);
+        draft.finish(&mut results);
     }
-    if !op.returns_list() {
-        outputs.truncate(op.visible_outputs());
+    results.tensors.truncate(results.grouping.places(op.visible_outputs() - 1).end);
+    match op.body {
+        Body::Kernel { infer_meta: Some(_), .. } | Body::Invoke(_) => as_declared(&context, args, results),
+        _ => Ok(results),
     }
-    if let Body::Kernel { infer_meta: Some(_), .. } = op.body {
-        return in_declared_dtypes(&context, args, outputs);
-    }
-    Ok(outputs)
 }
 
-/// Brings the results to what `output_dtype` says, for the bodies that otherwise choose their own.
-fn in_declared_dtypes(context: &Context, args: &[Value], mut outputs: Outputs) -> Result<Outputs> {
-    for (index, tensor) in outputs.iter_mut().enumerate() {
-        let output = if context.op.returns_list() { 0 } else { index };
-        if context.op.outputs.get(output).is_some_and(|output| !matches!(output.dtype, OutputDType::Shared))
+/// Brings the results to what `output_dtype` and `non_differentiable` say, for the bodies that choose their own.
+fn as_declared(context: &Context, args: &[Value], mut results: Results) -> Result<Results> {
+    for (place, tensor) in results.tensors.iter_mut().enumerate() {
+        let output = results.grouping.output_at(place);
+        if context.op.outputs[output].detached {
+            tensor.set_edge(None);
+        }
+        if !matches!(context.op.outputs[output].dtype, OutputDType::Shared)
             && let declared = check::output_dtype(context, args, output)
             && tensor.dtype() != declared
         {
             *tensor = call_at(&standard::cast::OP, &mut [(&*tensor).into(), declared.into()], context.site)?.remove(0);
         }
     }
-    Ok(outputs)
-}
-
-fn tensors_of(value: Value) -> Result<Outputs> {
-    let tensor = |item| match item {
-        Value::Tensor(tensor) => Ok(tensor),
-        other => bail!(Other, "the body gave {other:?} where a tensor was expected"),
-    };
-    match value {
-        Value::List(items) => items.into_iter().map(tensor).collect(),
-        single => Ok(smallvec::smallvec![tensor(single)?]),
-    }
+    Ok(results)
 }

@@ -1,6 +1,6 @@
 //! Compiling CUDA with no GPU, to check it.
 
-use opforge_kernels::{cuda, formula, regions};
+use opforge_kernels::{Scalar, cuda, formula, regions};
 
 use super::{Op, OpTable};
 use crate::op::CudaSource;
@@ -32,11 +32,11 @@ impl Op {
         let of_rows = |pass: &Pass, outputs: &[Slot]| {
             let output = |&slot: &Slot| (dtype_of(op, slot, dtype), op.placement(slot) == Placement::Column);
             let (outputs, numbers): (Vec<_>, _) =
-                (outputs.iter().map(output).collect(), (dtype.compute(), pass.scalars.len()));
+                (outputs.iter().map(output).collect(), (dtype.compute(), pass.scalar_count(dtype.compute())));
             formula::compile_program(&pass.program, numbers, &dtypes(pass.inputs), &outputs, wide, architecture)
         };
         let of_regions = |pass: &Pass<Schedule>, outputs: &[Slot]| {
-            let numbers = (dtype.compute(), pass.scalars.len());
+            let numbers = (dtype.compute(), pass.scalar_count(dtype.compute()));
             regions::compile_schedule(&pass.program, numbers, [&dtypes(pass.inputs), &dtypes(outputs)], architecture)
         };
         let outputs: Vec<Slot> = (0..op.outputs.len()).map(Slot::Output).collect();
@@ -54,6 +54,14 @@ impl Op {
             }
         }
         Ok(cubins)
+    }
+}
+
+impl<P> Pass<P> {
+    fn scalar_count(&self, compute: DType) -> usize {
+        let mut scalars = self.scalars.iter().map(|_| Scalar::Int(0)).collect();
+        self.work.inspect(|work| work(&mut scalars, compute));
+        scalars.len()
     }
 }
 

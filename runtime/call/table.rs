@@ -1,8 +1,9 @@
 //! Calling ops by name.
 
 use std::fmt;
+use std::panic::Location;
 
-use super::call;
+use super::{call, call_for_values};
 use crate::op::Value;
 use crate::op::def::OpDef;
 use crate::{Error, ErrorKind, Result, Tensor};
@@ -44,9 +45,20 @@ impl Op {
     }
 
     /// Calls it with named arguments, in any order. One that is left out takes its default. The tensors of a
-    /// `Tensor[]` result are spread out.
+    /// `Tensor[]` result are spread out, and an absent output is left out.
     #[track_caller]
     pub fn call<'a>(&self, arguments: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Vec<Tensor>> {
+        Ok(call(self.0, &mut self.in_order(arguments)?)?.into_vec())
+    }
+
+    /// As [`Op::call`], with one value for each output: a tensor, a list of them, or [`Value::None`].
+    #[track_caller]
+    pub fn call_for_values<'a>(&self, arguments: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Vec<Value>> {
+        call_for_values(self.0, &mut self.in_order(arguments)?)
+    }
+
+    #[track_caller]
+    pub(crate) fn in_order<'a>(&self, arguments: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Vec<Value>> {
         let (op, mut args) = (self.0, vec![None; self.0.args.len()]);
         for (name, value) in arguments {
             let fault = match op.args.iter().position(|arg| arg.name == name) {
@@ -57,13 +69,9 @@ impl Op {
                     op.args.iter().map(|arg| arg.name).collect::<Vec<_>>()
                 ),
             };
-            return Err(Error::new(ErrorKind::Argument, fault).in_call(
-                op.name,
-                "..".into(),
-                std::panic::Location::caller(),
-            ));
+            return Err(Error::new(ErrorKind::Argument, fault).in_call(op.name, "..".into(), Location::caller()));
         }
-        Ok(call(op, &mut args.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())?.into_vec())
+        Ok(args.into_iter().map(Option::unwrap_or_default).collect())
     }
 }
 

@@ -106,21 +106,13 @@ impl Init {
             }
         };
         // Halves are rounded from the same f32 draws.
-        let drawn = Stream::new(seed).at(hash(name), INIT_MICROBATCH).scope(|| match fill {
+        let drawn = Stream::new(seed).for_parameter(name).scope(|| match fill {
             Fill::Constant(value) => Tensor::filled(shape, dtype, Scalar::Float(value), Account::State),
             Fill::Normal(deviation) => ops::randn(shape, dtype.compute())? * deviation,
             Fill::Uniform(bound) => ops::sub((ops::rand(shape, dtype.compute())? * (2.0 * bound))?, bound),
         })?;
         Param::new(drawn.converted(dtype)?)
     }
-}
-
-/// Sets initial values apart from the draws of any training step.
-const INIT_MICROBATCH: u64 = 1 << 63;
-
-/// FNV-1a, since the standard hasher may change between releases.
-fn hash(name: &str) -> u64 {
-    name.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 impl fmt::Debug for Init {

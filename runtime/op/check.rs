@@ -4,7 +4,7 @@ use opforge_kernels::Scalar;
 use opforge_kernels::memory::Account;
 
 use super::def::{Arg, Body, DTypes, OpDef, OutputDType, Role, Type};
-use super::{Context, Frame, Value};
+use super::{Context, Frame, Results, Value};
 use crate::{DType, Device, Error, ErrorKind, Result, Tensor, bail, ensure};
 
 /// Fills in defaults, brings each argument to its declared type, and finds the dtype that the shared ones have
@@ -24,7 +24,9 @@ fn whole_as_float(op: &OpDef, args: &[Value], dtype: DType, index: usize, whole:
     let on_integers = dtype.is_integer() || args.iter().any(|arg| matches!(arg, Value::DType(DType::I64)));
     match op.body {
         _ if whole as f64 as i64 == whole || !on_integers => Ok(Value::Float(whole as f64)),
-        Body::Formula { .. } | Body::Regions { .. } if dtype.is_integer() => Ok(Value::Int(whole)),
+        Body::Formula { .. } | Body::Regions { .. } | Body::Interpreted { .. } if dtype.is_integer() => {
+            Ok(Value::Int(whole))
+        }
         _ => bail!(
             Argument,
             "{} is a float, which cannot hold {whole} exactly; put the number into an i64 tensor",
@@ -100,14 +102,16 @@ fn wrong_dtype(name: &str, expected: &str, dtype: DType) -> Error {
     Error::new(ErrorKind::DType, format_args!("{name} must be {expected}, not {dtype}{advice}"))
 }
 
-fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
+pub(crate) fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
     let name = arg.name;
     *value = match (arg.ty, &*value) {
         (Type::Tensor(..), Value::Tensor(_))
         | (Type::Int, Value::Int(_))
         | (Type::Ints, Value::Ints(_))
         | (Type::Float, Value::Float(_) | Value::Int(_))
+        | (Type::Floats, Value::Floats(_))
         | (Type::Bool, Value::Bool(_))
+        | (Type::Str([]), Value::Str(_))
         | (Type::DType, Value::DType(_)) => return Ok(()),
         (Type::Tensors(_), Value::List(items)) if items.iter().all(|item| item.tensor().is_some()) => return Ok(()),
         (_, Value::None) => match arg.default {
@@ -120,6 +124,9 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
         (Type::Tensors(_), Value::Ints(none)) if none.is_empty() => Value::List(Vec::new()),
         (Type::Ints, Value::List(none)) if none.is_empty() => Value::Ints(Vec::new()),
         (Type::Ints, &Value::Int(only)) => Value::Ints(vec![only]),
+        (Type::Floats, &Value::Float(only)) => Value::Floats(vec![only]),
+        (Type::Floats, &Value::Int(only)) => exact_floats(name, &[only])?,
+        (Type::Floats, Value::Ints(wholes)) => exact_floats(name, wholes)?,
         (Type::Str(choices), Value::Str(text)) => match choices.iter().find(|choice| *choice == text) {
             Some(&choice) => choice.into(),
             None => bail!(Argument, "{name} must be one of {choices:?}, not {text:?}"),
@@ -128,6 +135,13 @@ fn coerce(arg: &Arg, value: &mut Value) -> Result<()> {
         (ty, other) => bail!(Argument, "{name} must be {}, not {other:?}", ty.describe()),
     };
     Ok(())
+}
+
+fn exact_floats(name: &str, wholes: &[i64]) -> Result<Value> {
+    if let Some(whole) = wholes.iter().find(|&&whole| whole as f64 as i64 != whole) {
+        bail!(Argument, "{name} is a list of floats, which cannot hold {whole} exactly");
+    }
+    Ok(Value::Floats(wholes.iter().map(|&whole| whole as f64).collect()))
 }
 
 /// A formula converts a number as it reads it, but a hand-written kernel expects the dtype that it was promised.
@@ -166,8 +180,7 @@ pub(crate) fn requirements(context: &Context, frame: &Frame) -> Result<()> {
 pub(crate) fn output_dtype(context: &Context, args: &[Value], output: usize) -> DType {
     match context.op.outputs[output].dtype {
         OutputDType::Shared => context.dtype,
-        OutputDType::Compute if context.dtype == DType::F64 => DType::F64,
-        OutputDType::Compute => DType::F32,
+        OutputDType::Compute => context.compute_dtype(),
         OutputDType::Fixed(dtype) => dtype,
         OutputDType::Arg(arg) if context.op.args[arg].is_index() => DType::I64,
         OutputDType::Arg(arg) => match args[arg].items().first() {
@@ -178,15 +191,15 @@ pub(crate) fn output_dtype(context: &Context, args: &[Value], output: usize) -> 
 }
 
 /// Holds a hand-written kernel to what its shape rule, or else its entry, says of the results.
-pub(super) fn results(context: &Context, args: &[Value], outputs: &[Tensor]) -> Result<()> {
-    let op = context.op;
+pub(super) fn results(context: &Context, args: &[Value], results: &Results) -> Result<()> {
+    let (op, outputs) = (context.op, &results.tensors);
     if matches!(op.body, Body::Kernel { infer_meta: Some(_), .. }) {
         let agrees = outputs.iter().map(Tensor::meta).eq(context.inferred.iter().cloned());
         ensure!(agrees, Other, "the kernel returned {outputs:?}, but `infer_meta` gave {:?}", context.inferred);
         return Ok(());
     }
     for (index, tensor) in outputs.iter().enumerate() {
-        let output = if op.returns_list() { 0 } else { index };
+        let output = results.grouping.output_at(index);
         let (name, declared) = (op.outputs[output].name, output_dtype(context, args, output));
         ensure!(
             tensor.dtype() == declared,
@@ -229,6 +242,7 @@ impl Type {
             Self::Int => "an int",
             Self::Ints => "a list of ints",
             Self::Float => "a float",
+            Self::Floats => "a list of floats",
             Self::Bool => "a bool",
             Self::Str(_) => "a string",
             Self::DType => "a dtype",

@@ -1,6 +1,7 @@
 //! What a body is told about the call that it serves.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use opforge_kernels::isa::Float;
 use opforge_kernels::memory::Account;
@@ -62,7 +63,7 @@ impl Context {
         self.op.args.iter().position(|arg| arg.name == name).filter(|&arg| self.wants_arg(arg))
     }
 
-    /// The shape and dtype that the op's `infer_meta` gave one of its outputs.
+    /// The shape and dtype that the op's `infer_meta` gave a result. Each tensor of a list counts, and no absent one.
     pub fn output(&self, index: usize) -> Result<&Meta> {
         let missing = || Error::new(ErrorKind::Other, format_args!("no `infer_meta` has described output {index}"));
         self.inferred.get(index).ok_or_else(missing)
@@ -88,6 +89,11 @@ impl Context {
     /// A counted, contiguous tensor on that device, whose values are unspecified until a CUDA kernel writes them.
     pub fn empty(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
         Tensor::allocate_on(self.device, shape, dtype, Account::Activations)
+    }
+
+    /// What the YAML calls `compute`.
+    pub(crate) fn compute_dtype(&self) -> DType {
+        if self.dtype == DType::F64 { DType::F64 } else { DType::F32 }
     }
 
     pub(crate) fn random_key(&self) -> Result<Key> {
@@ -163,11 +169,13 @@ pub struct Frame<'a> {
     pub(crate) output_grads: &'a mut [Value],
     /// The sizes of named axes, as far as they have been worked out.
     pub(crate) counts: RefCell<Vec<Option<usize>>>,
+    /// The `let`s that several gradients use, by number, as far as they have been worked out.
+    pub(crate) shared: RefCell<BTreeMap<usize, Value>>,
 }
 
 impl<'a> Frame<'a> {
     pub(crate) fn new(args: &'a mut [Value], outputs: &'a mut [Value], output_grads: &'a mut [Value]) -> Self {
-        Self { args, outputs, output_grads, counts: RefCell::default() }
+        Self { args, outputs, output_grads, counts: RefCell::default(), shared: RefCell::default() }
     }
 
     pub(crate) fn forward(args: &'a mut [Value]) -> Self {

@@ -1,11 +1,13 @@
 //! What the generator emits for each op. The runtime knows ops through this alone.
 #![allow(missing_docs, missing_debug_implementations, reason = "for generated code only")]
 
-use opforge_kernels::DType;
+use std::panic::RefUnwindSafe;
+
 pub use opforge_kernels::formula::Program;
 pub use opforge_kernels::regions::{AxisBits, Schedule};
+use opforge_kernels::{DType, Few, Scalar};
 
-use super::{Context, Frame, Outputs, Value};
+use super::{Context, Frame, Value};
 use crate::{Meta, Result};
 
 pub struct OpDef {
@@ -18,6 +20,8 @@ pub struct OpDef {
     pub body: Body,
     pub gradient: Option<Gradient>,
     pub random: bool,
+    /// An `invoke` in which a `detach` keeps the gradient from being the derivative.
+    pub detaches: bool,
     pub cost: Cost,
     pub private: bool,
     /// Each gives a list of arguments for the generated tests.
@@ -30,6 +34,8 @@ pub struct Arg {
     pub optional: bool,
     pub differentiable: bool,
     pub default: Option<Literal>,
+    /// The value with which an optimizer starts it, if it is state.
+    pub initial: Option<Rule>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +45,9 @@ pub enum Type {
     Int,
     Ints,
     Float,
+    Floats,
     Bool,
+    /// With no choices, any text.
     Str(&'static [&'static str]),
     DType,
 }
@@ -49,6 +57,7 @@ pub enum Literal {
     Int(i64),
     Ints(&'static [i64]),
     Float(f64),
+    Floats(&'static [f64]),
     Bool(bool),
     Str(&'static str),
     DType(DType),
@@ -84,7 +93,14 @@ pub enum Placement {
 pub struct Output {
     pub name: &'static str,
     pub list: bool,
+    pub optional: bool,
+    /// For a formula's optional output, whether a call has it.
+    pub presence: Option<Rule>,
     pub intermediate: bool,
+    /// Listed under `non_differentiable`.
+    pub detached: bool,
+    /// The argument whose next value it is.
+    pub replaces: Option<usize>,
     pub dtype: OutputDType,
     pub placement: Placement,
 }
@@ -97,8 +113,11 @@ pub enum OutputDType {
     Arg(usize),
 }
 
-/// The compiled form of an expression in `invoke`, `composite`, `require` or `cost`.
-pub type Rule = fn(&Context, &Frame) -> Result<Value>;
+/// A function of a call's values.
+pub type Function<R> = &'static (dyn Fn(&Context, &Frame) -> Result<R> + Sync + RefUnwindSafe);
+
+/// An expression of the YAML, or a Rust function that gives an op's results. Several results make a list.
+pub type Rule = Function<Value>;
 
 pub struct Requirement {
     pub holds: Rule,
@@ -111,15 +130,27 @@ pub enum Cost {
     Flops(Rule),
 }
 
-pub type KernelFn = fn(&Context, &Frame) -> Result<Outputs>;
-
-pub type InferMetaFn = fn(&Context, &Frame) -> Result<Vec<Meta>>;
-
 pub enum Body {
-    Formula { reduce: Option<Reduce>, pass: Pass },
-    Regions { axes: NamedAxes, pass: Pass<Schedule> },
-    Kernel { run: KernelFn, cuda: Option<KernelFn>, infer_meta: Option<InferMetaFn> },
+    Formula {
+        reduce: Option<Reduce>,
+        pass: Pass,
+    },
+    Regions {
+        axes: NamedAxes,
+        pass: Pass<Schedule>,
+    },
+    Kernel {
+        run: Rule,
+        cuda: Option<Rule>,
+        infer_meta: Option<Function<Vec<Meta>>>,
+    },
     Invoke(Rule),
+    /// A formula that has no generated loops, and is run as steps.
+    Interpreted {
+        reduce: Option<Reduce>,
+        axes: Option<NamedAxes>,
+        run: Rule,
+    },
 }
 
 /// The axes of a formula that names them.
@@ -169,6 +200,8 @@ pub struct Pass<P = Program> {
     pub program: P,
     pub inputs: &'static [Slot],
     pub scalars: &'static [ScalarSource],
+    /// Adds the scalars that are made of those, given the dtype that the call computes in.
+    pub work: Option<fn(&mut Few<Scalar>, DType)>,
 }
 
 /// A value of a call, by its place in the signature.
@@ -204,7 +237,7 @@ pub struct Retention {
     pub reads: &'static [Slot],
 }
 
-pub type GradientFn = fn(&Context, &Frame) -> Result<Vec<Value>>;
+pub type GradientFn = Function<Vec<Value>>;
 
 pub enum Fused {
     /// Largest first. Any wanted gradients are those of some of them.
@@ -285,14 +318,27 @@ pub struct StepResult {
     pub axes: AxisBits,
 }
 
+/// A step that is zero throughout, unless the call is to fail.
+pub struct FaultStep {
+    pub step: usize,
+    /// For a position, its axes. The value is then that position, plus one unless it is negative. Otherwise the
+    /// fault is a zero divisor.
+    pub position_along: Option<AxisBits>,
+    pub only_on_integers: bool,
+}
+
 impl OpDef {
-    /// Where a gradient can arrive.
+    /// How many outputs callers see. They come first.
     pub(crate) fn visible_outputs(&self) -> usize {
         self.outputs.iter().filter(|output| !output.intermediate).count()
     }
 
-    pub(crate) fn returns_list(&self) -> bool {
-        self.outputs[0].list
+    /// The rule of an op that is only the calls that it makes, with no gradient of its own.
+    pub(crate) fn as_calls(&self) -> Option<Rule> {
+        match self.body {
+            Body::Invoke(rule) if self.gradient.is_none() => Some(rule),
+            _ => None,
+        }
     }
 
     pub(crate) fn placement(&self, slot: Slot) -> Placement {

@@ -1,50 +1,61 @@
 //! Runs the body of an op.
 
-use smallvec::SmallVec;
+use super::def::{Body, Cost, Rule};
+use super::{Context, Frame, Grouping, Record, Results, Value, check, formula, regions};
+use crate::{Result, autograd, bail};
 
-use super::def::{Body, Cost};
-use super::{Context, Frame, Record, Value, check, formula, regions};
-use crate::{Result, Tensor, autograd, bail};
-
-/// The results of a call, with a `Tensor[]` spread out.
-pub type Outputs = SmallVec<[Tensor; 2]>;
-
-/// Runs a formula or a kernel on checked arguments, and records nothing.
-pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
+/// Runs an op's body as one call, on checked arguments, and records nothing.
+pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Results> {
     context.scopes().enter(|| run_body(context, args))
 }
 
-fn run_body(context: &mut Context, args: &mut [Value]) -> Result<Outputs> {
-    match &context.op.body {
-        Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args),
-        Body::Regions { axes, pass } => regions::run_forward(context, axes, pass, &Frame::forward(args)),
+fn run_body(context: &mut Context, args: &mut [Value]) -> Result<Results> {
+    let (op, absent) = (context.op, absent_outputs(context, args)?);
+    let is_wanted =
+        |output: usize| absent >> output & 1 == 0 && (!op.outputs[output].intermediate || context.wanted != 0);
+    let tensors = match &op.body {
+        Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args, is_wanted)?,
+        Body::Regions { axes, pass } => regions::run_forward(context, axes, pass, &Frame::forward(args), is_wanted)?,
         Body::Kernel { run, cuda, infer_meta } => {
             let Some(run) = context.kernel(*run, *cuda) else {
-                bail!(Device, "`{}` has no CUDA body; name one under `cuda`, or call it on the CPU", context.op.name)
+                bail!(Device, "`{}` has no CUDA body; name one under `cuda`, or call it on the CPU", op.name)
             };
-            let frame = Frame::forward(args);
             if let Some(infer_meta) = infer_meta {
-                context.inferred = infer_meta(context, &frame)?;
+                context.inferred = infer_meta(context, &Frame::forward(args))?;
             }
-            let mut outputs = autograd::opaque(context, || run(context, &frame))?;
-            outputs.iter_mut().for_each(|tensor| tensor.set_edge(None));
-            check::results(context, args, &outputs)?;
-            Ok(outputs)
+            let results = run_opaque(context, run, args)?;
+            return check::results(context, args, &results).map(|()| results);
         }
-        Body::Invoke(_) => unreachable!("an invoke is only the calls that it makes"),
+        Body::Invoke(run) | Body::Interpreted { run, .. } => return run_opaque(context, *run, args),
+    };
+    Ok(Results { tensors, grouping: Grouping::without(absent, op.outputs.len()) })
+}
+
+fn run_opaque(context: &Context, run: Rule, args: &mut [Value]) -> Result<Results> {
+    let mut results = Results::of(context.op, autograd::opaque(context, || run(context, &Frame::forward(args)))?)?;
+    results.tensors.iter_mut().for_each(|tensor| tensor.set_edge(None));
+    Ok(results)
+}
+
+/// A bit for each optional output of a formula that this call lacks.
+#[inline]
+pub(crate) fn absent_outputs(context: &Context, args: &mut [Value]) -> Result<u64> {
+    let mut absent = 0;
+    for (at, output) in context.op.outputs.iter().enumerate() {
+        if let Some(presence) = output.presence {
+            absent |= u64::from(matches!(presence(context, &Frame::forward(args))?, Value::Bool(false))) << at;
+        }
     }
+    Ok(absent)
 }
 
 /// The floating-point operations of a call that gave these results, beyond one pass over its tensors.
-pub(crate) fn flops(record: &Record, outputs: &[Tensor]) -> Result<f64> {
+pub(crate) fn flops(record: &Record, results: &Results) -> Result<f64> {
     let op = record.op;
     if !matches!((&op.cost, &op.body), (Cost::Flops(_), _) | (_, Body::Regions { .. })) {
         return Ok(0.0);
     }
-    let mut outputs: Vec<Value> = outputs.iter().map(|output| Value::Meta(output.meta())).collect();
-    if op.returns_list() {
-        outputs = vec![Value::List(outputs)];
-    }
+    let mut outputs = results.grouping.group(op.outputs, results.tensors.iter().map(|it| Value::Meta(it.meta())));
     let (context, mut args) = (record.context(), record.args.clone());
     let frame = Frame::new(&mut args, &mut outputs, &mut []);
     match (&op.cost, &op.body) {

@@ -36,11 +36,12 @@ pub(super) fn run_forward(
     reduce: Option<&Reduce>,
     pass: &Pass,
     args: &mut [Value],
+    is_wanted: impl Fn(usize) -> bool,
 ) -> Result<Outputs> {
     let (space, mut wanted, mut outputs) = (&Space::new(context.op, reduce, args)?, Few::new(), Outputs::new());
     for (index, output) in context.op.outputs.iter().enumerate() {
         let placement = output.placement;
-        wanted.push((!output.intermediate || context.wanted != 0).then(|| Wanted {
+        wanted.push(is_wanted(index).then(|| Wanted {
             like: None,
             fills_space: placement == Placement::Element,
             dtype: check::output_dtype(context, args, index),
@@ -50,6 +51,36 @@ pub(super) fn run_forward(
     let request = Request { pass, space, wanted: &wanted, now: u64::MAX, is_last: true };
     request.run(context, &mut Frame::forward(args), |_, output| outputs.push(output))?;
     Ok(outputs)
+}
+
+/// Runs a pointwise formula so that it writes each output over the argument that it replaces, and allocates nothing.
+///
+/// `targets` has that tensor for each output that is wanted, alone in its buffer, and `args` its shape in its place.
+/// Every tensor has that one shape, or is a number.
+pub(crate) fn run_in_place(
+    context: &Context,
+    pass: &Pass,
+    args: &mut [Value],
+    targets: &mut [Option<&mut Tensor>],
+) -> Result<()> {
+    let (space, frame, mut scalars) = (Space::new(context.op, None, args)?, Frame::forward(args), Few::new());
+    let compute = compute_dtype(context, &frame);
+    collect_scalars(pass, compute, |_| space.count(), &frame, &mut scalars)?;
+    let replacing = |slot| context.op.outputs.iter().position(|output| output.replaces.map(Slot::Arg) == Some(slot));
+    let input = |&slot: &Slot| match (frame[slot].tensor(), replacing(slot)) {
+        (Some(tensor), _) => tensor.as_input(tensor.strides()),
+        (None, Some(output)) if targets[output].is_some() => Input::InPlace(output),
+        _ => Input::Constant(Scalar::Int(0)),
+    };
+    let inputs: Few<_> = pass.inputs.iter().map(input).collect();
+    let outputs = targets.iter_mut().map(|target| {
+        let dtype = target.as_ref()?.dtype();
+        let (buffer, layout) = target.as_mut()?.unshared_parts().expect("the caller has made it so");
+        Some(Output { buffer, dtype, offset: 0, strides: layout.strides() })
+    });
+    let (shape, key) = (&space.shape[..], context.key);
+    let launch = Launch { shape, reduced: None, compute, scalars: &scalars, inputs: &inputs, key };
+    Ok(formula::run(&pass.program, &launch, &mut outputs.collect::<Few<_>>())?)
 }
 
 /// The gradients, each summed to its input's shape.
@@ -89,7 +120,9 @@ pub(crate) fn run_backward(
 }
 
 pub(crate) fn space_of(context: &Context, frame: &Frame) -> Result<Space> {
-    let Body::Formula { reduce, .. } = &context.op.body else { unreachable!("only a formula has a formula gradient") };
+    let (Body::Formula { reduce, .. } | Body::Interpreted { reduce, .. }) = &context.op.body else {
+        unreachable!("only a formula has a formula gradient")
+    };
     Space::new(context.op, reduce.as_ref(), frame.args)
 }
 
@@ -123,14 +156,14 @@ fn as_view(
 
 /// `count` gives the number of places along some axes.
 #[inline]
-pub(super) fn collect_scalars(
-    sources: &[ScalarSource],
+pub(super) fn collect_scalars<P>(
+    pass: &Pass<P>,
     compute: DType,
     count: impl Fn(AxisBits) -> usize,
     frame: &Frame,
     scalars: &mut Few<Scalar>,
 ) -> Result<()> {
-    sources.iter().for_each(|&source| scalars.push(scalar(source, &count, frame)));
+    pass.scalars.iter().for_each(|&source| scalars.push(scalar(source, &count, frame)));
     if compute == DType::I64 {
         let is_whole = |scalar: &Scalar| scalar.cast::<f64>().trunc() == scalar.cast::<f64>();
         ensure!(
@@ -139,6 +172,7 @@ pub(super) fn collect_scalars(
             "an attribute is not a whole number, but the tensors are integers"
         );
     }
+    pass.work.inspect(|work| work(scalars, compute));
     Ok(())
 }
 
@@ -183,7 +217,7 @@ impl Request<'_> {
     fn fill(&self, context: &Context, frame: &mut Frame, tensors: &mut Few<Option<Tensor>>) -> Result<()> {
         let (Self { pass, space, .. }, compute) = (self, self.compute(context, frame));
         let (mut scalars, mut reused) = (Few::new(), Few::<(Slot, usize)>::new());
-        collect_scalars(pass.scalars, compute, |_| space.count(), frame, &mut scalars)?;
+        collect_scalars(pass, compute, |_| space.count(), frame, &mut scalars)?;
         // The strides of the outputs, and then of the inputs, that do not have the space's shape.
         let mut spread = Few::new();
         for (index, wanted) in self.wanted.iter().enumerate() {

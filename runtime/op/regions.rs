@@ -22,13 +22,14 @@ pub(super) fn run_forward(
     axes: &NamedAxes,
     pass: &Pass<Schedule>,
     frame: &Frame,
+    is_wanted: impl Fn(usize) -> bool,
 ) -> Result<Outputs> {
     let space = axes.solve(context, frame)?;
-    let wanted = context.op.outputs.iter().enumerate().map(|(index, output)| {
+    let wanted = (0..context.op.outputs.len()).map(|index| {
         let dtype = check::output_dtype(context, frame.args, index);
         let tensor = || Tensor::allocate(&space.output_shape(index), dtype, Account::Activations);
         let result = || Ok(Wanted { slot: Slot::Output(index), tensor: tensor()?, is_begun: false });
-        (!output.intermediate || context.wanted != 0).then(result).transpose()
+        is_wanted(index).then(result).transpose()
     });
     Ok(launch(context, pass, &space, frame, wanted.collect::<Result<_>>()?)?.flatten().collect())
 }
@@ -68,12 +69,15 @@ fn place_for_gradient(context: &Context, frame: &Frame, arg: usize, meta: &Meta)
 }
 
 pub(crate) fn axes_of(context: &Context) -> Option<&'static NamedAxes> {
-    if let Body::Regions { axes, .. } = &context.op.body { Some(axes) } else { None }
+    match &context.op.body {
+        Body::Regions { axes, .. } | Body::Interpreted { axes: Some(axes), .. } => Some(axes),
+        _ => None,
+    }
 }
 
 pub(super) fn flops(context: &Context, axes: &NamedAxes, pass: &Pass<Schedule>, frame: &Frame) -> Result<f64> {
     let (space, compute, mut scalars) = (axes.solve(context, frame)?, compute_dtype(context, frame), Few::new());
-    formula::collect_scalars(pass.scalars, compute, |axes| space.count(axes), frame, &mut scalars)?;
+    formula::collect_scalars(pass, compute, |axes| space.count(axes), frame, &mut scalars)?;
     let strides = |output: usize| {
         let shape = space.output_shape(output);
         space.strides(Slot::Output(output), &shape, &contiguous_strides(&shape))
@@ -105,7 +109,7 @@ fn launch(
 ) -> Result<impl Iterator<Item = Option<Tensor>> + use<>> {
     let compute = compute_dtype(context, frame);
     let mut scalars = Few::new();
-    formula::collect_scalars(pass.scalars, compute, |axes| space.count(axes), frame, &mut scalars)?;
+    formula::collect_scalars(pass, compute, |axes| space.count(axes), frame, &mut scalars)?;
     let lined_up = |slot: Slot, tensor: &Tensor| space.strides(slot, tensor.shape(), tensor.strides());
     let read: Few<_> =
         pass.inputs.iter().map(|&slot| frame[slot].tensor().map(|it| (it, lined_up(slot, it)))).collect();

@@ -40,6 +40,7 @@ from_values! {
     i64 { Value::Int(value) => *value }
     &'a [i64] { Value::Ints(values) => values }
     f64 { Value::Float(value) => *value, Value::Int(value) => *value as f64 }
+    &'a [f64] { Value::Floats(values) => values }
     bool { Value::Bool(value) => *value }
     &'a str { Value::Str(text) => text }
     DType { Value::DType(dtype) => *dtype }

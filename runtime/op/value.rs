@@ -29,6 +29,8 @@ pub enum Value {
     Str(Cow<'static, str>),
     /// A `DataType`.
     DType(DType),
+    /// A `float[]`.
+    Floats(Vec<f64>),
     /// A tensor whose data was not kept.
     #[doc(hidden)]
     Meta(Meta),
@@ -101,6 +103,8 @@ impl fmt::Debug for Value {
             Self::Ints(values) if values.len() > 64 => write!(f, "{:?} and {} more", &values[..6], values.len() - 6),
             Self::Ints(values) => values.fmt(f),
             Self::Float(value) => value.fmt(f),
+            Self::Floats(values) if values.len() > 16 => write!(f, "{:?} and {} more", &values[..6], values.len() - 6),
+            Self::Floats(values) => values.fmt(f),
             Self::Bool(value) => value.fmt(f),
             Self::Str(value) => value.fmt(f),
             Self::DType(dtype) => f.write_str(dtype.name()),
@@ -153,6 +157,7 @@ impl Literal {
             Self::Int(value) => value.into(),
             Self::Ints(values) => values.to_vec().into(),
             Self::Float(value) => value.into(),
+            Self::Floats(values) => Value::Floats(values.to_vec()),
             Self::Bool(value) => value.into(),
             Self::Str(text) => text.into(),
             Self::DType(dtype) => dtype.into(),

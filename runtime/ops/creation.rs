@@ -2,10 +2,10 @@
 
 use opforge_kernels::formula::{INDEX, UNIFORM};
 use opforge_kernels::memory::Account;
-use opforge_kernels::{Scalar, parallel, random};
+use opforge_kernels::{Scalar, random};
 
 use crate::ints::sizes;
-use crate::kernel::{Array, Context, Float, Stored};
+use crate::kernel::{Array, Context, Float, Stored, parallel};
 use crate::{DType, Result, Tensor, kernel, ops};
 
 const TASK: usize = 1 << 14;
@@ -13,6 +13,11 @@ const TASK: usize = 1 << 14;
 #[kernel(in super)]
 fn full(_: &Context, shape: &[i64], value: f64, dtype: DType) -> Result<Tensor> {
     Tensor::filled(&sizes(shape)?, dtype, Scalar::Float(value), Account::Activations)
+}
+
+#[kernel(in super)]
+fn constant(_: &Context, values: &[f64], dtype: DType) -> Result<Tensor> {
+    Tensor::from_slice(values, [values.len()])?.converted(dtype)
 }
 
 #[kernel(in super)]

@@ -73,15 +73,6 @@ fn cat_grad(_: &Context, tensors: &[Meta], out_grad: &Tensor, dim: i64) -> Resul
     tensors.iter().map(gradient).collect()
 }
 
-#[kernel(in super)]
-fn stack(tensors: &[Tensor], dim: i64) -> Result<Tensor> {
-    if let Some(at) = tensors.iter().position(|part| part.shape() != tensors[0].shape()) {
-        bail!(Shape, "tensors[{at}] has shape {:?}, but tensors[0] has {:?}", tensors[at].shape(), tensors[0].shape());
-    }
-    let parts = tensors.iter().map(|part| ops::unsqueeze(part, dim)).collect::<Result<Vec<_>>>()?;
-    join(parts, dim)
-}
-
 pub(super) fn join(parts: impl IntoIterator<Item = Tensor>, dim: i64) -> Result<Tensor> {
     ops::cat_with(parts, ops::CatOptions::new().dim(dim))
 }

@@ -119,11 +119,6 @@ fn pad(context: &Context, x: &Tensor, pad: &[i64], value: f64) -> Result<Tensor>
 }
 
 #[kernel(in super)]
-fn pad_grad(_: &Context, out_grad: &Tensor, pad: &[i64]) -> Result<Tensor> {
-    ops::pad(out_grad, pad.iter().map(|margin| -margin).collect::<Vec<_>>())
-}
-
-#[kernel(in super)]
 fn pad_to(x: &Tensor, shape: &[i64]) -> Result<Tensor> {
     if x.numel() == 0 {
         return ops::zeros(shape, x.dtype());

@@ -90,7 +90,11 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn slice(&self, slices: impl Slices) -> Result<Self> {
-        let slices = slices.into_slices();
+        self.sliced(slices.into_slices())
+    }
+
+    #[track_caller]
+    pub(crate) fn sliced(&self, slices: Vec<Slice>) -> Result<Self> {
         ensure!(
             slices.len() <= self.ndim(),
             Shape,

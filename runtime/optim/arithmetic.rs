@@ -1,16 +1,14 @@
-//! All that optimizers and norms do to the elements of a tensor.
+//! All that clipping does to the elements of a tensor.
 //!
 //! Whatever is written has been through [`unshare`], after which nothing here allocates.
 
-use opforge_kernels::cpu::optim as kernel;
-use opforge_kernels::memory::Account;
+use opforge_kernels::cpu::norm as kernel;
 use opforge_kernels::{DType, Device, parallel};
 
 use super::cuda;
-use super::rule::Arithmetic;
 use crate::{Result, Tensor};
 
-/// Evaluates `$body` with `$F` as the type of a gradient or a master weight.
+/// Evaluates `$body` with `$F` as the type of a gradient.
 macro_rules! with_float {
     ($tensor:expr, $F:ident => $body:expr) => {
         if $tensor.dtype() == DType::F64 {
@@ -26,32 +24,6 @@ macro_rules! with_float {
 /// Gives the tensor a buffer that no graph or other handle reads, unless it has one.
 pub(crate) fn unshare(tensor: &mut Tensor) -> Result<()> {
     tensor.unshare().map(drop)
-}
-
-pub(super) fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
-    Tensor::filled(shape, dtype, opforge_kernels::Scalar::Int(0), Account::State)
-}
-
-pub(super) fn update(step: &Arithmetic, weights: &mut Tensor, gradient: &Tensor, moments: &mut [Tensor]) -> Result<()> {
-    if weights.device() != Device::Cpu {
-        return cuda::update(step, weights, gradient, moments);
-    }
-    with_float!(weights, F => {
-        let (weights, gradient) = (weights.make_mut::<F>()?, gradient.values::<F>()?);
-        match (step, moments) {
-            (Arithmetic::AdamW(adam), [first, second]) => adam.apply(weights, &gradient, first.make_mut()?, second.make_mut()?),
-            (Arithmetic::Sgd(sgd), moments) => sgd.apply(weights, &gradient, moments.first_mut().map(Tensor::make_mut).transpose()?),
-            (Arithmetic::AdamW(_), _) => unreachable!("AdamW has two moments"),
-        }
-    });
-    Ok(())
-}
-
-/// Rounds master weights into a half.
-pub(super) fn round_into(master: &Tensor, half: &mut Tensor) -> Result<()> {
-    unshare(half)?;
-    let dtype = half.dtype();
-    master.copy_into(half.unshared_buffer().expect("it was just made so"), dtype, master.layout())
 }
 
 pub(crate) fn sums_of_squares(gradients: &[Tensor]) -> Result<Vec<f64>> {

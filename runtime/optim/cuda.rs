@@ -1,8 +1,7 @@
-//! The arithmetic of optimizers and norms, on a GPU.
+//! The arithmetic of clipping, on a GPU.
 
 use opforge_kernels::memory::Account;
 
-use super::rule::Arithmetic;
 use crate::kernel::CudaSource;
 use crate::{DType, Result, Tensor, ops};
 
@@ -10,30 +9,6 @@ static SOURCE: CudaSource = CudaSource::new(include_str!("cuda.cu"));
 
 /// The most threads that share a sum of squares.
 const PARTS: usize = 1 << 16;
-
-pub(super) fn update(step: &Arithmetic, weights: &mut Tensor, gradient: &Tensor, moments: &mut [Tensor]) -> Result<()> {
-    let (dtype, count) = (weights.dtype(), weights.numel());
-    let mut start = |name, scale| SOURCE.kernel(name, dtype).output(weights).input(gradient).int(count).float(scale);
-    gradient.device().scope(|| match (step, moments) {
-        (Arithmetic::AdamW(adam), moments) => {
-            let launch = moments.iter_mut().fold(start("adamw", adam.grad_scale), |launch, it| launch.output(it));
-            let settings = adam.factors().into_iter().chain([adam.betas.0, adam.betas.1, adam.eps]);
-            settings.fold(launch, |launch, value| launch.float(value)).for_each(count)
-        }
-        (Arithmetic::Sgd(sgd), moments) => {
-            let launch = match moments {
-                [velocity] => start("sgd", sgd.grad_scale).output(velocity),
-                _ => start("sgd", sgd.grad_scale).int(0),
-            };
-            launch
-                .float(sgd.lr)
-                .float(sgd.momentum)
-                .float(sgd.weight_decay)
-                .int(i64::from(sgd.nesterov))
-                .for_each(count)
-        }
-    })
-}
 
 pub(super) fn scale(gradient: &mut Tensor, factor: f64) -> Result<()> {
     let (device, dtype, count) = (gradient.device(), gradient.dtype(), gradient.numel());

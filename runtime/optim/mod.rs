@@ -1,4 +1,4 @@
-//! Optimizers, and clipping by global norm.
+//! Optimizers, the course of a learning rate, and clipping by global norm.
 //!
 //! ```
 //! use opforge::nn::{Init, Linear};
@@ -21,8 +21,15 @@ pub(crate) mod clip;
 mod cuda;
 mod optimizer;
 mod rule;
+mod standard;
 pub(crate) mod state;
+mod update;
+mod warmup;
 
 pub use clip::{clip_grad_norm, grad_norm};
 pub use optimizer::Optimizer;
-pub use rule::{AdamW, Rule, Sgd};
+pub use rule::Rule;
+#[doc(hidden)]
+pub use rule::update_rule;
+pub use standard::{AdamW, Sgd};
+pub use warmup::Warmup;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::Rule;
 use super::state::State;
 use crate::nn::Module;
-use crate::{Meta, Param, Result, Tensor, ensure};
+use crate::{Meta, Param, Result, Tensor, bail, ensure};
 
 /// Updates parameters from their gradients.
 ///
@@ -14,6 +14,7 @@ use crate::{Meta, Param, Result, Tensor, ensure};
 #[derive(Debug)]
 pub struct Optimizer {
     groups: Vec<Rule>,
+    lr_factor: f64,
     members: BTreeMap<String, Member>,
 }
 
@@ -32,7 +33,7 @@ impl Optimizer {
     pub fn new(model: &impl Module, rule: impl Into<Rule>) -> Result<Self> {
         let member = |(name, param)| (name, Member { param, group: 0, state: State::default() });
         let members = model.params().by_name()?.into_iter().map(member).collect();
-        Ok(Self { groups: vec![rule.into().checked()?], members })
+        Ok(Self { groups: vec![rule.into().checked()?], lr_factor: 1.0, members })
     }
 
     /// Moves the parameters that `select` accepts to a new group, which takes the next number.
@@ -52,14 +53,34 @@ impl Optimizer {
         Ok(self)
     }
 
-    /// The learning rate of a group, if there is one of that number.
+    /// The learning rate of a group, before any [factor](Optimizer::set_lr_factor), if there is such a group and rate.
     pub fn lr(&self, group: usize) -> Option<f64> {
-        self.groups.get(group).map(Rule::lr)
+        self.groups.get(group).and_then(Rule::lr)
     }
 
     /// Sets the learning rate of every group.
     pub fn set_lr(&mut self, lr: f64) -> Result<()> {
-        (0..self.groups.len()).try_for_each(|group| self.set_group_lr(group, lr))
+        self.groups = self.groups.iter().map(|rule| rule.with_lr(lr)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// Sets the factor on every group's learning rate, such as that of a [`Warmup`](super::Warmup). It starts as 1.
+    pub fn set_lr_factor(&mut self, factor: f64) -> Result<()> {
+        ensure!(
+            factor.is_finite() && factor >= 0.0,
+            Argument,
+            "the factor must be finite and not negative, not {factor}"
+        );
+        self.scaled_rules(factor).map(|_| self.lr_factor = factor)
+    }
+
+    fn scaled_rules(&self, factor: f64) -> Result<Vec<Rule>> {
+        let scaled = |rule: &Rule| match rule.lr() {
+            _ if factor == 1.0 => Ok(rule.clone()),
+            Some(lr) => rule.with_lr(lr * factor),
+            None => bail!(Argument, "{rule:?} has no number `lr` for the factor to multiply"),
+        };
+        self.groups.iter().map(scaled).collect()
     }
 
     /// Sets the learning rate of one group.
@@ -69,10 +90,11 @@ impl Optimizer {
         Ok(())
     }
 
-    /// Updates each trainable parameter that has a gradient: in place, unless a graph still reads its value.
+    /// Updates each trainable parameter that has a gradient. A pointwise formula does that in place, unless a graph
+    /// still reads the value. Any other op gives all its new values before the first replaces an old one.
     ///
     /// # Errors
-    /// If a gradient is incomplete, or memory runs out. No parameter has then changed.
+    /// If a gradient is incomplete, or an op fails, or memory runs out. No parameter has then changed.
     pub fn step(&mut self) -> Result<()> {
         self.step_if(|| Ok(()))
     }
@@ -84,22 +106,21 @@ impl Optimizer {
 
     /// Calls `confirm` between the part of a step that can fail and the part that writes.
     pub(crate) fn step_if(&mut self, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
-        let mut ready = Vec::new();
+        let (rules, mut ready) = (self.scaled_rules(self.lr_factor)?, Vec::new());
         for (name, Member { param, group, state }) in &mut self.members {
-            let (rule, named) =
-                (&self.groups[*group], |error: crate::Error| error.context(format_args!("parameter `{name}`")));
+            let named = |error: crate::Error| error.context(format_args!("parameter `{name}`"));
             if param.is_trainable()
                 && let Some(gradient) = param.grad().map_err(named)?
             {
-                state.prepare(rule, param).map_err(named)?;
-                ready.push((state, rule, param, gradient));
+                let update = state.prepare(&rules[*group], name, param, &gradient).map_err(named)?;
+                ready.push((state, update, param));
             }
         }
         // A GPU reports a bad index only when it is asked, and what followed from one must not reach the weights.
-        let devices: HashSet<_> = ready.iter().map(|(.., gradient)| gradient.device()).collect();
+        let devices: HashSet<_> = ready.iter().map(|(.., param)| param.device()).collect();
         devices.into_iter().try_for_each(crate::synchronize)?;
         confirm()?;
-        ready.into_iter().try_for_each(|(state, rule, param, gradient)| state.apply(rule, param, &gradient))
+        ready.into_iter().try_for_each(|(state, update, param)| state.apply(update, param))
     }
 
     /// Every part of the state, as `PARAMETER/PART`.
@@ -120,10 +141,6 @@ impl Optimizer {
     ) -> Result<Vec<State>> {
         let state = |(name, Member { param, group, .. }): (&String, &Member)| {
             let (rule, has) = (&self.groups[*group], |part: &str| has(&format!("{name}/{part}")));
-            // A frozen parameter's rule need not be the one that trained it.
-            if !param.is_trainable() && !rule.moments().iter().all(|moment| has(moment)) {
-                return Ok(State::default());
-            }
             State::from_parts(rule, param, has, |part, meta| read(&format!("{name}/{part}"), meta))
         };
         self.members.iter().map(state).collect()

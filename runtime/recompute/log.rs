@@ -12,7 +12,7 @@ use super::Selective;
 use super::evictor::Evictor;
 use super::holder::{Call, Hold, Holder, Logged, Operand, Source};
 use crate::autograd::is_grad_enabled;
-use crate::op::{Arrangement, Record, Value, flops};
+use crate::op::{Arrangement, Record, Results, Value, flops};
 use crate::{Result, Tensor};
 
 #[derive(Clone)]
@@ -215,14 +215,14 @@ impl Entry {
     }
 
     /// Logs the results that are new buffers. A view is only another way to read a buffer that is known already.
-    pub(crate) fn finish(self, args: &[Value], outputs: &[Tensor]) -> Result<()> {
-        let Self(mut call) = self;
+    pub(crate) fn finish(self, args: &[Value], results: &Results) -> Result<()> {
+        let (Self(mut call), outputs) = (self, &results.tensors);
         let inputs = || args.iter().flat_map(Value::items).filter_map(Value::tensor);
         let is_new = |output: &Tensor| !inputs().any(|input| input.shares_buffer_with(output));
         if !outputs.iter().any(is_new) {
             return Ok(());
         }
-        call.flops = flops(&call.record, outputs)?;
+        call.flops = flops(&call.record, results)?;
         call.holders = outputs.iter().map(|output| Holder::new(output.buffer())).collect();
         let call = Arc::new(call);
         with_log(|log| {

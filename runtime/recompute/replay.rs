@@ -127,7 +127,7 @@ fn run_call(call: &Call, buffers: Vec<Arc<Buffer>>) -> Result<Outputs> {
         input.arrangement.restore(&mut args[usize::from(input.arg)].items_mut()[input.item as usize], buffer, None)?;
     }
     let replay = || {
-        let outputs = execute(&mut context, &mut args)?;
+        let outputs = execute(&mut context, &mut args)?.tensors;
         let same =
             outputs.iter().map(|output| output.buffer().len()).eq(call.holders.iter().map(|holder| holder.bytes));
         ensure!(same, Other, "the kernel gave results of other sizes when it was replayed");

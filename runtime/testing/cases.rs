@@ -92,7 +92,7 @@ fn rounded(wide: &Tensor, dtype: DType) -> Result<Tensor> {
 /// Enough for each attribute to take each of its kinds of value once.
 fn variants(op: &OpDef) -> usize {
     let count = |arg: &Arg| match arg.ty {
-        Type::Str(choices) => choices.len(),
+        Type::Str(choices @ [_, ..]) => choices.len(),
         Type::Tensor(..) | Type::Tensors(_) if !arg.optional => 1,
         _ => 2,
     };
@@ -194,12 +194,14 @@ fn attribute(arg: &Arg, variant: usize, reduce: Option<&Reduce>, shape: &[usize]
         }
         (Type::Int, Some(_)) => Value::Int(if first { -1 } else { 0 }),
         (Type::Ints, Some(_)) => Value::Ints(vec![if first { -1 } else { 0 }]),
-        (Type::Str(choices), _) => choices[variant % choices.len()].into(),
+        (Type::Str(choices @ [_, ..]), _) => choices[variant % choices.len()].into(),
         (Type::Bool, _) => Value::Bool(!first),
         _ if let Some(default) = arg.default => default.to_value(),
         (Type::Int, _) => Value::Int(first.into()),
         (Type::Ints, _) => Value::Ints(vec![first.into()]),
         (Type::Float, _) => Value::Float(if first { 0.25 } else { 0.5 }),
+        (Type::Floats, _) => Value::Floats(vec![if first { 0.25 } else { 0.5 }]),
+        (Type::Str(_), _) => "".into(),
         (Type::DType, _) => DType::F64.into(),
         (Type::Tensor(..) | Type::Tensors(_), _) => Value::None,
     }

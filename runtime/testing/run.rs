@@ -1,7 +1,7 @@
 //! Runs an op and its gradients in the several ways that the checks compare.
 
 use crate::autograd::{Backward, Edge, reachable};
-use crate::call::call;
+use crate::call::call_for_values;
 use crate::op::Value;
 use crate::op::def::OpDef;
 use crate::random::Stream;
@@ -32,7 +32,15 @@ pub(super) fn map_tensors(
 
 /// The results, with the same random draws each time.
 pub(super) fn outputs(op: &'static OpDef, args: &[Value]) -> Result<Vec<Tensor>> {
-    Ok(Stream::new(1).scope(|| call(op, &mut args.to_vec()))?.into_vec())
+    Ok(tensors(&values(op, args)?).cloned().collect())
+}
+
+fn values(op: &'static OpDef, args: &[Value]) -> Result<Vec<Value>> {
+    Stream::new(1).scope(|| call_for_values(op, &mut args.to_vec()))
+}
+
+fn tensors<'a>(values: impl IntoIterator<Item = &'a Value>) -> impl Iterator<Item = &'a Tensor> {
+    values.into_iter().flat_map(Value::items).filter_map(Value::tensor)
 }
 
 pub(super) fn numbers(tensor: &Tensor) -> Result<Vec<f64>> {
@@ -124,8 +132,9 @@ pub(super) fn differentiate(op: &'static OpDef, args: &[Value], method: Method) 
     }
     let mut weights = Vec::new();
     let mut forward = |args: &[Value]| -> Result<_> {
-        let outputs = outputs(op, args)?;
-        Ok((weighted_sum(&outputs, &mut weights)?, outputs))
+        let values = values(op, args)?;
+        let differentiable = values.iter().zip(op.outputs).filter(|(_, output)| !output.detached).map(|it| it.0);
+        Ok((weighted_sum(tensors(differentiable), &mut weights)?, tensors(&values).cloned().collect()))
     };
     let (mut loss, outputs) = match method.recomputed {
         false => forward(&args)?,
@@ -134,8 +143,8 @@ pub(super) fn differentiate(op: &'static OpDef, args: &[Value], method: Method) 
     };
     let roots =
         loss.edge().into_iter().filter_map(|edge| if let Edge::Node(node, _) = edge { Some(node) } else { None });
-    let exact =
-        reachable(roots).iter().all(|node| node.record.op.gradient.as_ref().is_some_and(|gradient| gradient.exact));
+    let exact = !op.detaches
+        && reachable(roots).iter().all(|node| node.record.op.gradient.as_ref().is_some_and(|gradient| gradient.exact));
 
     let gradients_of = |backward: Backward, weights: &[Tensor]| -> Result<Vec<Tensor>> {
         let gradients = backward.gradients(leaves.iter().chain(weights))?;

@@ -11,6 +11,17 @@ use opforge::{Device, ErrorKind, Result, Tensor, ops};
 
 use crate::harness::{GPU, assert_close, folder, numbers, on_gpu, on_stand_in, random, waits};
 
+opforge::define_ops!(
+    "
+- op: normed_momentum
+  args: (Tensor param, Tensor grad, Tensor velocity, float lr)
+  output: Tensor(out), Tensor(new_velocity)
+  updates: {param: out, velocity: new_velocity}
+  initial: {velocity: grad}
+  invoke: (param - lr * velocity / sqrt(sum(square(velocity))), 0.9 * velocity + grad)
+"
+);
+
 fn loss(model: &Linear) -> Result<Tensor> {
     let weight = model.weight().tensor();
     let x = Stream::new(5).scope(|| weight.device().scope(|| Tensor::randn([9, 20], F32)))?;
@@ -31,11 +42,13 @@ fn train(model: &Linear, optimizer: &mut Optimizer, steps: usize) -> Result<Tens
 fn optimizers_match_the_cpu() {
     on_gpu(|| {
         let (adam, heavy) = (AdamW::new(0.01), Sgd::new(0.1).momentum(0.9).weight_decay(0.1));
-        let rules: [(Rule, _); 5] = [
+        let rules: [(Rule, _); 7] = [
             (adam.into(), F32),
             (adam.into(), BF16),
             (Sgd::new(0.1).into(), F32),
             (heavy.into(), F32),
+            (normed_momentum_rule(0.1), F32),
+            (normed_momentum_rule(0.1), BF16),
             (heavy.nesterov(true).into(), F32),
         ];
         for (rule, dtype) in rules {

@@ -25,7 +25,7 @@ fn errors_name_the_op_and_the_cause() {
         (call!(cat(tensors = Vec::<Tensor>::new())), "tensors is empty"),
         (call!(cat(tensors = vec![x.clone(), randn(&[2, 4])])), "tensors[1] is f64[2, 4]"),
         (call!(cat(tensors = vec![long.clone(); 40])), "more elements than"),
-        (call!(stack(tensors = vec![x.clone(), randn(&[3, 2])])), "tensors[1] has shape [3, 2]"),
+        (call!(stack(tensors = vec![x.clone(), randn(&[3, 2])])), "must have one shape"),
         (call!(split(x = x, sizes = vec![i64::MAX, i64::MAX, 4])), "sizes add up to"),
         (call!(split(x = x, sizes = vec![3_i64, -1])), "negative"),
         (call!(chunk(x = x, chunks = 0_i64)), "chunks must be positive"),

@@ -25,6 +25,7 @@ pub(super) fn argument(name: &str, value: &Json, trainable: &mut Vec<(String, Te
         }
         Json::Array(items) => match items.iter().map(Json::as_i64).collect::<Option<Vec<_>>>() {
             Some(ints) => ints.into(),
+            None if let Some(floats) = items.iter().map(to_float).collect() => Value::Floats(floats),
             None => {
                 let items =
                     items.iter().enumerate().map(|(index, item)| argument(&format!("{name}.{index}"), item, trainable));
@@ -71,7 +72,11 @@ pub(super) fn to_tensor(value: &Json) -> Result<Tensor> {
     }
 }
 
-pub(super) fn from_tensor(tensor: &Tensor) -> Result<Json> {
+pub(super) fn from_optional(tensor: &Option<Tensor>) -> Result<Json> {
+    tensor.as_ref().map_or(Ok(Json::Null), from_tensor)
+}
+
+fn from_tensor(tensor: &Tensor) -> Result<Json> {
     let from_float =
         |value: f64| if value.is_finite() { Json::from(value) } else { value.to_string().to_lowercase().into() };
     let data: Json = match tensor.dtype() {

@@ -2,13 +2,11 @@
 
 mod origin;
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use self::origin::Origin;
-use crate::{Outcome, print};
+use crate::{Outcome, create, print};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -92,20 +90,4 @@ fn files(name: &str, origin: &Origin) -> Vec<(&'static str, String)> {
         ("src/lib.rs", include_str!("../../template/src/lib.rs").into()),
         ("src/main.rs", include_str!("../../template/src/main.rs").replace("CRATE", &name.replace('-', "_"))),
     ]
-}
-
-/// Writes no file unless the way is clear for all.
-fn create(dir: &Path, files: &[(&str, String)]) -> Result<(), String> {
-    if let Some(taken) = files.iter().map(|(name, _)| dir.join(name)).find(|path| path.symlink_metadata().is_ok()) {
-        return Err(format!("{} already exists, so nothing was written", taken.display()));
-    }
-    let cannot_create = |path: &Path, error| format!("cannot create {}: {error}", path.display());
-    for folder in [dir, &dir.join("src")] {
-        fs::create_dir_all(folder).map_err(|error| cannot_create(folder, error))?;
-    }
-    files.iter().try_for_each(|(name, text)| {
-        let path = dir.join(name);
-        let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
-        written.map_err(|error| cannot_create(&path, error))
-    })
 }

@@ -16,6 +16,12 @@ fn eval() -> Command {
     command
 }
 
+fn file(text: &str) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file
+}
+
 fn replies(eval: &mut Command, requests: &[u8]) -> Vec<Value> {
     let mut input = tempfile::tempfile().unwrap();
     input.write_all(requests).and_then(|()| input.rewind()).unwrap();
@@ -51,7 +57,47 @@ fn cuda_matches_pytorch() {
     assert_matches_pytorch(stand_in::provide_gpu(&mut eval(), folder.path()).args(["--device", "cuda"]));
 }
 
+/// The standard definitions, read as a user's own. Those that lead to a kernel cannot run so.
+#[test]
+fn definitions_that_are_not_compiled_match_pytorch() {
+    let definitions = file(concat!(include_str!("../../../ops.yaml"), include_str!("../../../backward.yaml")));
+    let (cases, replies) = serve_fixtures(eval().arg("--ops").arg(definitions.path()));
+    let runs = |reply: &Value| !reply["error"].as_str().is_some_and(|error| error.contains("is a Rust function"));
+    assert!(replies.iter().filter(|reply| runs(reply)).count() > cases.len() / 2);
+    for (case, reply) in cases.iter().zip(&replies).filter(|(_, reply)| runs(reply)) {
+        assert!(agrees(reply, &case["expected"]), "{case}\ngave {reply}");
+    }
+}
+
+#[test]
+fn a_users_ops_have_their_axes_faults_and_absent_outputs() {
+    let ops = file(include_str!("own.yaml"));
+    let tensor =
+        |dtype: &str, data: Value| json!({ "dtype": dtype, "shape": [data.as_array().unwrap().len()], "data": data });
+    let x = json!({ "dtype": "f64", "shape": [3], "data": [1, 2, 3], "requires_grad": true });
+    let cotangents = json!([tensor("f64", json!([1, 1, 1])), null]);
+    let requests = [
+        json!({ "op": "running", "args": { "x": x, "weights": [0.5, 2] }, "cotangents": cotangents }),
+        json!({ "op": "take", "args": { "x": x, "at": tensor("u8", json!([2, 3])) } }),
+        json!({ "op": "neg", "args": { "x": x } }),
+    ];
+    let requests = requests.map(|request| request.to_string()).join("\n");
+    let replies = replies(eval().arg("--ops").arg(ops.path()), requests.as_bytes());
+    let expected = json!({ "outputs": [{ "data": [2, 5, 8.5] }, null], "grads": { "x": { "data": [3.5, 3, 2] } } });
+    assert!(agrees(&replies[0], &expected), "{}", replies[0]);
+    assert!(replies[1]["error"].as_str().unwrap().contains("index 3 is out of range"), "{}", replies[1]);
+    assert!(agrees(&replies[2], &json!({ "outputs": [{ "data": [-1, -2, -3] }] })), "{}", replies[2]);
+}
+
 fn assert_matches_pytorch(eval: &mut Command) {
+    let (cases, replies) = serve_fixtures(eval);
+    for (case, reply) in cases.iter().zip(&replies) {
+        assert!(agrees(reply, &case["expected"]), "{case}\ngave {reply}");
+    }
+}
+
+/// Each case, and the reply to it.
+fn serve_fixtures(eval: &mut Command) -> (Vec<Value>, Vec<Value>) {
     let cases: Vec<Value> =
         include_str!("pytorch.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     // Asking for a second derivative takes the composite rule, so each case runs without that too.
@@ -65,9 +111,7 @@ fn assert_matches_pytorch(eval: &mut Command) {
     let replies =
         replies(eval, cases.iter().map(|case| format!("{}\n", case["request"])).collect::<String>().as_bytes());
     assert_eq!(replies.len(), cases.len());
-    for (case, reply) in cases.iter().zip(&replies) {
-        assert!(agrees(reply, &case["expected"]), "{case}\ngave {reply}");
-    }
+    (cases, replies)
 }
 
 #[test]

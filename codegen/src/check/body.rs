@@ -1,14 +1,16 @@
 //! An op's body: a formula, a kernel, or a rule made of other ops.
 
+use std::collections::HashSet;
+
 use super::declare::Declared;
 use super::formula::{Context, Lowering};
-use super::rule::{Catalog, Checker, Ty as RuleTy};
-use super::{Notes, names, sizes};
+use super::rule::{Checker, Member, Ty as RuleTy};
+use super::{Catalog, Notes, names, sizes};
 use crate::diagnostic::{Code, all, list};
 use crate::ir::{AxisSet, Graph, Id, Ty};
 use crate::model::{
     Body, DType, DimSource, Formula, Keepdim, Output, OutputDType, Placement, Reduce, ReduceDims, Signature, Slot,
-    TensorRole, Type, Visible, axes_of,
+    TensorRole, Type, Visible, axes_of, rule,
 };
 use crate::parse::{Field, ast, keys};
 use crate::source::Name;
@@ -24,8 +26,7 @@ const ONLY_WITH: &[(&str, &[&str], &str)] = &[
     ("per_column", &["formula"], "only a formula has rows"),
     ("axes", &["formula"], "only a formula has axes"),
     ("visible", &["formula"], "only a formula has axes"),
-    ("intermediate", &["formula", "kernel"], "the ops that it calls keep what they need"),
-    ("backward", &["formula", "kernel"], "it is differentiated through the ops that it calls"),
+    ("any_text", &["kernel", "invoke"], "a formula needs the `choices` of each `str`"),
     ("view", &["kernel", "invoke"], "a formula always writes a new buffer"),
 ];
 
@@ -59,7 +60,8 @@ pub fn body(op: &Declared, signature: &mut Signature, catalog: &Catalog, notes: 
         _ if field.is_map() => function(op, field).map(Body::InvokeFunction),
         _ => {
             let mut checker = Checker::new(signature, |slot| matches!(slot, Slot::Arg(_)), Some(catalog), report);
-            let rule = checker.rule(&[], &field.expression()?, &[], &RuleTy::of_results(signature), "the op's result");
+            let results = Member::of_results(&signature.outputs);
+            let rule = checker.rule(&[], &field.expression()?, &[], results, "the op's result");
             notes.calls = checker.local_calls;
             rule.map(Body::Invoke)
         }
@@ -108,6 +110,7 @@ fn formula(
     let mut lowering = lowering(op, reduce.is_some() || !placed.is_empty() || fields.incomplete, catalog);
     lowering.graph.fixed_sizes = sizes::fixed(&sizes);
     let visible = fields.get("visible").map_or(Some(None), |field| visible(op, field, &mut lowering).map(Some))?;
+    let presence = all((0..op.signature.outputs.len()).map(|output| presence(op, output, &body, &mut lowering)))?;
     let outputs = report.unless_errors(|| outputs(op, field, &body, &mut lowering))?;
     if let Some(idle) = visible.as_ref().filter(|it| !governs_something(&lowering.graph, it.holds, &outputs)) {
         let names = list(op.signature.axis_names(lowering.graph.axes(idle.holds)), "and");
@@ -155,6 +158,7 @@ fn formula(
         graph: lowering.graph,
         outputs,
         output_axes,
+        presence,
         sizes,
         conditions: lowering.conditions,
         visible: visible.map(Box::new),
@@ -172,6 +176,29 @@ fn visible(op: &Declared, field: &Field, lowering: &mut Lowering) -> Option<Visi
     Some(Visible { holds: lowering.see_only(&condition)?, span: condition.span, text: field.prose()? })
 }
 
+/// For an optional output, the condition of its `if condition { value } else { None }`.
+fn presence(op: &Declared, output: usize, body: &ast::Body, lowering: &mut Lowering) -> Option<Option<rule::Expr>> {
+    let (Output { name, optional, .. }, report) = (&op.signature.outputs[output], op.entry.report);
+    let Some((_, value)) = body.result(name, output == 0).filter(|_| *optional) else { return Some(None) };
+    let [condition, _, absent] = match &value.kind {
+        ast::ExprKind::If(parts) if parts[2].as_name() == Some("None") => &**parts,
+        _ => {
+            let message = format!("`{name}` is optional, and this does not say when it is there");
+            let draft = report.add(Code::TypeMismatch, value.span, message);
+            return draft.help("write `if condition { value } else { None }`").fail();
+        }
+    };
+    let mut names = HashSet::new();
+    condition.collect_names(&mut names);
+    if let Some(binding) = body.lets.iter().find(|binding| names.contains(binding.name.text.as_str())) {
+        let message = format!("whether `{name}` is there must follow from the arguments alone");
+        return report.add(Code::Unsupported, condition.span, message).also(binding.name.span, "it reads this").fail();
+    }
+    lowering.absences.push(absent.span);
+    let mut checker = Checker::new(&op.signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
+    checker.rule(&[], condition, &[], RuleTy::Bool, "the condition of an optional output").map(Some)
+}
+
 fn governs_something(graph: &Graph, visible: Id, outputs: &[Id]) -> bool {
     graph.is_scalar(visible) || graph.reachable(outputs.iter().copied()).contains(&visible)
 }
@@ -179,10 +206,12 @@ fn governs_something(graph: &Graph, visible: Id, outputs: &[Id]) -> bool {
 fn suits_a_formula(op: &Declared, field: &Field) -> Option<()> {
     let (args, outputs) = (&op.signature.args, &op.signature.outputs);
     let list_arg = args.iter().position(|arg| arg.ty == Type::Tensors).map(|at| op.arg_spans[at]);
-    if let Some(span) = list_arg.or(outputs[0].list.then_some(op.output_spans[0])) {
+    if let Some(span) = list_arg.or(outputs.iter().position(|output| output.list).map(|at| op.output_spans[at])) {
         let draft = op.entry.report.add(Code::Unsupported, span, "a formula cannot take or give a `Tensor[]`");
         return draft.also(field.key.span, "the op's body").help("use a `kernel` or an `invoke`").fail();
     }
+    // That `any_text` does not go with a formula has been reported.
+    args.iter().all(|arg| arg.ty != Type::Str || !arg.choices.is_empty()).then_some(())?;
     let gives_shape =
         |arg: &crate::model::Arg| arg.ty == Type::Tensor && !arg.optional && arg.placement == Placement::Element;
     if op.signature.axes.is_none() && !args.iter().any(gives_shape) {

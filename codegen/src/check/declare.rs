@@ -68,6 +68,7 @@ pub fn declare<'a>(entry: &'a Entry<'a>) -> Option<Declared<'a>> {
         op.read_choices();
         op.read_intermediates();
         op.read_output_dtypes();
+        op.read_updates();
         Some(())
     })?;
     Some(op)
@@ -115,7 +116,11 @@ impl Declared<'_> {
             .fail()
     }
 
-    fn find_output(&self, name: &Name) -> Option<usize> {
+    fn output_named(&mut self, name: &Name) -> Option<&mut Output> {
+        self.signature.outputs.iter_mut().find(|output| output.name == name.text)
+    }
+
+    pub fn find_output(&self, name: &Name) -> Option<usize> {
         let names = || self.signature.outputs.iter().map(|output| &output.name);
         names().position(|each| *each == name.text).or_else(|| {
             let message = format!("`{}` has no output `{name}`", self.entry.name);
@@ -166,9 +171,8 @@ impl Declared<'_> {
 
     fn read_optional(&mut self) {
         for name in self.entry.fields.names("optional") {
-            if self.signature.outputs.iter().any(|output| output.name == name.text) {
-                let draft = self.entry.report.add(Code::BadDeclaration, name.span, "an output cannot be optional");
-                draft.help("to hide it from callers, list it under `intermediate`");
+            if let Some(output) = self.output_named(&name) {
+                output.optional = true;
             } else if let Some(index) = self.find_arg("optional", &name, |_| true, "") {
                 self.signature.args[index].optional = true;
                 if self.signature.args[index].default.is_some() {
@@ -206,7 +210,9 @@ impl Declared<'_> {
             self.signature.args[index].differentiable = self.may_be_float(&self.signature.args[index]);
         }
         for name in self.entry.fields.names("non_differentiable") {
-            if let Some(index) = self.find_arg("non_differentiable", &name, Type::is_tensor, "tensors") {
+            if let Some(output) = self.output_named(&name) {
+                output.detached = true;
+            } else if let Some(index) = self.find_arg("non_differentiable", &name, Type::is_tensor, "tensors") {
                 self.signature.args[index].differentiable = false;
             }
         }
@@ -234,11 +240,21 @@ impl Declared<'_> {
             }
             Some(())
         });
-        for (arg, &span) in self.signature.args.iter().zip(&self.arg_spans) {
-            if listed.is_some() && arg.ty == Type::Str && arg.choices.is_empty() {
-                report
-                    .add(Code::MissingKey, span, format_args!("the `str` argument `{}` has no choices", arg.name))
-                    .help(format_args!("list its values, as in `choices: {{{}: [first, second]}}`", arg.name));
+        let free = fields.names("any_text");
+        for name in &free {
+            let index = self.find_arg("any_text", name, |ty| ty == Type::Str, "`str` arguments");
+            if index.is_some_and(|index| !self.signature.args[index].choices.is_empty()) {
+                let message = format!("`{name}` cannot be under both `choices` and `any_text`");
+                report.add(Code::BadDeclaration, name.span, message).help("keep one");
+            }
+        }
+        for (Arg { name, ty, choices, .. }, &span) in self.signature.args.iter().zip(&self.arg_spans) {
+            if listed.is_some() && *ty == Type::Str && choices.is_empty() && free.iter().all(|it| it.text != *name) {
+                let draft =
+                    report.add(Code::MissingKey, span, format_args!("the `str` argument `{name}` has no choices"));
+                draft.help(format_args!(
+                    "list its values, as in `choices: {{{name}: [first, second]}}`, or write `any_text: {name}`"
+                ));
             }
         }
     }
@@ -254,14 +270,11 @@ impl Declared<'_> {
         let misplaced = |at: usize| {
             outputs[at].intermediate && (at == 0 || outputs.get(at + 1).is_some_and(|next| !next.intermediate))
         };
-        let (at, message, help) = if let Some(at) = outputs.iter().position(|output| output.list && outputs.len() > 1) {
-            (at, "a `Tensor[]` must be the only output", "split the op in two")
-        } else if let Some(at) = (0..outputs.len()).find(|&at| misplaced(at)) {
-            (at, "an intermediate must follow all the visible outputs", "list at least one visible output first")
-        } else {
-            return;
-        };
-        self.entry.report.add(Code::BadDeclaration, self.output_spans[at], message).help(help);
+        if let Some(at) = (0..outputs.len()).find(|&at| misplaced(at)) {
+            let message = "an intermediate must follow all the visible outputs";
+            let draft = self.entry.report.add(Code::BadDeclaration, self.output_spans[at], message);
+            draft.help("list at least one visible output first");
+        }
     }
 
     fn read_output_dtypes(&mut self) {

@@ -1,12 +1,16 @@
 //! A `backward_op` entry: its fused body, its composite rule, and what they say about retention.
 
+use std::collections::HashMap;
+use std::ptr;
+
 use super::declare::Declared;
 use super::numeric;
-use super::rule::{Catalog, Checker, Ty as RuleTy};
+use super::rule::{Checker, Ty as RuleTy};
 use super::scope::gradient_slots;
-use super::{body, restated};
+use super::{Catalog, body, restated};
 use crate::diagnostic::{Code, all};
 use crate::ir::{Id, Node, Ty};
+use crate::model::rule::Expr;
 use crate::model::{Body, Composite, Formula, Fused, Gradient, GradientFunction, GradientParam, Signature, Slot};
 use crate::parse::ast::{self, Let};
 use crate::parse::signature::Header;
@@ -51,7 +55,7 @@ pub fn gradient(
         ([field], Body::Formula(forward)) => this.formula(field, forward, catalog, places).map(Some),
         ([field], _) => field
             .error(Code::NeedsFormula, "a `formula` gradient needs a `formula` to differentiate")
-            .also(op.entry.name.span, "this op has a kernel")
+            .also(op.entry.name.span, "this op is not one")
             .help("write the gradient under `composite`, or as a `kernel`")
             .fail(),
     };
@@ -95,6 +99,16 @@ fn unambiguous(op: &Declared, signature: &Signature, entry: &Entry) -> Option<()
         .also(entry.name.span, "this entry could not tell the two apart")
         .help("rename it, or the output")
         .fail()
+}
+
+/// Marks the outer `let`s of a rule that have a number.
+fn sharing(mut rule: Expr, numbers: impl Iterator<Item = Option<usize>>) -> Expr {
+    if let Expr::Block { lets, .. } = &mut rule {
+        for ((_, value), number) in lets.iter_mut().zip(numbers).filter_map(|(each, number)| Some((each, number?))) {
+            *value = Expr::Shared(number, Box::new(std::mem::replace(value, Expr::None)));
+        }
+    }
+    rule
 }
 
 fn inexact(field: &Field) -> Option<String> {
@@ -290,25 +304,29 @@ impl Written<'_> {
         let body = field.body()?;
         let mut checker = Checker::new(signature, |_| true, Some(catalog), entry.report);
         let gradients = self.split(field, &body).and_then(|parts| {
-            all(parts.into_iter().map(|(arg, lets, value)| {
-                let arg = &signature.args[arg];
-                checker.rule(&lets, value, &[&arg.name], &RuleTy::of_arg(arg), &format!("`{}_grad`", arg.name))
+            let mut users = HashMap::<_, usize>::new();
+            parts.iter().flat_map(|part| &part.1).for_each(|&each| *users.entry(ptr::from_ref(each)).or_default() += 1);
+            let numbers: HashMap<_, _> = body.lets.iter().map(ptr::from_ref).zip(0..).collect();
+            let shared = |each: &Let| (users[&ptr::from_ref(each)] > 1).then(|| numbers[&ptr::from_ref(each)]);
+            all(parts.iter().map(|(arg, lets, value)| {
+                let arg = &signature.args[*arg];
+                let rule =
+                    checker.rule(lets, value, &[&arg.name], RuleTy::of_arg(arg), &format!("`{}_grad`", arg.name))?;
+                Some(sharing(rule, lets.iter().map(|each| shared(each))))
             }))
         });
         let reads = std::mem::take(&mut checker.reads);
         checker.unused(&body.lets, &self.arg_names());
         for (index, output) in signature.outputs.iter().enumerate() {
             if let Some(&(_, span)) = reads.iter().find(|read| read.0 == Slot::Output(index))
-                && output.intermediate
+                && !output.has_history()
                 && self.op.output_may_be_float(output)
             {
+                let kind = if output.intermediate { "intermediate" } else { "non-differentiable output" };
+                let message = format!("a composite rule cannot read the {kind} `{}`", output.name);
                 entry
                     .report
-                    .add(
-                        Code::ReadsIntermediate,
-                        span,
-                        format_args!("a composite rule cannot read the intermediate `{}`", output.name),
-                    )
+                    .add(Code::ReadsIntermediate, span, message)
                     .also(self.op.output_spans[index], "no gradient flows through this")
                     .help("compute it again from the inputs, so that second derivatives are right");
             }
@@ -325,7 +343,7 @@ impl Written<'_> {
             let is_claimed = |&id: &Id| matches!(forward.graph[id], Node::Read { slot, .. } if slot == *claimed);
             let culprit = self.signature.outputs.iter().enumerate().find_map(|(index, output)| {
                 let &(_, span) = self.reads.iter().find(|read| read.0 == Slot::Output(index))?;
-                let is_recomputed = output.intermediate && self.op.output_may_be_float(output);
+                let is_recomputed = !output.has_history() && self.op.output_may_be_float(output);
                 (is_recomputed && forward.graph.reachable([forward.outputs[index]]).iter().any(is_claimed))
                     .then_some((output, span))
             });

@@ -106,7 +106,6 @@ pub fn link<'a>(ops: &[&'a Entry<'a>], claims: &'a [Claim<'a>], excuses: &Excuse
             Some(Some(name)) => name,
         };
         match by_name.get(name.text.as_str()) {
-            _ if op.fields.get("invoke").is_some() => {}
             None if excuses.cover(&op.name) => {}
             None => {
                 let mut draft = report.add(

@@ -3,6 +3,7 @@
 //! Signatures come first, since a rule may call any op, and a formula is lowered after those that it calls. A part that depends on one with a mistake is skipped.
 
 mod body;
+mod catalog;
 mod declare;
 pub mod formula;
 mod gradient;
@@ -16,13 +17,17 @@ mod rule;
 mod scope;
 mod sizes;
 mod unused;
+mod updates;
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
+use catalog::Catalog;
 pub use formula::gradient_template;
 
 use crate::diagnostic::{Code, Report};
+use crate::link::Linker;
 use crate::model::{Library, Op};
 use crate::parse::{Entries, Entry, Field};
 use crate::source::Name;
@@ -53,8 +58,17 @@ pub enum Gradients {
     Trusted,
 }
 
+/// All that a library is checked against.
+pub struct Setting<'a> {
+    pub standard: &'a Standard,
+    pub uses: BTreeMap<String, Arc<Library>>,
+    /// The number that tells its ops from those of the others.
+    pub home: usize,
+    pub trust: Gradients,
+}
+
 /// The library, which is whole only if nothing was reported.
-pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report: &Report) -> Library {
+pub fn library(entries: &Entries, Setting { standard, uses, home, trust }: Setting, report: &Report) -> Library {
     let ((ops, repeated_ops), (gradients, repeated_gradients)) = (distinct(&entries.ops), distinct(&entries.gradients));
     let claims: Vec<_> = gradients.into_iter().map(links::Claim::new).collect();
     let excuses = links::Excuses::new(entries.incomplete, &repeated_ops, &repeated_gradients);
@@ -73,7 +87,15 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
         ops.iter().zip(&links).map(|(op, link)| (&op.name, inlined_ops(op, link, &formulas))).collect();
     let defined: Vec<OnceCell<Op>> = ops.iter().map(|_| OnceCell::new()).collect();
     let (local, incomplete) = (local.collect(), entries.incomplete);
-    let catalog = rule::Catalog { local, defined: names().zip(&defined).collect(), formulas, standard, incomplete };
+    let catalog = Catalog {
+        local,
+        defined: names().zip(&defined).collect(),
+        formulas,
+        standard,
+        libraries: &uses,
+        home,
+        incomplete,
+    };
     let mut notes: Vec<Notes> = ops.iter().map(|_| Notes::default()).collect();
     for at in links::callees_first(&inlined, &INLINING, report) {
         let mut define = |op| report.unless_errors(|| op::define(op, &links[at], &catalog, &mut notes[at]));
@@ -83,7 +105,7 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
     }
     drop(catalog);
 
-    let mut library = Library::default();
+    let mut whole = Vec::new();
     let (mut calls, mut places, mut functions) = (Vec::new(), Vec::new(), names::Functions::default());
     for ((declared, op), notes) in declared.iter().zip(defined).zip(notes) {
         let Some(declared) = declared else { continue };
@@ -92,18 +114,22 @@ pub fn library(entries: &Entries, standard: &Standard, trust: Gradients, report:
                 unused::arguments(declared, &op);
             }
             functions.add(&op, declared.entry);
-            library.ops.push(op);
+            whole.push(op);
             places.push((declared, notes.gradient));
         }
         calls.push((&declared.entry.name, notes.calls));
     }
-    links::callees_first(&calls, &INVOKING, report);
+
+    let mut library = Library::new(whole, uses);
+    for caller in links::callees_first(&calls, &INVOKING, report) {
+        let Some(at) = library.number(&calls[caller].0.text) else { continue };
+        let (linker, op) = (Linker::new(&library, standard), &library.ops[at]);
+        (library.ops[at].random, library.ops[at].detaches) = (op.random || linker.hides_draws(op), linker.detaches(op));
+    }
 
     if trust == Gradients::Checked {
-        let callees =
-            numeric::Callees { local: library.ops.iter().map(|op| (op.name.as_str(), op)).collect(), standard };
         for (op, (declared, places)) in library.ops.iter().zip(&places) {
-            numeric::check(declared, op, places, &callees);
+            numeric::check(declared, op, places, Linker::new(&library, standard));
         }
     }
     library

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::declare::Declared;
 use crate::diagnostic::{Code, Report};
-use crate::model::{Op, Type};
+use crate::model::Op;
 use crate::parse::Entry;
 use crate::source::{Name, Span};
 use crate::tokens::camel_case;
@@ -102,8 +102,11 @@ pub fn collisions<'a>(ops: impl Iterator<Item = &'a Declared<'a>>, report: &Repo
         if args.iter().any(|arg| !arg.is_required()) {
             items.extend([(format!("{name}_with"), name.span), (format!("{camel}Options"), name.span)]);
         }
+        if op.signature.is_optimizer() {
+            items.extend([(format!("{name}_rule"), name.span), (format!("{name}_rule_with"), name.span)]);
+        }
         for (arg, &span) in args.iter().zip(&op.arg_spans) {
-            if arg.ty == Type::Str {
+            if !arg.choices.is_empty() {
                 let choices = format!("{camel}{}", camel_case(&arg.name));
                 if choices == "TensorMethods" {
                     report

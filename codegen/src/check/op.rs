@@ -3,8 +3,8 @@
 use super::declare::Declared;
 use super::links::Link;
 use super::numeric::Places;
-use super::rule::{Catalog, Checker, Ty};
-use super::{Notes, body, gradient};
+use super::rule::{Checker, Member, Ty};
+use super::{Catalog, Notes, body, gradient, updates};
 use crate::diagnostic::{Code, all};
 use crate::ir::Node;
 use crate::model::rule::Expr;
@@ -20,7 +20,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
     let backward = body.as_mut().and_then(|body| backward(op, &signature, body, link, catalog, &mut notes.gradient));
     let requirements =
         all(fields.get("require").iter().flat_map(|field| field.items()).map(|item| requirement(op, &item)));
-    let cost = cost(op);
+    let (cost, initial) = (cost(op), updates::initial(op, catalog));
     let examples =
         all(fields.get("examples").iter().flat_map(|field| field.items()).map(|item| example(op, &item, catalog)));
     let doc = fields.get("doc").map_or(Some(String::new()), Field::prose);
@@ -35,6 +35,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         if formula.graph.reachable(formula.outputs.iter().copied()).iter().any(|&id| matches!(formula.graph[id], Node::Uniform(..))));
     Some(Op {
         name: entry.name.text.clone(),
+        home: catalog.home,
         doc: doc?,
         position: entry.report.position(entry.name.span),
         signature,
@@ -43,6 +44,8 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         body,
         backward,
         random: random || draws,
+        detaches: false,
+        initial: initial?,
         cost: cost?,
         private,
         method: method?,
@@ -60,20 +63,20 @@ fn backward(
 ) -> Option<Backward> {
     let (entry, is_formula) = (op.entry, matches!(body, Body::Formula(_)));
     let float_in = signature.differentiable_args().next().is_some();
-    let float_out = signature.visible_outputs().any(|output| op.output_may_be_float(output));
+    let float_out = signature.outputs.iter().any(|output| output.has_history() && op.output_may_be_float(output));
+    let is_invoke = matches!(body, Body::Invoke(_) | Body::InvokeFunction(_));
+    if let Some(field) = entry.fields.get("intermediate")
+        && is_invoke
+        && matches!(link, Link::Absent(None) | Link::None | Link::Auto(_))
+    {
+        let draft = field.error(Code::MisplacedKey, "with `invoke`, `intermediate` needs a written gradient");
+        return draft.help("remove it: the ops that it calls keep what they need").fail();
+    }
     match *link {
-        Link::Absent(Some(claimant)) if matches!(body, Body::Invoke(_) | Body::InvokeFunction(_)) => {
-            let draft = entry.report.add(
-                Code::WrongForward,
-                claimant.span,
-                format_args!("`{}` takes no written gradient", entry.name),
-            );
-            draft
-                .also(entry.name.span, "this is differentiated through the ops that it calls")
-                .help("remove this entry")
-                .fail()
+        Link::Absent(None) if signature.visible_outputs().all(|output| output.replaces.is_some()) => {
+            Some(Backward::None)
         }
-        _ if matches!(body, Body::Invoke(_) | Body::InvokeFunction(_)) => Some(Backward::Through),
+        Link::Absent(None) | Link::Auto(_) if is_invoke => Some(Backward::Through),
         Link::Broken => None,
         Link::Absent(Some(claimant)) => {
             entry.missing(Code::MissingBackward, "`backward`", &format!("add `backward: {claimant}`"))
@@ -111,7 +114,7 @@ fn requirement(op: &Declared, item: &Field) -> Option<Requirement> {
         return None;
     };
     let mut checker = Checker::new(&op.signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
-    let condition = checker.rule(&[], &that.expression()?, &[], &Ty::Bool, "a requirement")?;
+    let condition = checker.rule(&[], &that.expression()?, &[], Ty::Bool, "a requirement")?;
     Some(Requirement { condition, message: message.prose()? })
 }
 
@@ -122,7 +125,7 @@ fn example(op: &Declared, item: &Field, catalog: &Catalog) -> Option<Vec<Option<
         return draft.help(format_args!("write one such as `{name}(randn([2, 3], f64))`")).fail();
     }
     let mut checker = Checker::new(&op.signature, |_| false, Some(catalog), report);
-    match checker.rule(&[], &written, &[], &Ty::of_results(&op.signature), "an example")? {
+    match checker.rule(&[], &written, &[], Member::of_results(op.signature.visible_outputs()), "an example")? {
         Expr::Call { args, .. } => Some(args),
         _ => None,
     }
@@ -140,7 +143,7 @@ fn cost(op: &Declared) -> Option<Cost> {
         (None, Some(field)) => {
             let mut checker =
                 Checker::new(&op.signature, |slot| !matches!(slot, Slot::OutputGrad(_)), None, op.entry.report);
-            checker.rule(&[], &field.expression()?, &[], &Ty::Float, "a cost").map(Cost::Flops)
+            checker.rule(&[], &field.expression()?, &[], Ty::Float, "a cost").map(Cost::Flops)
         }
     }
 }

@@ -21,7 +21,7 @@ pub fn forward(op: &Declared, header: &Header) {
         // Callers do not see the intermediates, so they may be left out.
         let shown = restated.len().max(op.signature.visible_outputs().count());
         let declared = outputs.iter().zip(&op.output_spans).take(shown);
-        let declared = declared.map(|(output, &span)| (format!("{}({})", output.ty().name(), output.name), span));
+        let declared = declared.map(|(output, &span)| (output.to_string(), span));
         let agrees = |at: usize, param: &Param| param.name.text == outputs[at].name && param.ty == outputs[at].ty();
         compare(op, header.name.span, "output", restated, declared.collect(), agrees);
     }

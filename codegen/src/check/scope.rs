@@ -57,7 +57,7 @@ impl<T: Clone> Scope<T> {
         }
         if self.unknown.insert(name.to_owned()) {
             let is_builtin = |name: &str| {
-                name == "None"
+                matches!(name, "None" | "compute")
                     || DType::from_name(name).is_some()
                     || CONSTANTS.iter().any(|constant| constant.0 == name)
             };
@@ -100,6 +100,7 @@ pub fn find_axis(axes: &[String], expr: &Expr, report: &Report) -> Option<Axis> 
 
 /// The values that the subject of a `match` can have.
 pub enum Domain<'a> {
+    /// With none, any text.
     Choices(&'a [String]),
     Bool,
     Ints,
@@ -109,6 +110,7 @@ pub enum Domain<'a> {
 /// Checks that the arms cover the domain, each value once.
 pub fn check_arms(arms: &Match, domain: &Domain, report: &Report) -> Option<()> {
     let spell = |pattern: &Expr| match (&pattern.kind, domain) {
+        (ExprKind::Str(value), Domain::Choices([])) => Some(value.clone()),
         (ExprKind::Str(value), Domain::Choices(choices)) => {
             choice(value, pattern.span, choices, report).map(|_| value.clone())
         }
@@ -130,9 +132,9 @@ pub fn check_arms(arms: &Match, domain: &Domain, report: &Report) -> Option<()> 
         }
     }
     let mut missing: Vec<&str> = match domain {
+        Domain::Ints | Domain::Choices([]) => vec!["_"],
         Domain::Choices(choices) => choices.iter().map(String::as_str).collect(),
         Domain::Bool => vec!["true", "false"],
-        Domain::Ints => vec!["_"],
         // The arm of i64 takes the small integers that have none.
         Domain::DTypes => DType::ALL.into_iter().filter(|dtype| !dtype.is_small_integer()).map(DType::name).collect(),
     };

@@ -19,7 +19,7 @@ pub fn sizes(op: &Declared) -> Option<Vec<Size>> {
         }
         let mut checker = Checker::new(signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
         sizes[signature.axis(&pair.key.text)?].rule =
-            Some(checker.rule(&[], &pair.expression()?, &[], &Ty::Int, "a size")?);
+            Some(checker.rule(&[], &pair.expression()?, &[], Ty::Int, "a size")?);
         Some(())
     }))?;
 

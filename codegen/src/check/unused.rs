@@ -29,6 +29,8 @@ pub fn arguments(declared: &Declared, op: &Op) {
 fn used_slots(op: &Op) -> Option<Vec<Slot>> {
     let (mut slots, mut roots) = (Vec::new(), Vec::new());
     let mut rules: Vec<&Expr> = op.requirements.iter().map(|requirement| &requirement.condition).collect();
+    rules.extend(op.initial.iter().flatten());
+    slots.extend(op.signature.outputs.iter().filter_map(|output| output.replaces).map(Slot::Arg));
     if let Backward::Written(Gradient { fused, composite, .. }) = &op.backward {
         match fused {
             Some(Fused::Formula { gradients, .. }) => roots.extend(gradients),
@@ -47,6 +49,7 @@ fn used_slots(op: &Op) -> Option<Vec<Slot>> {
         Body::Formula(formula) => {
             roots.extend(formula.outputs.iter().chain(formula.conditions.iter().map(|condition| &condition.holds)));
             rules.extend(formula.sizes.iter().filter_map(|size| size.rule.as_ref()));
+            rules.extend(formula.presence.iter().flatten());
             slots.extend(formula.sizes.iter().filter_map(|size| Some(Slot::Arg(size.source?.0))));
             slots.extend(formula.graph.reachable(roots).into_iter().filter_map(|id| match formula.graph[id] {
                 Node::Present(arg) | Node::Chosen { arg, .. } => Some(Slot::Arg(arg)),

@@ -12,9 +12,9 @@ use crate::model::{Op, Slot};
 /// The gradients with intermediates computed from the inputs, and every branch masked.
 pub fn composite_rule(op: &Op, derived: &Derived, gradients: &[Id]) -> (Graph, Vec<Id>) {
     let mut graph = derived.graph.clone();
-    // An intermediate has no history, so reading it would leave terms out of the second derivative.
+    // Reading an output that has no history would leave terms out of the second derivative.
     let roots = graph.rewrite(gradients, |graph, id| match graph[id] {
-        Node::Read { slot: Slot::Output(output), .. } if op.signature.outputs[output].intermediate => {
+        Node::Read { slot: Slot::Output(output), .. } if !op.signature.outputs[output].has_history() => {
             Some(derived.outputs[output])
         }
         _ => None,

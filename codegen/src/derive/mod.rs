@@ -9,6 +9,7 @@ mod retention;
 mod transposes;
 pub mod wholes;
 
+pub use composite::composite_rule;
 pub use faults::Fault;
 pub use retention::Analysis;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::composite::composite_rule;
 use super::{Derived, tensors_read};
 use crate::ir::{Graph, Id};
-use crate::model::rule::{Expr, Kind};
+use crate::model::rule::Expr;
 use crate::model::{Backward, Body, Composite, Fused, Op, Slot};
 
 /// An op, with all that is derived from its entry.
@@ -42,7 +42,10 @@ impl<'a> Analysis<'a> {
                 slots.extend(&function.reads[index]);
             }
             match &gradient.composite {
-                Composite::Rules { gradients, .. } => rule_reads(&gradients[index], true, &mut slots),
+                Composite::Rules { gradients, .. } => {
+                    let slot = |read: &Expr| if let Expr::Slot(slot) = read { Some(*slot) } else { None };
+                    slots.extend(gradients[index].data_reads().into_iter().filter_map(slot));
+                }
                 Composite::Function(function) => slots.extend(&function.reads[index]),
                 Composite::Default | Composite::OptedOut => {}
             }
@@ -53,26 +56,5 @@ impl<'a> Analysis<'a> {
             Slot::OutputGrad(_) => false,
         };
         slots.into_iter().filter(is_retained).collect()
-    }
-}
-
-/// Collects the slots whose data a rule reads. Without `as_data`, only the shape of the expression's value is needed.
-fn rule_reads(expr: &Expr, as_data: bool, slots: &mut BTreeSet<Slot>) {
-    match expr {
-        Expr::Slot(slot) => slots.extend(as_data.then_some(slot)),
-        Expr::List(items) => items.iter().for_each(|item| rule_reads(item, as_data, slots)),
-        Expr::Block { lets, value } => {
-            lets.iter().for_each(|(_, bound)| rule_reads(bound, true, slots));
-            rule_reads(value, as_data, slots);
-        }
-        Expr::If { condition, then, otherwise } => {
-            [condition, then, otherwise].into_iter().for_each(|part| rule_reads(part, as_data, slots));
-        }
-        Expr::Call { args, .. } => args.iter().flatten().for_each(|arg| rule_reads(arg, true, slots)),
-        Expr::Builtin { builtin, args } => {
-            let passes_data = as_data && matches!(builtin.result, Kind::Item | Kind::List);
-            args.iter().for_each(|arg| rule_reads(arg, passes_data, slots));
-        }
-        Expr::Literal(_) | Expr::None | Expr::Count(_) | Expr::Local(_) => {}
     }
 }

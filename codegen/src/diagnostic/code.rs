@@ -73,6 +73,7 @@ codes! {
     AbsentAxis "E319";
     NotWhole "E320";
     EscapedMask "E321";
+    UnknownLibrary "E322";
 
     WrongGradient "E401";
     MissingGradient "E402";

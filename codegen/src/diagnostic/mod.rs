@@ -4,6 +4,7 @@ mod code;
 mod render;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 pub(crate) use code::Code;
@@ -29,6 +30,7 @@ pub(crate) struct Report {
     files: Vec<File>,
     diagnostics: RefCell<Vec<Diagnostic>>,
     errors: Cell<usize>,
+    wanted_libraries: RefCell<BTreeMap<String, Position>>,
 }
 
 impl Report {
@@ -42,8 +44,7 @@ impl Report {
     }
 
     pub fn position(&self, span: Span) -> Position {
-        let file = self.file(span.file);
-        Position { file: file.name.clone(), line: file.line_at(span.start as usize).0 }
+        self.file(span.file).position(span)
     }
 
     /// Starts a message, which is filed when the result is dropped.
@@ -51,6 +52,11 @@ impl Report {
         let message = message.to_string();
         let diagnostic = Diagnostic { code, message, span, label: None, others: vec![], notes: vec![], help: None };
         Draft { report: self, diagnostic: Some(diagnostic) }
+    }
+
+    /// Notes a library that is called and was not given, for a caller that can fetch it.
+    pub fn want_library(&self, path: &str, span: Span) {
+        self.wanted_libraries.borrow_mut().entry(path.to_owned()).or_insert_with(|| self.position(span));
     }
 
     pub fn has_errors(&self) -> bool {
@@ -64,7 +70,7 @@ impl Report {
     }
 
     pub fn finish(self) -> Diagnostics {
-        Diagnostics::new(&self.files, self.diagnostics.into_inner())
+        Diagnostics::new(&self.files, self.diagnostics.into_inner(), self.wanted_libraries.into_inner())
     }
 }
 

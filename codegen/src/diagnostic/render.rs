@@ -1,24 +1,31 @@
 //! Messages as text, in rustc's layout.
 
+use std::collections::BTreeMap;
+
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::{Diagnostic, count};
 use crate::limits;
-use crate::source::{File, Span};
+use crate::source::{File, Position, Span};
 
 /// The errors and warnings of one run, each rendered as text, in the order of the files.
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostics {
     errors: Vec<String>,
     warnings: Vec<String>,
+    causes: Vec<(Position, String)>,
+    wanted: BTreeMap<String, Position>,
 }
 
 impl Diagnostics {
-    pub(super) fn new(files: &[File], mut diagnostics: Vec<Diagnostic>) -> Self {
+    pub(super) fn new(files: &[File], mut diagnostics: Vec<Diagnostic>, wanted: BTreeMap<String, Position>) -> Self {
         // Text that is shared by an alias, or by two gradients, is checked more than once.
         diagnostics.sort_by(|a, b| (a.span, a.code, &a.message).cmp(&(b.span, b.code, &b.message)));
         diagnostics.dedup_by(|a, b| (a.span, a.code, &a.message) == (b.span, b.code, &b.message));
-        let (errors, warnings) = diagnostics.into_iter().partition(|diagnostic| diagnostic.code.is_error());
+        let (errors, warnings): (Vec<_>, _) =
+            diagnostics.into_iter().partition(|diagnostic| diagnostic.code.is_error());
+        let causes =
+            errors.iter().map(|it| (files[it.span.file as usize].position(it.span), it.message.clone())).collect();
         let render_all = |diagnostics: Vec<Diagnostic>, level: &str| {
             let mut texts: Vec<_> = diagnostics.iter().take(limits::MESSAGES).map(|each| render(files, each)).collect();
             if diagnostics.len() > texts.len() {
@@ -26,12 +33,22 @@ impl Diagnostics {
             }
             texts
         };
-        Self { errors: render_all(errors, "error"), warnings: render_all(warnings, "warning") }
+        Self { errors: render_all(errors, "error"), warnings: render_all(warnings, "warning"), causes, wanted }
     }
 
     /// Whether the definitions were rejected.
     pub fn has_errors(&self) -> bool {
         !self.errors.is_empty()
+    }
+
+    /// The place and the first line of each error.
+    pub fn causes(&self) -> impl Iterator<Item = (&Position, &str)> {
+        self.causes.iter().map(|(position, message)| (position, message.as_str()))
+    }
+
+    /// The path of each library that is called but was not given, and the place of a call. Each is an error too.
+    pub fn wanted_libraries(&self) -> impl Iterator<Item = (&str, &Position)> {
+        self.wanted.iter().map(|(path, position)| (path.as_str(), position))
     }
 
     /// Each error, starting with `error[CODE]: ` and without a final newline.

@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 
 use super::{Target, docs};
 use crate::derive::Analysis;
-use crate::model::{Arg, Library, Op, Type};
+use crate::model::{Arg, Library, Op, Output, Type};
 use crate::tokens::{camel_case, ident, index, tuple};
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {
@@ -39,34 +39,60 @@ impl Form<'_> {
         });
         let options = self.options.iter().map(|(name, ty)| quote!(#name: #ty));
         let params = as_method.then(|| quote!(&self)).into_iter().chain(params).chain(options);
-        let result = match self.op.signature.visible_outputs().count() {
-            _ if self.op.signature.outputs[0].list => quote!(::std::vec::Vec<::opforge::Tensor>),
-            count => tuple(&vec![quote!(::opforge::Tensor); count]),
-        };
+        let result = tuple(&self.op.signature.visible_outputs().map(result_type).collect::<Vec<_>>());
         let name = &self.name;
         quote!(fn #name(#(#params),*) -> ::opforge::Result<#result>)
     }
 
     fn body(&self) -> TokenStream {
-        let op = self.op;
-        let values = op.signature.args.iter().map(|arg| match &self.options {
-            _ if arg.is_required() => accepted(op, arg).1,
-            Some((options, _)) => {
+        let (signature, glue) = (&self.op.signature, quote!(::opforge::__private::glue));
+        let (module, values) = (ident(&self.op.name), self.values(|_| true));
+        let call = quote!((&__opforge::#module::OP, &mut [#(#values),*]));
+        match signature.visible_outputs().collect::<Vec<_>>()[..] {
+            [only] if only.is_single() => quote!(#glue::call_for_one #call),
+            [only] if !only.optional => quote!(#glue::call_for_list #call),
+            ref all if all.iter().all(|output| output.is_single()) => {
+                let count = index(all.len());
+                quote!(#glue::call_for_tuple::<#count, _> #call)
+            }
+            ref all => {
+                let results = (0..all.len()).map(index).map(|at| quote!(#glue::get(&results[#at])?));
+                let results = tuple(&results.collect::<Vec<_>>());
+                quote!(#glue::call_for_values #call.and_then(|results| ::core::result::Result::Ok(#results)))
+            }
+        }
+    }
+
+    /// A `Value` for each argument, which is empty unless the caller gives it.
+    fn values(&self, is_given: impl Fn(usize) -> bool) -> Vec<TokenStream> {
+        let value = |(at, arg): (usize, &Arg)| match &self.options {
+            _ if arg.is_required() && is_given(at) => accepted(self.op, arg).1,
+            Some((options, _)) if !arg.is_required() => {
                 let field = ident(&arg.name);
                 quote!(#options.#field)
             }
-            None => quote!(::opforge::dynamic::Value::None),
-        });
-        let finish = match op.signature.visible_outputs().count() {
-            _ if op.signature.outputs[0].list => quote!(call_for_list),
-            1 => quote!(call_for_one),
-            count => {
-                let count = index(count);
-                quote!(call_for_tuple::<#count, _>)
-            }
+            _ => quote!(::opforge::dynamic::Value::None),
         };
-        let module = ident(&op.name);
-        quote!(::opforge::__private::glue::#finish(&__opforge::#module::OP, &mut [#(#values),*]))
+        self.op.signature.args.iter().enumerate().map(value).collect()
+    }
+
+    /// `NAME_rule` or `NAME_rule_with`, which takes only the settings.
+    fn rule(&self) -> TokenStream {
+        let (op, signature, lints) = (self.op, &self.op.signature, lints());
+        let settings =
+            signature.args.iter().enumerate().filter(|(at, arg)| arg.is_required() && !signature.is_supplied(*at));
+        let (names, types): (Vec<_>, Vec<_>) = settings.map(|(_, arg)| (ident(&arg.name), accepted(op, arg).0)).unzip();
+        let options = self.options.iter().map(|(name, ty)| quote!(#name: #ty));
+        let (suffix, how) = if self.options.is_some() { ("_with", ", with options") } else { ("", "") };
+        let (name, module) = (format_ident!("{}_rule{suffix}", op.name), ident(&op.name));
+        let doc = docs::lines(&format!("The rule of an optimizer that steps by [`{module}()`]{how}."));
+        let values = self.values(|at| !signature.is_supplied(at));
+        quote! {
+            #doc #lints
+            pub fn #name(#(#names: #types,)* #(#options)*) -> ::opforge::optim::Rule {
+                ::opforge::__private::update_rule(&__opforge::#module::OP, ::std::vec![#(#values),*])
+            }
+        }
     }
 
     /// Calls the free function.
@@ -78,6 +104,11 @@ impl Form<'_> {
         let (name, receiver) = (&self.name, as_method.then(|| quote!(self,)));
         quote!(self::#name(#receiver #(#names),*))
     }
+}
+
+fn result_type(output: &Output) -> TokenStream {
+    let ty = if output.list { quote!(::std::vec::Vec<::opforge::Tensor>) } else { quote!(::opforge::Tensor) };
+    if output.optional { quote!(::core::option::Option<#ty>) } else { ty }
 }
 
 /// The Rust type that an argument accepts, and how it becomes a `Value`.
@@ -95,6 +126,12 @@ fn accepted(op: &Op, arg: &Arg) -> (TokenStream, TokenStream) {
         Type::Int => (quote!(impl ::opforge::Int), quote!(#value::Int(#name.into_int()))),
         Type::Ints => (quote!(impl ::opforge::Ints), quote!(#value::Ints(#name.into_ints()))),
         Type::Float => (quote!(f64), quote!(#value::Float(#name))),
+        Type::Floats => {
+            (quote!(impl ::core::convert::Into<::std::vec::Vec<f64>>), quote!(#value::Floats(#name.into())))
+        }
+        Type::Str if arg.choices.is_empty() => {
+            (quote!(&str), quote!(#value::Str(::std::string::String::from(#name).into())))
+        }
         Type::Bool => (quote!(bool), quote!(#value::Bool(#name))),
         Type::DType => (quote!(::opforge::DType), quote!(#value::DType(#name))),
         Type::Str => {
@@ -127,9 +164,10 @@ pub(super) fn functions(analysis: &Analysis) -> TokenStream {
         let (signature, body) = (form.signature(false), form.body());
         quote!(#doc #lints #[track_caller] pub #signature { #body })
     });
-    let enums = op.signature.args.iter().filter(|arg| arg.ty == Type::Str).map(|arg| choices(op, arg));
+    let enums = op.signature.args.iter().filter(|arg| !arg.choices.is_empty()).map(|arg| choices(op, arg));
+    let rules = forms(op).filter(|_| op.signature.is_optimizer()).map(|form| form.rule());
     let options = optional(op).next().map(|_| options(op));
-    quote!(#(#functions)* #options #(#enums)*)
+    quote!(#(#functions)* #(#rules)* #options #(#enums)*)
 }
 
 fn options(op: &Op) -> TokenStream {

@@ -7,7 +7,7 @@ use quote::quote;
 
 use super::values::{numbered, scalar_source};
 use crate::derive::Derived;
-use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Reduction, Way};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Way};
 use crate::model::Op;
 use crate::tokens::{axes, float, ident, index, int, slot, variant};
 
@@ -60,12 +60,7 @@ fn step(op: &Op, graph: &Graph, id: Id, operands: Vec<usize>) -> TokenStream {
             quote!(Apply(#callee, &[#(#operands),*]))
         }
         Node::Reduce(reduction, over, _) => {
-            let name = match reduction {
-                Reduction::Sum => "sum",
-                Reduction::Max => "amax",
-                Reduction::Min => "amin",
-            };
-            let (callee, over, empty) = (standard(name), set(over), float(reduction.identity()));
+            let (callee, over, empty) = (standard(reduction.standard_op()), set(over), float(reduction.identity()));
             quote!(Reduce { op: #callee, over: #over, terms: #(#operands)*, empty: #empty })
         }
         Node::Dot(over, _) => {

@@ -60,12 +60,12 @@ fn function(values: Values, code: &Loop, number: usize) -> String {
     let results = code.results.iter().enumerate().map(|(at, &id)| format!(", {}& result{at}", stored(id)));
     let parameters: String = reads.chain(results).collect();
     let mut text = format!("DEVICE void stage{number}(const T* scalars, const i64* wholes{parameters}) {{\n");
-    for id in graph.reachable_until(code.results.iter().copied(), |id| code.position_of(id).is_some()) {
+    for id in code.values_until(graph, |id| values.scalars.position(id).is_some()) {
         let (ty, test) = if graph.ty(id) == Ty::Bool { ("bool", " != 0") } else { (stored(id), "") };
-        let expression = match (&graph[id], values.scalars.binary_search(&id)) {
+        let expression = match (&graph[id], values.scalars.position(id)) {
             _ if let Some(read) = code.position_of(id) => format!("read{read}{test}"),
-            (_, Ok(scalar)) if graph.ty(id) == Ty::Whole => format!("wholes[{scalar}]"),
-            (_, Ok(scalar)) => format!("scalars[{scalar}]{test}"),
+            (_, Some(scalar)) if graph.ty(id) == Ty::Whole => format!("wholes[{scalar}]"),
+            (_, Some(scalar)) => format!("scalars[{scalar}]{test}"),
             (Node::Apply(primitive, operands), _) => (["{a}", "{b}", "{c}"].iter().zip(operands))
                 .fold(primitive.info().cuda.to_owned(), |text, (hole, &operand)| text.replace(hole, &value(operand))),
             _ => continue,

@@ -1,7 +1,7 @@
 //! One op's hidden module: its `OpDef`, and the code that this points to.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 
 use super::loops::Loops;
 use super::values::Values;
@@ -9,8 +9,9 @@ use super::{composite, pass, regions, rule};
 use crate::binding::Binding;
 use crate::compile::Scheduled;
 use crate::derive::Analysis;
+use crate::model::rule::Expr;
 use crate::model::{
-    Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, OutputDType, Reduce, ReduceDims, Type,
+    Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, Op, OutputDType, Reduce, ReduceDims, Type,
 };
 use crate::schedule::{Passes, Requirement};
 use crate::tokens::{dtype, ident, index, int, literal, option, slot, variant};
@@ -19,7 +20,7 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
     let (analysis, op, mut loops) = (&scheduled.analysis, scheduled.analysis.op, Loops::default());
     let (body, gradient) = (body(scheduled, &mut loops), option(gradient(scheduled, &mut loops)));
     let items = loops.items;
-    let (args, outputs) = (op.signature.args.iter().map(arg), outputs(analysis));
+    let (args, outputs) = (op.signature.args.iter().zip(&op.initial).map(arg), outputs(analysis));
     let requirements = op.requirements.iter().map(|requirement| {
         let (holds, message) = (rule::closure(&requirement.condition), &requirement.message);
         quote!(Requirement { holds: #holds, message: #message })
@@ -35,7 +36,7 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
             quote!(Cost::Flops(#flops))
         }
     };
-    let (module, name, random, private) = (ident(&op.name), &op.name, op.random, op.private);
+    let (module, Op { name, random, detaches, private, .. }) = (ident(&op.name), op);
     let (float, int, bool, bool_as_int, origin) =
         (op.dtypes.float, op.dtypes.int, op.dtypes.bool, op.dtypes.bool_as_int, format!(" From {}.", op.position));
     quote! {
@@ -52,6 +53,7 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
                 body: #body,
                 gradient: #gradient,
                 random: #random,
+                detaches: #detaches,
                 cost: #cost,
                 private: #private,
                 examples: &[#(#examples),*],
@@ -65,16 +67,16 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
 /// What an op that the formula calls requires.
 fn inherited(analysis: &Analysis, Requirement { graph, holds, scalars, message }: &Requirement) -> TokenStream {
     let values = Values { signature: &analysis.op.signature, graph, scalars };
-    let (sources, holds) = (values.sources(), values.on_host(&[*holds], &values.value(*holds)));
+    let (sources, holds) = (values.sources(), values.on_host("F64", &[*holds], &values.value(*holds)));
     quote! {
         Requirement {
-            holds: |context, frame| glue::scalars(context, frame, #sources).map(|scalars| Value::Bool(#holds)),
+            holds: &|context, frame| glue::scalars(context, frame, #sources).map(|scalars| Value::Bool(#holds)),
             message: #message,
         }
     }
 }
 
-fn arg(arg: &Arg) -> TokenStream {
+fn arg((arg, initial): (&Arg, &Option<Expr>)) -> TokenStream {
     let (kind, role, placement, choices) = (variant(arg.ty), variant(arg.role), variant(arg.placement), &arg.choices);
     let details = match arg.ty {
         Type::Tensor => quote!((Role::#role, Placement::#placement)),
@@ -83,13 +85,22 @@ fn arg(arg: &Arg) -> TokenStream {
         _ => TokenStream::new(),
     };
     let (name, optional, default) = (&arg.name, arg.optional, option(arg.default.as_ref().map(literal)));
-    let differentiable = arg.differentiable;
-    quote!(Arg { name: #name, ty: Type::#kind #details, optional: #optional, differentiable: #differentiable, default: #default })
+    let (differentiable, initial) = (arg.differentiable, option(initial.as_ref().map(rule::closure)));
+    quote! {
+        Arg {
+            name: #name,
+            ty: Type::#kind #details,
+            optional: #optional,
+            differentiable: #differentiable,
+            default: #default,
+            initial: #initial,
+        }
+    }
 }
 
 fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
     let describe = |(position, output): (usize, &crate::model::Output)| {
-        let is_per_row = matches!(&analysis.op.body, Body::Formula(it) if it.reduce.is_some() && it.output_axes[position].is_empty());
+        let is_per_row = matches!(&analysis.op.body, Body::Formula(it) if it.is_per_row(position));
         let placement = ident(if is_per_row { "Row" } else { "Element" });
         let rule = match output.dtype {
             OutputDType::Fixed(fixed) => {
@@ -103,8 +114,23 @@ fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
             OutputDType::Shared => quote!(Shared),
             OutputDType::Compute => quote!(Compute),
         };
-        let (name, list, intermediate) = (&output.name, output.list, output.intermediate);
-        quote!(Output { name: #name, list: #list, intermediate: #intermediate, dtype: OutputDType::#rule, placement: Placement::#placement })
+        let crate::model::Output { name, list, optional, intermediate, detached, .. } = output;
+        let replaces = option(output.replaces.map(|arg| index(arg).into_token_stream()));
+        let presence = if let Body::Formula(it) = &analysis.op.body { it.presence[position].as_ref() } else { None };
+        let presence = option(presence.map(rule::closure));
+        quote! {
+            Output {
+                name: #name,
+                list: #list,
+                optional: #optional,
+                presence: #presence,
+                intermediate: #intermediate,
+                detached: #detached,
+                replaces: #replaces,
+                dtype: OutputDType::#rule,
+                placement: Placement::#placement,
+            }
+        }
     };
     analysis.op.signature.outputs.iter().enumerate().map(describe).collect()
 }

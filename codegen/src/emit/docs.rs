@@ -29,6 +29,9 @@ pub(super) fn function(analysis: &Analysis) -> TokenStream {
             .filter(|arg| !arg.is_required())
             .map(|arg| format!("`{}` {}.", arg.name, default(arg))),
     );
+    paragraphs.extend(op.signature.visible_outputs().filter_map(|output| {
+        Some(format!("`{}` is the next value of `{}`.", output.name, op.signature.args[output.replaces?].name))
+    }));
     paragraphs.extend(retention(analysis));
     paragraphs.push(format!("Defined at `{}`.", op.position));
     lines(&paragraphs.join("\n\n"))
@@ -48,7 +51,10 @@ fn summary(op: &Op, doc: &str) -> String {
 }
 
 fn default(arg: &Arg) -> String {
-    arg.default.as_ref().map_or_else(|| "is absent by default".to_owned(), |value| format!("defaults to `{value}`"))
+    arg.default.as_ref().map_or_else(
+        || "is absent by default".to_owned(),
+        |value| format!("defaults to {}", markdown::code(&value.to_string())),
+    )
 }
 
 fn retention(analysis: &Analysis) -> Option<String> {
@@ -72,7 +78,6 @@ fn retention(analysis: &Analysis) -> Option<String> {
 
 /// A block that no backticks in the text can end.
 fn fenced(text: &str) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = "`".repeat(markdown::longest_ticks(text).max(2) + 1);
     format!("{fence}text\n{text}\n{fence}")
 }

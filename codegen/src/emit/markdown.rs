@@ -30,6 +30,16 @@ pub(super) fn inert(text: &str) -> String {
     lines.join("\n")
 }
 
+/// A span of code that nothing in the text can end.
+pub(super) fn code(text: &str) -> String {
+    let ticks = "`".repeat(longest_ticks(text) + 1);
+    format!("{ticks}{}{ticks}", text.replace('\n', "\\n"))
+}
+
+pub(super) fn longest_ticks(text: &str) -> usize {
+    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+}
+
 /// With no run of white space long enough to start a code block.
 fn unindented(prefix: &str) -> String {
     let mut prefix = prefix.replace('\t', " ");

@@ -27,13 +27,14 @@ pub(super) fn pass(signature: &Signature, plan: &Plan, name: &str, integer: bool
         describe_stage(stage, &quote!(Some(Code::#constructor::<#flat>() #by_row)))
     });
     let stages: Vec<_> = stages.collect();
-    let (inputs, scalars, wholes) = (plan.inputs.iter().map(|input| slot(input.0)), values.sources(), wholes(plan));
+    let (inputs, scalars, wholes) =
+        (plan.inputs.iter().map(|input| slot(input.0)), values.scalar_fields(integer), wholes(plan));
     let (row_values, cuda) = (index(plan.row_values.len()), super::cuda::stages(signature, plan));
     quote! {
         Pass {
             program: Program { stages: &[#(#stages),*], row_values: #row_values, wholes: #wholes, cuda: #cuda },
             inputs: &[#(#inputs),*],
-            scalars: #scalars,
+            #scalars,
         }
     }
 }

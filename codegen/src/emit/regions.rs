@@ -47,8 +47,8 @@ pub(super) fn pass(
         quote!(Temporary { axes: #axes, whole: #whole })
     });
     let coefficients = schedule.coefficients.iter().map(|&id| values.value(id));
-    let coefficients = values.on_host(&schedule.coefficients, &quote!(Vec::from([#(#coefficients.raw()),*])));
-    let (inputs, scalars) = (schedule.inputs.iter().copied().map(slot), values.sources());
+    let coefficients = values.on_host("F64", &schedule.coefficients, &quote!(Vec::from([#(#coefficients.raw()),*])));
+    let (inputs, scalars) = (schedule.inputs.iter().copied().map(slot), values.scalar_fields(integer));
     let (bounds, mask) = (schedule.bounds.steps.iter().map(|step| writer.bound(step)), writer.mask());
     let cuda = super::cuda::regions(signature, schedule);
     quote! {
@@ -62,7 +62,7 @@ pub(super) fn pass(
                 cuda: #cuda,
             },
             inputs: &[#(#inputs),*],
-            scalars: #scalars,
+            #scalars,
         }
     }
 }

@@ -5,7 +5,7 @@ use quote::{format_ident, quote};
 
 use crate::model::Signature;
 use crate::model::rule::{Callee, Expr, Kind};
-use crate::tokens::{ident, index, literal, slot};
+use crate::tokens::{ident, index, library_path, literal, slot};
 
 /// For a rule that calls no ops, and so sees each tensor as it was given.
 pub(super) fn closure(expr: &Expr) -> TokenStream {
@@ -20,7 +20,7 @@ pub(super) fn computing_closure(signature: &Signature, expr: &Expr) -> TokenStre
 /// A closure that gives the arguments of a call, as a list.
 pub(super) fn arguments_closure(args: &[Option<Expr>]) -> TokenStream {
     let args = args.iter().map(|arg| Printer::default().owned(arg.as_ref().unwrap_or(&Expr::None)));
-    quote!(|context, frame| Ok(Value::List(Vec::from([#(#args),*]))))
+    quote!(&|context, frame| Ok(Value::List(Vec::from([#(#args),*]))))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,7 +32,7 @@ struct Printer<'a> {
 impl Printer<'_> {
     fn closure(self, expr: &Expr) -> TokenStream {
         let value = self.owned(expr);
-        quote!(|context, frame| Ok(#value))
+        quote!(&|context, frame| Ok(#value))
     }
 
     fn owned(self, expr: &Expr) -> TokenStream {
@@ -55,6 +55,19 @@ impl Printer<'_> {
                 let items = items.iter().map(|item| self.owned(item));
                 quote!(glue::list(&[#(#items),*]))
             }
+            Expr::Tuple(items) => {
+                let items = items.iter().map(|item| self.owned(item));
+                quote!(Value::List(Vec::from([#(#items),*])))
+            }
+            Expr::Map { list, item, position, body } => {
+                let (list, item, position, body) = (self.place(list), local(item), local(position), self.owned(body));
+                quote!(glue::map(&#list, |#item, #position| Ok(#body))?)
+            }
+            Expr::Shared(number, value) => {
+                let (number, value) = (index(*number), self.owned(value));
+                quote!(glue::shared(frame, #number, || Ok(#value))?)
+            }
+            Expr::Compute => quote!(glue::compute(context)),
             Expr::Block { lets, value } => {
                 let names = lets.iter().map(|(name, _)| local(name));
                 let (bound, value) = (lets.iter().map(|(_, bound)| self.owned(bound)), self.owned(value));
@@ -77,11 +90,18 @@ impl Printer<'_> {
     }
 
     fn call(self, callee: &Callee, args: &[Option<Expr>]) -> TokenStream {
-        let (module, name) = match callee {
-            Callee::Local(name) => (quote!(super), ident(name)),
-            Callee::Standard(name) => (quote!(standard), ident(name)),
+        let in_module = |module: TokenStream, name: &str| {
+            let name = ident(name);
+            quote!(&#module::#name::OP)
         };
-        let op = quote!(&#module::#name::OP);
+        let op = match callee {
+            Callee::Local(name) => in_module(quote!(super), name),
+            Callee::Standard(name) => in_module(quote!(standard), name),
+            Callee::Foreign { path, number } => {
+                let (library, number) = (library_path(path), index(*number));
+                quote!(glue::member(#library::OPS, #number))
+            }
+        };
         let args = args.iter().enumerate().map(|(position, arg)| {
             let (arg, position) = (arg.as_ref().unwrap_or(&Expr::None), index(position));
             match self.stored_index(arg) {

@@ -5,14 +5,14 @@ use quote::{format_ident, quote};
 
 use crate::ir::{Graph, Id, Node, Primitive, Ty};
 use crate::model::{Signature, Slot};
-use crate::tokens::{float, ident, index, int, slot};
+use crate::schedule::Scalars;
+use crate::tokens::{float, ident, index, int, option, slot};
 
 #[derive(Clone, Copy)]
 pub(super) struct Values<'a> {
     pub(super) signature: &'a Signature,
     pub(super) graph: &'a Graph,
-    /// The nodes that are in `scalars` at run time, in order.
-    pub(super) scalars: &'a [Id],
+    pub(super) scalars: &'a Scalars,
 }
 
 impl Values<'_> {
@@ -66,7 +66,7 @@ impl Values<'_> {
 
     /// The expression for a value that is neither a literal nor an operand of its loop.
     pub(super) fn computed(&self, id: Id) -> TokenStream {
-        if let Ok(position) = self.scalars.binary_search(&id).map(index) {
+        if let Some(position) = self.scalars.position(id).map(index) {
             let ty = self.stored_type(id);
             return self.unstored(id, quote!(#ty::from_scalar(scalars[#position])));
         }
@@ -89,17 +89,34 @@ impl Values<'_> {
         }
     }
 
-    /// Works out values of attributes and sizes in f64, from `scalars`, and ends with `last`.
-    pub(super) fn on_host(&self, roots: &[Id], last: &TokenStream) -> TokenStream {
-        let steps = self.graph.reachable(roots.iter().copied()).into_iter().filter(|&id| !self.graph[id].is_literal());
+    /// Works out values of attributes and sizes from `scalars`, with floats as `number`s, and ends with `last`.
+    pub(super) fn on_host(&self, number: &str, roots: &[Id], last: &TokenStream) -> TokenStream {
+        let steps = self.graph.reachable_until(roots.iter().copied(), |id| self.scalars.position(id).is_some());
+        let steps = steps.into_iter().filter(|&id| !self.graph[id].is_literal());
         let (names, values): (Vec<_>, Vec<_>) = steps.map(|id| (self.variable(id), self.computed(id))).unzip();
-        quote!({ type T = F64; #(let #names = #values;)* #last })
+        let number = ident(number);
+        quote!({ type T = #number; #(let #names = #values;)* #last })
     }
 
-    /// A `&[ScalarSource]` for all its scalars.
+    /// A `&[ScalarSource]` for the scalars that are given.
     pub(super) fn sources(&self) -> TokenStream {
-        let sources = self.scalars.iter().map(|&id| scalar_source(self.signature, &self.graph[id]));
+        let sources = self.scalars.given.iter().map(|&id| scalar_source(self.signature, &self.graph[id]));
         quote!(&[#(#sources),*])
+    }
+
+    /// The fields of a `Pass` that say how a call comes by its scalars. With `integer`, it may be one on integers.
+    pub(super) fn scalar_fields(&self, integer: bool) -> TokenStream {
+        let (sources, worked) = (self.sources(), &self.scalars.worked);
+        let given = Values { scalars: &Scalars { given: self.scalars.given.clone(), worked: Vec::new() }, ..*self };
+        let results = worked.iter().map(|&id| given.stored(id));
+        let add = quote!(scalars.extend([#(Scalar::from(#results.raw())),*]));
+        let mut work = given.on_host("F64", worked, &add);
+        if integer {
+            let on_integers = given.on_host("Whole", worked, &add);
+            work = quote!(if compute == DType::I64 #on_integers else #work);
+        }
+        let work = option((!worked.is_empty()).then(|| quote!(|scalars, compute| #work)));
+        quote!(scalars: #sources, work: #work)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod regions;
 
+use crate::binding::{Binding, bindings_of};
 use crate::compile::{Scheduled, back_end};
 use crate::derive::Analysis;
 use crate::diagnostic::{list, nearest};
@@ -22,9 +23,19 @@ pub struct Checked {
 impl Checked {
     /// Checks the definitions: a user's against the standard ops, or with [`Standard::none`] the standard ops.
     pub fn new(definitions: &Definitions, standard: &Standard) -> (Option<Self>, Diagnostics) {
-        let (library, diagnostics) = crate::check(definitions, standard);
+        let (library, diagnostics) = crate::compile::front_end(definitions, standard);
         let target = if standard.names().next().is_none() { Target::Standard } else { Target::User };
         (library.map(|library| Self { library, target }), diagnostics)
+    }
+
+    /// The checked model, for a program that interprets it.
+    pub fn into_library(self) -> Library {
+        self.library
+    }
+
+    /// The signature of each Rust function that an op names.
+    pub fn functions(&self, op: &str) -> Result<Vec<String>, UnknownOp> {
+        Ok(bindings_of(self.find(op)?).iter().map(Binding::declaration).collect())
     }
 
     /// The names of the ops, in the order of the files.

@@ -30,8 +30,8 @@ impl Inlined {
 /// The gradient formulas of a callee, in its own terms.
 #[derive(Debug)]
 pub struct WrittenGradient {
-    /// The callee's name, and whether it is a standard op.
-    pub callee: (String, bool),
+    /// The callee's name, and the number of its library.
+    pub callee: (String, usize),
     pub graph: Graph,
     /// What the operands of the call stand for, after the first.
     pub leaves: Vec<Id>,

@@ -27,6 +27,15 @@ pub enum Reduction {
 }
 
 impl Reduction {
+    /// The name of the standard op that does it.
+    pub fn standard_op(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Max => "amax",
+            Self::Min => "amin",
+        }
+    }
+
     /// What it gives for no terms.
     pub fn identity(self) -> f64 {
         match self {

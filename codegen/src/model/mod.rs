@@ -5,6 +5,9 @@
 pub mod rule;
 mod signature;
 
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
 pub use signature::{
     Arg, DType, DTypeClasses, Literal, Output, OutputDType, Pattern, Placement, REST, Signature, TensorRole, Type,
     axes_of,
@@ -18,11 +21,31 @@ use crate::source::Position;
 #[derive(Debug, Default)]
 pub struct Library {
     pub ops: Vec<Op>,
+    /// Those whose ops it calls, by the path that it writes for each.
+    pub uses: BTreeMap<String, Arc<Library>>,
+    numbers: HashMap<String, usize>,
+}
+
+impl Library {
+    pub fn new(ops: Vec<Op>, uses: BTreeMap<String, Arc<Self>>) -> Self {
+        Self { numbers: ops.iter().map(|op| op.name.clone()).zip(0..).collect(), ops, uses }
+    }
+
+    /// The place of an op among all.
+    pub fn number(&self, name: &str) -> Option<usize> {
+        self.numbers.get(name).copied()
+    }
+
+    pub fn op(&self, name: &str) -> Option<&Op> {
+        Some(&self.ops[self.number(name)?])
+    }
 }
 
 #[derive(Debug)]
 pub struct Op {
     pub name: String,
+    /// A number that tells its library from the others of one compilation.
+    pub home: usize,
     pub doc: String,
     pub position: Position,
     pub signature: Signature,
@@ -31,8 +54,12 @@ pub struct Op {
     pub requirements: Vec<Requirement>,
     pub body: Body,
     pub backward: Backward,
-    /// Whether a call advances the random stream: declared for a kernel, inferred for a formula.
+    /// Whether a call advances the random stream: declared for a Rust function, and otherwise inferred.
     pub random: bool,
+    /// Whether it is an `invoke` in which a `detach` keeps the gradient from being the derivative.
+    pub detaches: bool,
+    /// For each argument, the value with which an optimizer starts it, if that is not zeros.
+    pub initial: Vec<Option<rule::Expr>>,
     pub cost: Cost,
     /// A helper for other definitions, with no public function.
     pub private: bool,
@@ -83,6 +110,8 @@ pub struct Formula {
     pub outputs: Vec<Id>,
     /// Those of each output, of which its value may lack some.
     pub output_axes: Vec<AxisSet>,
+    /// For each optional output, the calls in which it is there.
+    pub presence: Vec<Option<rule::Expr>>,
     pub reduce: Option<Reduce>,
     /// One for each named axis.
     pub sizes: Vec<Size>,
@@ -103,6 +132,11 @@ pub struct Visible {
 }
 
 impl Formula {
+    /// Whether an output has one value for each row.
+    pub fn is_per_row(&self, output: usize) -> bool {
+        self.reduce.is_some() && self.output_axes[output].is_empty()
+    }
+
     /// How a gradient reads an output, or the gradient of one.
     pub fn node(&self, slot: Slot) -> Option<Node> {
         let (Slot::Output(output) | Slot::OutputGrad(output)) = slot else { return None };

@@ -7,9 +7,20 @@ pub enum Expr {
     Literal(Literal),
     /// An absent optional.
     None,
-    /// Ints or tensors. An item that is itself a list of those is spliced in.
+    /// Numbers or tensors. An item that is itself a list of those is spliced in.
     List(Vec<Expr>),
+    /// A list whose items stay as they are, be they lists or absent.
+    Tuple(Vec<Expr>),
+    /// The body for each item of a list, joined as the items of a [`Expr::List`] are.
+    Map {
+        list: Box<Expr>,
+        item: String,
+        position: String,
+        body: Box<Expr>,
+    },
     Slot(Slot),
+    /// The dtype that the op computes in.
+    Compute,
     /// The size of a named axis.
     Count(crate::ir::Axis),
     /// The nearest enclosing `let` of this name.
@@ -18,6 +29,8 @@ pub enum Expr {
         lets: Vec<(String, Expr)>,
         value: Box<Expr>,
     },
+    /// The value of a `let` that several gradients use, which runs once for all. The number is the `let`'s own.
+    Shared(usize, Box<Expr>),
     /// `match`, `&&` and `||` on attributes are lowered to this too.
     If {
         condition: Box<Expr>,
@@ -43,14 +56,60 @@ impl Expr {
         std::iter::from_fn(move || {
             let expr = pending.pop()?;
             match expr {
-                Self::List(items) | Self::Builtin { args: items, .. } => pending.extend(items),
+                Self::List(items) | Self::Tuple(items) | Self::Builtin { args: items, .. } => pending.extend(items),
+                Self::Shared(_, value) => pending.push(value),
+                Self::Map { list, body, .. } => pending.extend([&**list, body]),
                 Self::Block { lets, value } => pending.extend(lets.iter().map(|(_, bound)| bound).chain([&**value])),
                 Self::If { condition, then, otherwise } => pending.extend([&**condition, then, otherwise]),
                 Self::Call { args, .. } => pending.extend(args.iter().flatten()),
-                Self::Literal(_) | Self::None | Self::Slot(_) | Self::Count(_) | Self::Local(_) => {}
+                Self::Literal(_) | Self::None | Self::Slot(_) | Self::Compute | Self::Count(_) | Self::Local(_) => {}
             }
             Some(expr)
         })
+    }
+
+    /// The ops that it calls.
+    pub fn callees(&self) -> impl Iterator<Item = &Callee> {
+        self.walk().filter_map(|expr| if let Self::Call { callee, .. } = expr { Some(callee) } else { None })
+    }
+
+    /// The slots and locals within it whose data it may read, and not only their shape.
+    pub fn data_reads(&self) -> Vec<&Self> {
+        let mut reads = Vec::new();
+        self.collect_reads(true, &mut reads);
+        reads
+    }
+
+    /// Whether it may read the data of a local with this name.
+    pub fn reads_local(&self, name: &str) -> bool {
+        self.data_reads().iter().any(|read| matches!(read, Self::Local(local) if local == name))
+    }
+
+    /// Without `as_data`, only the shape of its value is needed.
+    fn collect_reads<'a>(&'a self, as_data: bool, reads: &mut Vec<&'a Self>) {
+        match self {
+            Self::Slot(_) | Self::Local(_) => reads.extend(as_data.then_some(self)),
+            Self::List(items) | Self::Tuple(items) => items.iter().for_each(|item| item.collect_reads(as_data, reads)),
+            Self::Map { list, item, body, .. } => {
+                let own = body.data_reads();
+                list.collect_reads(own.iter().any(|read| matches!(read, Self::Local(local) if local == item)), reads);
+                reads.extend(own);
+            }
+            Self::Shared(_, value) => value.collect_reads(as_data, reads),
+            Self::Block { lets, value } => {
+                lets.iter().for_each(|(_, bound)| bound.collect_reads(true, reads));
+                value.collect_reads(as_data, reads);
+            }
+            Self::If { condition, then, otherwise } => {
+                [condition, then, otherwise].into_iter().for_each(|part| part.collect_reads(as_data, reads));
+            }
+            Self::Call { args, .. } => args.iter().flatten().for_each(|arg| arg.collect_reads(true, reads)),
+            Self::Builtin { builtin, args } => {
+                let passes_data = as_data && matches!(builtin.result, Kind::Item | Kind::List);
+                args.iter().for_each(|arg| arg.collect_reads(passes_data || builtin.result == Kind::Tensor, reads));
+            }
+            Self::Literal(_) | Self::None | Self::Compute | Self::Count(_) => {}
+        }
     }
 }
 
@@ -59,6 +118,11 @@ pub enum Callee {
     /// An op of the same library.
     Local(String),
     Standard(String),
+    /// The op with this number in the library at this path.
+    Foreign {
+        path: String,
+        number: usize,
+    },
 }
 
 /// An operation on attributes and shapes. The runtime has a function of the same name for each.
@@ -76,7 +140,9 @@ pub enum Syntax {
     Field,
     /// `x.name(rest)`
     Method,
-    /// An operator, or `x[i]` and `x[a..b]`.
+    /// The same, but an op of that name which would take the arguments wins: it may be older than the builtin.
+    LaterMethod,
+    /// An operator, or a form of `x[i]`.
     Operator(&'static str),
 }
 
@@ -84,6 +150,7 @@ pub enum Syntax {
 pub enum Kind {
     /// A tensor, of which only the shape and dtype are read.
     Meta,
+    Tensor,
     Int,
     Ints,
     /// An int or a float. As a result: an int if every number given is one.
@@ -91,7 +158,7 @@ pub enum Kind {
     Float,
     Bool,
     DType,
-    /// A list of ints or of tensors. As a result: the same kind of list as the first argument.
+    /// A list of numbers or of tensors. As a result: the same kind of list as the first argument.
     List,
     /// An item of the first argument.
     Item,
@@ -104,7 +171,7 @@ pub enum Kind {
 macro_rules! builtins {
     ($($name:ident: $syntax:expr, ($($param:ident),*) -> $result:ident;)*) => {
         pub static BUILTINS: &[Builtin] = {
-            use Syntax::{Field, Method, Operator};
+            use Syntax::{Field, LaterMethod, Method, Operator};
             &[$(Builtin { name: stringify!($name), syntax: $syntax, params: &[$(Kind::$param),*], result: Kind::$result }),*]
         };
     };
@@ -120,23 +187,41 @@ builtins! {
     size: Method, (Meta, Int) -> Int;
     axis: Method, (Meta, Int) -> Int;
     is_float: Method, (DType) -> Bool;
+    // For a dtype of integers they are ints at run time, so that no digit is lost.
+    least: Field, (DType) -> Float;
+    greatest: Field, (DType) -> Float;
+    detach: LaterMethod, (Tensor) -> Tensor;
     is_some: Method, (Optional) -> Bool;
     is_none: Method, (Optional) -> Bool;
     len: Method, (List) -> Int;
     product: Method, (Ints) -> Int;
+    sum: LaterMethod, (Ints) -> Int;
     contains: Method, (Ints, Int) -> Bool;
     with: Method, (Ints, Int, Int) -> Ints;
     without: Method, (Ints, Int) -> Ints;
     min: Method, (Number, Number) -> Number;
     max: Method, (Number, Number) -> Number;
     sqrt: Method, (Number) -> Float;
+    abs: LaterMethod, (Number) -> Number;
+    exp: LaterMethod, (Number) -> Float;
+    log: LaterMethod, (Number) -> Float;
+    log2: LaterMethod, (Number) -> Float;
+    pow: LaterMethod, (Number, Number) -> Float;
+    floor: LaterMethod, (Number) -> Int;
+    ceil: LaterMethod, (Number) -> Int;
+    round: LaterMethod, (Number) -> Int;
+    trunc: LaterMethod, (Number) -> Int;
     item: Operator("[]"), (List, Int) -> Item;
     // An open start is 0, and an open end is i64::MAX.
     slice: Operator("[..]"), (List, Int, Int) -> List;
+    // The second is a tuple: an int for a position, a list of two for a range, and nothing for `...`.
+    subscript: Operator("[,]"), (Tensor, List) -> Tensor;
     add: Operator("+"), (Number, Number) -> Number;
     sub: Operator("-"), (Number, Number) -> Number;
     mul: Operator("*"), (Number, Number) -> Number;
     div: Operator("/"), (Number, Number) -> Number;
+    // `div`, where an operand is a float by its type.
+    quotient: Operator("/"), (Number, Number) -> Float;
     rem: Operator("%"), (Int, Int) -> Int;
     neg: Operator("-"), (Number) -> Number;
     not: Operator("!"), (Bool) -> Bool;

@@ -23,7 +23,7 @@ pub struct Arg {
     /// Written with `?`. It defaults to absent.
     pub optional: bool,
     pub default: Option<Literal>,
-    /// The values that a `str` may take. Never empty for a `str`.
+    /// The values that a `str` may take, or none if it takes any text.
     pub choices: Vec<String>,
     pub role: TensorRole,
     pub placement: Placement,
@@ -40,6 +40,7 @@ pub enum Type {
     Int,
     Ints,
     Float,
+    Floats,
     Bool,
     Str,
     DType,
@@ -50,6 +51,7 @@ pub enum Literal {
     Int(i64),
     Ints(Vec<i64>),
     Float(f64),
+    Floats(Vec<f64>),
     Bool(bool),
     Str(String),
     DType(DType),
@@ -112,8 +114,14 @@ pub enum Placement {
 #[derive(Clone, Debug)]
 pub struct Output {
     pub name: String,
-    /// `Tensor[]`. Such an output is the only one.
+    /// `Tensor[]`.
     pub list: bool,
+    /// A call may give nothing for it.
+    pub optional: bool,
+    /// Listed under `non_differentiable`.
+    pub detached: bool,
+    /// The argument whose next value it is.
+    pub replaces: Option<usize>,
     /// Hidden from callers. Intermediates come after the visible outputs.
     pub intermediate: bool,
     pub dtype: OutputDType,
@@ -172,7 +180,17 @@ impl Arg {
 impl Output {
     /// Whether a gradient can arrive for it.
     pub fn is_differentiable(&self) -> bool {
-        !self.intermediate && !matches!(self.dtype, OutputDType::Fixed(dtype) if !dtype.is_float())
+        self.has_history() && !matches!(self.dtype, OutputDType::Fixed(dtype) if !dtype.is_float())
+    }
+
+    /// Whether it would lead back to the op in a graph, if it were a float.
+    pub fn has_history(&self) -> bool {
+        !self.intermediate && !self.detached
+    }
+
+    /// Whether it is one tensor in every call.
+    pub fn is_single(&self) -> bool {
+        !self.list && !self.optional
     }
 }
 
@@ -211,15 +229,40 @@ impl Signature {
     pub fn visible_outputs(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().filter(|output| !output.intermediate)
     }
+
+    /// Whether an output replaces this argument.
+    pub fn is_updated(&self, arg: usize) -> bool {
+        self.outputs.iter().any(|output| output.replaces == Some(arg))
+    }
+
+    /// Whether an optimizer can call it: it updates a tensor `param`, given a tensor `grad`.
+    pub fn is_optimizer(&self) -> bool {
+        let tensor = |name: &str| self.args.iter().position(|arg| arg.name == name && arg.ty == Type::Tensor);
+        tensor("param").is_some_and(|param| self.is_updated(param)) && tensor("grad").is_some()
+    }
+
+    /// Whether an optimizer gives this argument itself, so that it is not a setting.
+    pub fn is_supplied(&self, arg: usize) -> bool {
+        self.is_updated(arg) || matches!(self.args[arg].name.as_str(), "grad" | "step")
+    }
 }
 
 impl Type {
-    pub const ALL: [Self; 8] =
-        [Self::Tensor, Self::Tensors, Self::Int, Self::Ints, Self::Float, Self::Bool, Self::Str, Self::DType];
+    pub const ALL: [Self; 9] = [
+        Self::Tensor,
+        Self::Tensors,
+        Self::Int,
+        Self::Ints,
+        Self::Float,
+        Self::Floats,
+        Self::Bool,
+        Self::Str,
+        Self::DType,
+    ];
 
     /// As a signature spells it.
     pub fn name(self) -> &'static str {
-        ["Tensor", "Tensor[]", "int", "int[]", "float", "bool", "str", "DataType"][self as usize]
+        ["Tensor", "Tensor[]", "int", "int[]", "float", "float[]", "bool", "str", "DataType"][self as usize]
     }
 }
 
@@ -252,6 +295,7 @@ impl Literal {
             Self::Int(_) => Type::Int,
             Self::Ints(_) => Type::Ints,
             Self::Float(_) => Type::Float,
+            Self::Floats(_) => Type::Floats,
             Self::Bool(_) => Type::Bool,
             Self::Str(_) => Type::Str,
             Self::DType(_) => Type::DType,
@@ -266,8 +310,11 @@ impl std::fmt::Display for Literal {
             Self::Int(value) => write!(f, "{value}"),
             Self::Ints(values) => write!(f, "{{{}}}", values.iter().map(i64::to_string).collect::<Vec<_>>().join(", ")),
             Self::Float(value) => write!(f, "{value:?}"),
+            Self::Floats(values) => {
+                write!(f, "{{{}}}", values.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(", "))
+            }
             Self::Bool(value) => write!(f, "{value}"),
-            Self::Str(value) => write!(f, "\"{value}\""),
+            Self::Str(value) => write!(f, "\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"")),
             Self::DType(dtype) => f.write_str(dtype.name()),
         }
     }
@@ -285,8 +332,15 @@ impl std::fmt::Display for Arg {
 impl std::fmt::Display for Signature {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let args: Vec<_> = self.args.iter().map(Arg::to_string).collect();
-        let output = |output: &Output| format!("{}({})", output.ty().name(), output.name);
-        write!(f, "({}) -> {}", args.join(", "), self.visible_outputs().map(output).collect::<Vec<_>>().join(", "))
+        let outputs: Vec<_> = self.visible_outputs().map(Output::to_string).collect();
+        write!(f, "({}) -> {}", args.join(", "), outputs.join(", "))
+    }
+}
+
+/// `Tensor?(mask)`
+impl std::fmt::Display for Output {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}({})", self.ty().name(), if self.optional { "?" } else { "" }, self.name)
     }
 }
 

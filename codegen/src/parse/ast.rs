@@ -25,8 +25,10 @@ pub enum ExprKind {
     Field(Box<Expr>, Name),
     /// `list[index]`, and `tuple.0`.
     Index(Box<[Expr; 2]>),
-    /// `list[start..end]`, with open ends filled in.
-    Slice(Box<[Expr; 3]>),
+    /// `list[start..end]`, and `tensor[..., 0, start..end]`.
+    Slice(Box<Expr>, Vec<Subscript>),
+    /// `|item| body`, or `|item, position| body`.
+    Closure(Vec<Name>, Box<Expr>),
     /// `[a, b]` or `(a, b)`.
     List(Vec<Expr>),
     Block(Vec<Let>, Box<Expr>),
@@ -36,7 +38,27 @@ pub enum ExprKind {
 }
 
 #[derive(Clone, Debug)]
+pub enum Subscript {
+    At(Expr),
+    /// An open start is 0, and an open end `i64::MAX`.
+    Range([Expr; 2]),
+    /// `...`: the dimensions that the others leave.
+    Rest,
+}
+
+impl Subscript {
+    pub fn positions(&self) -> &[Expr] {
+        match self {
+            Self::At(position) => std::slice::from_ref(position),
+            Self::Range(ends) => ends,
+            Self::Rest => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Call {
+    /// That of another library's op starts with the path, as in `lib::op`.
     pub function: Name,
     /// A method's receiver is the first.
     pub args: Vec<Expr>,
@@ -82,9 +104,10 @@ impl Expr {
             ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Bool(_) | ExprKind::Str(_) | ExprKind::Name(_) => vec![],
             ExprKind::Operator(_, items) | ExprKind::List(items) => items.iter().collect(),
             ExprKind::Call(call) => call.args.iter().chain(call.named.iter().map(|(_, value)| value)).collect(),
-            ExprKind::Field(base, _) => vec![base],
+            ExprKind::Field(only, _) | ExprKind::Closure(_, only) => vec![only],
             ExprKind::Index(parts) => parts.iter().collect(),
-            ExprKind::Slice(parts) | ExprKind::If(parts) => parts.iter().collect(),
+            ExprKind::Slice(base, parts) => parts.iter().flat_map(Subscript::positions).chain([&**base]).collect(),
+            ExprKind::If(parts) => parts.iter().collect(),
             ExprKind::Block(lets, value) => lets.iter().map(|each| &each.value).chain([&**value]).collect(),
             ExprKind::Match(arms) => vec![&arms.subject, &arms.chain],
         }

@@ -1,6 +1,6 @@
 //! The expression grammar: a small part of Rust's, with named arguments.
 
-use super::ast::{Body, Call, Expr, ExprKind, Let, Match};
+use super::ast::{Body, Call, Expr, ExprKind, Let, Match, Subscript};
 use super::tokens::{Token, Tokens};
 use crate::diagnostic::{Code, Report};
 use crate::limits;
@@ -26,9 +26,6 @@ pub fn expression(text: &Text, report: &Report) -> Option<Expr> {
 }
 
 const COMPARISON: u8 = 3;
-
-pub const SLICING: &str =
-    "to slice a tensor, call `narrow(x, dim, start, length)` or `select(x, dim, index)` in an `invoke`";
 
 /// How tightly an infix operator binds.
 pub fn precedence(symbol: &str) -> Option<u8> {
@@ -111,8 +108,7 @@ impl Parser<'_> {
             Token::Symbol("&") | Token::Word("and") => "write `&&`",
             Token::Symbol("|") | Token::Word("or") => "write `||`",
             Token::Word("as") if matches!(self.tokens.peek_at(1), Token::Word(ty) if ty.starts_with(['i', 'u'])) => {
-                "a formula drops a fraction with `trunc(x)`; a rule keeps to ints, which divide as ints, as in \
-                 `x.size(-1) * 3 / 4`, and converts a tensor with `cast(x, i64)`"
+                "drop a fraction with `trunc(x)` or `floor(x)`; a rule converts a tensor with `cast(x, i64)`"
             }
             Token::Word("as") => "remove the cast: an int converts by itself, and a tensor with `cast(x, dtype)`",
             _ => return Some(()),
@@ -188,26 +184,60 @@ impl Parser<'_> {
         }
     }
 
-    fn index(&mut self, list: Expr, opening: Span) -> Option<ExprKind> {
-        let open_end = |value: i64| Expr::new(ExprKind::Int(value.into()), opening);
-        let first = if self.tokens.at("..") { open_end(0) } else { self.subscript()? };
-        let kind = if self.tokens.eat("..") {
-            let end = if self.tokens.at("]") { open_end(i64::MAX) } else { self.subscript()? };
-            ExprKind::Slice(Box::new([list, first, end]))
-        } else {
-            ExprKind::Index(Box::new([list, first]))
-        };
-        self.tokens.close("]", opening).map(|()| kind)
+    fn index(&mut self, base: Expr, opening: Span) -> Option<ExprKind> {
+        let subscripts = self.separated("]", opening, |parser| parser.subscript(opening))?;
+        Some(match &subscripts[..] {
+            [] => {
+                return self.tokens.report.add(Code::Syntax, self.tokens.since(opening), "expected a position").fail();
+            }
+            [Subscript::At(position)] => ExprKind::Index(Box::new([base, position.clone()])),
+            _ => ExprKind::Slice(Box::new(base), subscripts),
+        })
     }
 
-    /// A position in a list, where NumPy's `:`, `...` and commas would be meant for a tensor.
-    fn subscript(&mut self) -> Option<Expr> {
+    fn subscript(&mut self, opening: Span) -> Option<Subscript> {
+        if self.tokens.eat("...") {
+            return Some(Subscript::Rest);
+        }
+        let open_end = |value: i64| Expr::new(ExprKind::Int(value.into()), opening);
+        let start = if self.tokens.at("..") { open_end(0) } else { self.position()? };
+        if !self.tokens.eat("..") {
+            return Some(Subscript::At(start));
+        }
+        let end = if self.tokens.at("]") || self.tokens.at(",") { open_end(i64::MAX) } else { self.position()? };
+        Some(Subscript::Range([start, end]))
+    }
+
+    fn position(&mut self) -> Option<Expr> {
         let refuse_numpy = |tokens: &Tokens| match tokens.peek() {
-            Token::Symbol(":" | "," | "." | "::") => tokens.expected("a position in a list").help(SLICING).fail(),
+            Token::Symbol(":" | "::") => {
+                tokens.expected("a position").help("a range is `start..end`, and a whole dimension `..`").fail()
+            }
             _ => Some(()),
         };
         refuse_numpy(&self.tokens)?;
         self.expr().filter(|_| refuse_numpy(&self.tokens).is_some())
+    }
+
+    /// The rest of `lib::op(..)`, after its first word.
+    fn foreign_call(&mut self, mut function: Name) -> Option<ExprKind> {
+        while self.tokens.eat("::") {
+            let next = self.tokens.name("the name of an op")?;
+            function = Name { text: format!("{function}::{next}"), span: function.span.to(next.span) };
+        }
+        if !self.tokens.at("(") {
+            return self.tokens.expected("`(`").help("a path names an op of another library, to call it").fail();
+        }
+        self.call(function, None)
+    }
+
+    fn closure(&mut self, opening: Span) -> Option<ExprKind> {
+        let mut names = vec![self.tokens.name("a name for each item")?];
+        if self.tokens.eat(",") {
+            names.push(self.tokens.name("a name for its position")?);
+        }
+        self.tokens.close("|", opening)?;
+        Some(ExprKind::Closure(names, Box::new(self.expr()?)))
     }
 
     fn call(&mut self, function: Name, receiver: Option<Expr>) -> Option<ExprKind> {
@@ -250,7 +280,7 @@ impl Parser<'_> {
         let start = self.tokens.span();
         match self.tokens.peek() {
             Token::Symbol("{") => return self.block(),
-            Token::Symbol("(" | "[") => {}
+            Token::Symbol("(" | "[" | "|") => {}
             Token::Symbol("..") if matches!(self.tokens.peek_at(1), Token::Symbol("," | ")" | "]")) => {
                 self.tokens.advance();
                 return self.node(ExprKind::Name(REST.to_owned()), start);
@@ -270,7 +300,11 @@ impl Parser<'_> {
             Token::Word("if") => self.conditional(start)?,
             Token::Word("match") => self.arms(start)?,
             Token::Word(word) if self.tokens.at("(") => self.call(Name { text: word.to_owned(), span: start }, None)?,
+            Token::Word(word) if self.tokens.at("::") && matches!(self.tokens.peek_at(1), Token::Word(_)) => {
+                self.foreign_call(Name { text: word.to_owned(), span: start })?
+            }
             Token::Word(word) => ExprKind::Name(word.to_owned()),
+            Token::Symbol("|") => self.closure(start)?,
             Token::Symbol("[") => ExprKind::List(self.separated("]", start, Self::expr)?),
             _ => match <[Expr; 1]>::try_from(self.separated(")", start, Self::expr)?) {
                 Ok([inner]) => return Some(inner),

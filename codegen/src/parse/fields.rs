@@ -75,7 +75,8 @@ fn reject<'k>(key: &Name, known: &[&'k str], place: &str, report: &Report) -> Op
     };
     if let Some((_, reason)) = keys::PADDLE.iter().find(|(name, _)| *name == word) {
         let message = format!("`{key}` is a PaddlePaddle key that has no meaning in {place}");
-        report.add(Code::PaddleKey, key.span, message).help(format_args!("remove it: {reason}")).fail()
+        let draft = report.add(Code::PaddleKey, key.span, message).note("`opforge import-paddle` converts whole files");
+        draft.help(format_args!("remove it: {reason}")).fail()
     } else if keys::OP.contains(&word) {
         misplaced("the `op` entry")
     } else if keys::BACKWARD.contains(&word) {

@@ -30,6 +30,9 @@ impl Param {
         Output {
             name: self.name.text,
             list: self.ty == Type::Tensors,
+            optional: self.optional,
+            detached: false,
+            replaces: None,
             intermediate: false,
             dtype: OutputDType::Shared,
             pattern: None,
@@ -91,7 +94,7 @@ fn output_list(tokens: &mut Tokens) -> Option<Vec<Param>> {
     }
     params(tokens, |tokens| {
         let start = tokens.span();
-        let ty = ty(tokens)?.unwrap_or(Type::Tensor);
+        let (ty, optional) = (ty(tokens)?.unwrap_or(Type::Tensor), tokens.eat("?"));
         let mut name = Name { text: "out".to_owned(), span: tokens.since(start) };
         if !ty.is_tensor() {
             tokens
@@ -112,7 +115,7 @@ fn output_list(tokens: &mut Tokens) -> Option<Vec<Param>> {
             while !tokens.at("}") && tokens.advance() != Token::End {}
             tokens.close("}", opening)?;
         }
-        Some(Param { name, ty, optional: false, default: None, span: tokens.since(start) })
+        Some(Param { name, ty, optional, default: None, span: tokens.since(start) })
     })
 }
 
@@ -183,10 +186,14 @@ fn default(tokens: &mut Tokens, ty: Option<Type>, optional: bool, declaration: S
         _ if optional => "an optional argument is absent by default: remove the `?` or the default".to_owned(),
         (Type::Float, Some(Literal::Int(value))) => return Some(Some(Literal::Float(value as f64))),
         (Type::Ints, Some(Literal::Int(value))) => return Some(Some(Literal::Ints(vec![value]))),
+        (Type::Floats, Some(Literal::Ints(values))) => {
+            return Some(Some(Literal::Floats(values.into_iter().map(|value| value as f64).collect())));
+        }
         (_, Some(literal)) if literal.ty() == ty => return Some(Some(literal)),
         (Type::Tensor | Type::Tensors, _) | (_, None) => format!("for an optional argument, write `{}?`", ty.name()),
         (Type::Int, _) => "write a whole number, or make the argument a `float`".to_owned(),
-        (Type::Ints, _) => "write a list such as `{1, 1}` or `{}`".to_owned(),
+        (Type::Ints, _) => "write a list of whole numbers, such as `{1, 1}` or `{}`".to_owned(),
+        (Type::Floats, _) => "write a list such as `{0.5, 2}` or `{}`".to_owned(),
         (Type::Float, _) => "write a number such as `1e-5`".to_owned(),
         (Type::Bool, _) => "write `true` or `false`".to_owned(),
         (Type::Str, _) => "write one of the choices in quotes".to_owned(),
@@ -201,21 +208,28 @@ fn default(tokens: &mut Tokens, ty: Option<Type>, optional: bool, declaration: S
 fn literal(tokens: &mut Tokens) -> Option<Option<Literal>> {
     let start = tokens.span();
     if let Some((_, close)) = [("{", "}"), ("[", "]")].into_iter().find(|(open, _)| tokens.eat(open)) {
-        let mut items = Vec::new();
+        let (mut ints, mut floats) = (Vec::new(), Vec::new());
         while !tokens.at(close) {
             let start = tokens.span();
-            let Some(Literal::Int(item)) = scalar(tokens)? else {
-                return tokens
-                    .report
-                    .add(Code::BadDefault, tokens.since(start), "a list holds only whole numbers")
-                    .fail();
-            };
-            items.push(item);
+            match scalar(tokens)? {
+                Some(Literal::Int(item)) => {
+                    ints.push(item);
+                    floats.push(item as f64);
+                }
+                Some(Literal::Float(item)) => floats.push(item),
+                _ => {
+                    return tokens
+                        .report
+                        .add(Code::BadDefault, tokens.since(start), "a list holds only numbers")
+                        .fail();
+                }
+            }
             if !tokens.eat(",") {
                 break;
             }
         }
-        return tokens.close(close, start).map(|()| Some(Literal::Ints(items)));
+        let list = if ints.len() == floats.len() { Literal::Ints(ints) } else { Literal::Floats(floats) };
+        return tokens.close(close, start).map(|()| Some(list));
     }
     scalar(tokens)
 }

@@ -76,6 +76,11 @@ impl Loop {
     pub fn position_of(&self, id: Id) -> Option<usize> {
         self.operands.iter().position(|operand| operand.id == id)
     }
+
+    /// The values that lead to its results, in order, from its operands and from those for which `is_known` holds.
+    pub fn values_until(&self, graph: &Graph, is_known: impl Fn(Id) -> bool) -> Vec<Id> {
+        graph.reachable_until(self.results.iter().copied(), |id| self.position_of(id).is_some() || is_known(id))
+    }
 }
 
 struct Planner<'a> {
@@ -116,11 +121,10 @@ impl Planner<'_> {
 
     fn condition_worth_splitting(&self, nodes: &BTreeSet<Id>, assumed: &Assumed) -> Option<Id> {
         let graph = self.graph;
-        let cost = |nodes: &BTreeSet<Id>| {
-            nodes.iter().filter(|&&id| graph.is_costly(id) && self.operand(id).is_none()).count()
-        };
+        let is_in_loop = |id: Id| !graph.is_scalar(id) && self.operand(id).is_none();
+        let cost = |nodes: &BTreeSet<Id>| nodes.iter().filter(|&&id| graph.is_costly(id) && is_in_loop(id)).count();
         let conditions = nodes.iter().filter_map(|&id| match &graph[id] {
-            Node::Apply(Primitive::Select, operands) if graph.is_scalar(operands[0]) && self.operand(id).is_none() => {
+            Node::Apply(Primitive::Select, operands) if graph.is_scalar(operands[0]) && is_in_loop(id) => {
                 Some(operands[0])
             }
             _ => None,

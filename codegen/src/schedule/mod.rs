@@ -4,6 +4,7 @@ pub mod bounds;
 pub mod loops;
 pub mod regions;
 mod roots;
+mod scalars;
 pub mod stages;
 mod temporaries;
 
@@ -12,6 +13,7 @@ use crate::derive::{Analysis, Derived};
 use crate::ir::{Graph, Id, Node, Primitive};
 use crate::model::{Body, Condition, Op};
 use regions::Schedule;
+pub use scalars::Scalars;
 use stages::Plan;
 
 /// How a formula op runs.
@@ -34,7 +36,7 @@ pub struct Subset {
 pub struct Requirement {
     pub graph: Graph,
     pub holds: Id,
-    pub scalars: Vec<Id>,
+    pub scalars: Scalars,
     pub message: String,
 }
 
@@ -43,7 +45,7 @@ pub fn inherited_requirements(op: &Op) -> Vec<Requirement> {
     let requirement = |condition: &Condition| {
         let mut graph = formula.graph.clone();
         let holds = for_kernels(&mut graph, op, &[condition.holds])[0];
-        let scalars = given_scalars(&graph, &graph.reachable([holds]));
+        let scalars = Scalars::given_for(&graph, [holds]);
         Requirement { graph, holds, scalars, message: condition.message.clone() }
     };
     formula.conditions.iter().map(requirement).collect()
@@ -88,12 +90,6 @@ pub fn for_kernels(graph: &mut Graph, op: &Op, roots: &[Id]) -> Vec<Id> {
         other => graph.simplified(other),
     });
     wholes::settle(graph, &roots, Overflow::of(op))
-}
-
-/// The values among these that a call works out before it starts: attributes, sizes and the like.
-pub fn given_scalars(graph: &Graph, nodes: &[Id]) -> Vec<Id> {
-    let is_given = |&id: &Id| graph.is_scalar(id) && graph[id].operands().is_empty() && !graph[id].is_literal();
-    nodes.iter().copied().filter(is_given).collect()
 }
 
 /// The tensor, position or draw that a value is, also if it converts one, which the drivers do as they load it.

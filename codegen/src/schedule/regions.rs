@@ -8,7 +8,7 @@ pub use super::roots::Target;
 use super::roots::{self, Root};
 use super::temporaries::{self, operands_and_steps, written_elsewhere};
 pub use super::temporaries::{Method, Store};
-use super::{for_kernels, given_scalars, loaded};
+use super::{Scalars, for_kernels, loaded};
 use crate::derive::{Derived, tensors_read};
 use crate::ir::{Axis, AxisSet, Graph, Id, Linear, Node, Primitive, Reduction, Slot};
 use crate::model::{Formula, Op};
@@ -20,7 +20,7 @@ pub struct Schedule {
     pub temporaries: Vec<Id>,
     pub inputs: Vec<Slot>,
     /// The nodes whose values are given as plain numbers.
-    pub scalars: Vec<Id>,
+    pub scalars: Scalars,
     /// The whole numbers that a call works out: the starts and steps of linear subscripts, and the like.
     pub coefficients: Vec<Id>,
     pub bounds: Bounds,
@@ -117,9 +117,10 @@ impl Schedule {
             origin: found.values.contains(&value).then(|| schedule.load(value, &found.values).0),
             reads_tensors: of_tensors.is_some(),
         });
-        let loops = schedule.regions.iter().flat_map(|region| &region.code);
-        let used = loops.flat_map(|code| &code.scalars).chain(&schedule.coefficients);
-        schedule.scalars = given_scalars(&schedule.graph, &schedule.graph.reachable(used.copied()));
+        let loops = schedule.regions.iter_mut().flat_map(|Region { code, parts, .. }| {
+            code.iter_mut().chain(parts.iter_mut().flat_map(|part| &mut part.code))
+        });
+        schedule.scalars = Scalars::taken_from(&schedule.graph, loops.collect(), &schedule.coefficients);
         schedule
     }
 

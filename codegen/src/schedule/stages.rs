@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::loops::{Form, Loop, Operand};
-use super::{for_kernels, given_scalars, loaded};
+use super::{Scalars, for_kernels, loaded};
 use crate::derive::{Derived, Fault};
 use crate::ir::{AxisSet, Graph, Id, Level, Node, Reduction, Ty};
 use crate::model::{Formula, Op, Slot};
@@ -13,8 +13,7 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// The tensors that the stages read, and whether each is read as whole numbers.
     pub inputs: Vec<(Slot, bool)>,
-    /// The nodes whose values are given as plain numbers: attributes, the row length and the like.
-    pub scalars: Vec<Id>,
+    pub scalars: Scalars,
     /// Those that a stage hands on to a later one.
     pub row_values: Vec<Id>,
 }
@@ -107,7 +106,7 @@ impl Plan {
             writes.entry((depth, level, sink != Sink::DivisionFault)).or_default().push((id, sink));
         }
 
-        let scalars = given_scalars(&graph, &nodes);
+        let scalars = Scalars::default();
         let mut plan = Self { graph, stages: Vec::new(), inputs: Vec::new(), scalars, row_values: to_store };
         let mut stored = HashSet::new();
         for ((_, level, _), writes) in writes {
@@ -125,6 +124,9 @@ impl Plan {
             }
             plan.stages.push(stage);
         }
+        let loops =
+            plan.stages.iter_mut().flat_map(|it| it.code.iter_mut().chain(it.by_row.as_mut().map(|it| &mut it.0)));
+        plan.scalars = Scalars::taken_from(&plan.graph, loops.collect(), &[]);
         plan
     }
 

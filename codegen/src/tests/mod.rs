@@ -53,20 +53,20 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
 }
 
 fn check(text: impl Into<Vec<u8>>) -> (Option<Library>, crate::Diagnostics) {
-    crate::check(&Definitions::new().inline(Source::new("ops.yaml", text)), &Standard::parse(STANDARD))
+    crate::compile::front_end(&Definitions::new().inline(Source::new("ops.yaml", text)), &Standard::parse(STANDARD))
 }
 
 /// The real standard ops, as an outside crate sees them.
 static WHOLE_STANDARD: std::sync::LazyLock<Standard> = std::sync::LazyLock::new(|| {
     let [ops, backward] = ["ops.yaml", "backward.yaml"].map(|name| Source::new(name, read(name)));
     let definitions = Definitions::new().ops(ops).backward(backward);
-    let (library, diagnostics) = crate::check(&definitions, &Standard::none());
+    let (library, diagnostics) = crate::compile::front_end(&definitions, &Standard::none());
     assert_eq!(diagnostics.to_string(), "");
     Standard::parse(&Standard::describe(&library.unwrap(), &[], &definitions))
 });
 
 fn check_with_whole_standard(text: impl Into<Vec<u8>>) -> crate::Diagnostics {
-    crate::check(&Definitions::new().inline(Source::new("ops.yaml", text)), &WHOLE_STANDARD).1
+    crate::compile::front_end(&Definitions::new().inline(Source::new("ops.yaml", text)), &WHOLE_STANDARD).1
 }
 
 /// The library of definitions that must have neither errors nor warnings.

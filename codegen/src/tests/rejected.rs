@@ -103,7 +103,7 @@ fn an_unreadable_file_is_not_blamed_on_the_other() {
     let ops = crate::Source::new("ops.yaml", "- {op: f, args: (Tensor x), formula: x, backward: f_grad}");
     let backward = crate::Source::new("backward.yaml", "- backward_op: f_grad\n forward: f\n");
     let (_, diagnostics) =
-        crate::check(&crate::Definitions::new().ops(ops).backward(backward), &crate::Standard::none());
+        crate::compile::front_end(&crate::Definitions::new().ops(ops).backward(backward), &crate::Standard::none());
     assert_eq!(diagnostics.errors().len(), 1, "{diagnostics}");
     assert!(diagnostics.to_string().contains("backward.yaml:2:"), "{diagnostics}");
 }

@@ -103,11 +103,11 @@ fn several_files_are_one_library() {
         .ops(Source::new("a.yaml", "- {op: f, args: (Tensor x), invoke: g(x)}"))
         .ops(Source::new("b.yaml", "- {op: g, args: (Tensor x), formula: -x, backward: g_grad}"))
         .backward(Source::new("c.yaml", "- {backward_op: g_grad, forward: g, formula: -out_grad}"));
-    let (library, diagnostics) = crate::check(&files, &Standard::none());
+    let (library, diagnostics) = crate::compile::front_end(&files, &Standard::none());
     assert_eq!(library.map(|library| library.ops.len()), Some(2), "{diagnostics}");
 
     let again = files.ops(Source::new("d.yaml", "- {op: f, args: (Tensor x), invoke: x}"));
-    let text = crate::check(&again, &Standard::none()).1.to_string();
+    let text = crate::compile::front_end(&again, &Standard::none()).1.to_string();
     assert!(text.contains("--> d.yaml:1:8") && text.contains("::: a.yaml:1:8"), "{text}");
 }
 
@@ -153,9 +153,9 @@ fn one_file_may_hold_both_kinds_of_entry() {
     let text =
         "- {op: f, args: (Tensor x), formula: -x, backward: g}\n- {backward_op: g, forward: f, formula: -out_grad}";
     let alone = Definitions::new().ops(Source::new("ops.yaml", text));
-    assert_eq!(crate::check(&alone, &Standard::none()).1.to_string(), "");
+    assert_eq!(crate::compile::front_end(&alone, &Standard::none()).1.to_string(), "");
     let split = alone.backward(Source::new("backward.yaml", ""));
-    assert!(crate::check(&split, &Standard::none()).1.to_string().starts_with("error[E102]"));
+    assert!(crate::compile::front_end(&split, &Standard::none()).1.to_string().starts_with("error[E102]"));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 pub mod attention;
 pub mod conv;
 pub mod index;
-pub mod optim;
+pub mod norm;
 pub mod pool;
 pub mod rearrange;
 pub mod scan;

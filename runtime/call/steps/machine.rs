@@ -44,9 +44,7 @@ impl<'a> Machine<'a> {
             Step::Whole(value) => constant(Scalar::Int(value), DType::I64),
             Step::Bool(value) => constant(Scalar::Int(value.into()), DType::Bool),
             Step::Scalar(source, ty) => {
-                let count =
-                    |axes| self.extent(&self.dims(axes)).iter().fold(1_usize, |all, &size| all.wrapping_mul(size));
-                constant(formula::scalar(source, count, self.frame), self.dtype_of(ty))
+                constant(formula::scalar(source, |axes| self.count(axes), self.frame), self.dtype_of(ty))
             }
             Step::Tensor(slot, ty) => match self.frame[slot].tensor() {
                 None => constant(Scalar::Int(0), self.dtype_of(ty)),
@@ -77,13 +75,24 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Sums a gradient over whatever its input was broadcast along, and brings it to the input's own dimensions.
-    pub(super) fn shape_gradient(&self, arg: usize, result: &StepResult, value: &Tensor) -> Result<Tensor> {
-        let shape = self.frame.args[arg].shape().unwrap_or_default();
-        let (order, sizes) = self.order_of(Slot::Arg(arg), shape);
+    pub(super) fn count(&self, axes: AxisBits) -> usize {
+        self.extent(&self.dims(axes)).iter().fold(1, |all, &size| all.wrapping_mul(size))
+    }
+
+    pub(super) fn output_shape(&self, output: usize) -> Dims {
+        match &self.lineup {
+            Lineup::Rows(space) => space.output_shape(self.context.op.outputs[output].placement),
+            Lineup::Named(space) => space.output_shape(output),
+        }
+    }
+
+    /// Brings a value to the dimensions of a slot with this shape. It is summed along any that the slot broadcasts.
+    pub(super) fn shaped(&self, slot: Slot, shape: &[usize], result: &StepResult, value: &Tensor) -> Result<Tensor> {
+        let (order, sizes) = self.order_of(slot, shape);
         let mut aligned = self.extent(&[]);
         order.iter().zip(&sizes).for_each(|(&dim, &size)| aligned[dim] = size);
-        let summed = value.expand(&self.extent(&self.with_batch(result.axes))[..])?.sum_to_size(&aligned[..])?;
+        let terms = value.expand(&self.extent(&self.with_batch(result.axes))[..])?;
+        let summed = if terms.shape() == &aligned[..] { terms } else { terms.sum_to_size(&aligned[..])? };
         if order.is_sorted() { summed } else { summed.permute(&order[..])? }.reshape(shape)
     }
 

@@ -4,6 +4,7 @@ use super::{Draws, Lowering};
 use crate::diagnostic::{Code, all, count};
 use crate::ir::{AxisSet, Id, Level, Node, Primitive, Reduction, Row, Ty};
 use crate::limits;
+use crate::model::rule::Callee;
 use crate::parse::ast::{Call, Expr, ExprKind};
 use crate::source::{Name, Span};
 
@@ -55,11 +56,23 @@ impl Lowering<'_> {
         let is_standard = self.op.catalog.is_some_and(|catalog| catalog.standard.signature(name).is_some());
         let only = match name {
             _ if hides_ops(name) => self.built_in(call),
-            _ if self.is_local_op(name) => return self.inline(call, false),
+            _ if name.contains("::") => {
+                let (callee, op) = self.op.catalog?.foreign(&call.function, self.report)?;
+                return self.inline(call, callee, Some(op));
+            }
+            _ if self.is_local_op(name) => {
+                let catalog = self.op.catalog?;
+                // If a formula is not there, its mistake has been reported.
+                let op = if catalog.formulas.contains(name) { Some(catalog.defined[name].get()?) } else { None };
+                return self.inline(call, Callee::Local(name.to_owned()), op);
+            }
             "at" => self.at(call, None),
             "dot" => self.dot(call),
             "scan" => self.scan(call),
-            _ if is_standard => return self.inline(call, true),
+            _ if is_standard => {
+                let op = self.op.catalog?.standard.library().op(name);
+                return self.inline(call, Callee::Standard(name.to_owned()), op);
+            }
             _ => self.unknown_function(call),
         };
         Some(vec![only?])

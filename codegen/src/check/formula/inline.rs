@@ -18,6 +18,7 @@ use crate::model::{
     Type,
 };
 use crate::parse::ast::{Call, Expr, ExprKind};
+use crate::source::Name;
 
 /// What a call gives one parameter.
 struct Given {
@@ -39,11 +40,11 @@ struct Site<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn inline(&mut self, call: &Call, is_standard: bool) -> Option<Vec<Id>> {
+    /// `op` may be absent if it is not a formula.
+    pub(super) fn inline(&mut self, call: &Call, callee: Callee, op: Option<&'a Op>) -> Option<Vec<Id>> {
         let (name, catalog) = (&call.function, self.op.catalog?);
-        let (op, formula) = self.callee(call, is_standard)?;
-        let defined = catalog.local.get(name.text.as_str()).filter(|_| !is_standard).map(|local| local.1);
-        let callee = if is_standard { Callee::Standard } else { Callee::Local }(name.text.clone());
+        let (op, formula) = self.inlinable(name, op)?;
+        let defined = if let Callee::Local(name) = &callee { Some(catalog.local[name.as_str()].1) } else { None };
         let target = Target { name, callee, signature: &op.signature, defined };
         let row_param = formula.reduce.as_ref().and_then(row_param);
         let is_axis = |arg: &&Expr| arg.as_name().is_some_and(|name| self.op.signature.axis(name).is_some());
@@ -72,7 +73,7 @@ impl<'a> Lowering<'a> {
         self.draw_for(call, &mut site)?;
 
         let before = self.graph.len();
-        let results = self.copy_body(&site, is_standard);
+        let results = self.copy_body(&site, name);
         self.inlined_values += self.graph.len() - before;
         if self.inlined_values > limits::INLINED_VALUES {
             let message = format!("calls add more than {} values to this formula", limits::INLINED_VALUES);
@@ -85,16 +86,10 @@ impl<'a> Lowering<'a> {
     }
 
     /// The op that is called, if it can be inlined.
-    fn callee(&self, call: &Call, is_standard: bool) -> Option<(&'a Op, &'a Formula)> {
-        let (name, catalog) = (&call.function, self.op.catalog?);
-        let op = match is_standard {
-            true => catalog.standard.definition(&name.text),
-            // If it is not there, its mistake has been reported.
-            false if catalog.formulas.contains(name.text.as_str()) => Some(catalog.defined[name.text.as_str()].get()?),
-            false => None,
-        };
+    fn inlinable(&self, name: &Name, op: Option<&'a Op>) -> Option<(&'a Op, &'a Formula)> {
         let reason = match op.map(|op| (op, &op.body, &op.backward)) {
             Some((op, ..)) if op.signature.axes.is_some() => "it has axes of its own",
+            Some((op, ..)) if op.signature.outputs.iter().any(|output| output.optional) => "it has an optional output",
             Some((_, Body::Formula(Formula { reduce: Some(reduce), .. }), _)) if row_param(reduce).is_none() => {
                 "no argument names the dimensions that it reduces"
             }
@@ -154,7 +149,7 @@ impl<'a> Lowering<'a> {
         let mut given = Given { present, ..self.default(param, ty) };
         match param.ty {
             Type::Str => given.chosen = self.choices(param, expr)?,
-            Type::Ints | Type::DType | Type::Tensors => {
+            Type::Ints | Type::Floats | Type::DType | Type::Tensors => {
                 return self.unsupported(expr.span, &format!("`{}`", param.ty.name()), "leave it at its default");
             }
             _ if ty == Ty::Whole => {
@@ -253,7 +248,7 @@ impl<'a> Lowering<'a> {
         Some(())
     }
 
-    fn copy_body(&mut self, site: &Site, is_standard: bool) -> Vec<Id> {
+    fn copy_body(&mut self, site: &Site, name: &Name) -> Vec<Id> {
         let (op, formula) = (site.op, site.formula);
         let (source, conditions) = numeric::conditions(op, formula);
         for Condition { holds, message } in conditions {
@@ -264,7 +259,7 @@ impl<'a> Lowering<'a> {
                 self.graph.build(P::Or, &[is_skipped, holds])
             });
             if self.graph[holds] != Node::Bool(true) && self.conditions.iter().all(|known| known.holds != holds) {
-                self.conditions.push(Condition { holds, message: format!("in `{}`, {message}", op.name) });
+                self.conditions.push(Condition { holds, message: format!("in `{name}`, {message}") });
             }
         }
         let mut outputs = site.copy(&mut self.graph, &formula.graph, &formula.outputs, site.row, &[]);
@@ -273,11 +268,12 @@ impl<'a> Lowering<'a> {
                 *output = self.graph.apply(P::ToWhole, &[*output]);
             }
         }
-        let gradient = written_gradient(op, formula, is_standard).map(Arc::new);
+        let gradient = written_gradient(op, formula).map(Arc::new);
         let leaves =
             gradient.as_ref().map(|it| site.copy(&mut self.graph, &formula.graph, &it.leaves, site.row, &outputs));
         let result = |output: usize| match (&gradient, &leaves, outputs[output]) {
             (.., value) if self.graph.ty(value) != Ty::Number || self.graph.is_scalar(value) => value,
+            (.., value) if op.signature.outputs[output].detached => self.graph.apply(P::Detach, &[value]),
             (Some(gradient), Some(leaves), value) => {
                 let is_per_row = formula.output_axes[output].is_empty();
                 let Row { axes: row, visible } = site.row;
@@ -319,7 +315,7 @@ fn row_param(reduce: &Reduce) -> Option<usize> {
 }
 
 /// `None` if the callee's formula is to be differentiated as it stands.
-fn written_gradient(op: &Op, formula: &Formula, is_standard: bool) -> Option<WrittenGradient> {
+fn written_gradient(op: &Op, formula: &Formula) -> Option<WrittenGradient> {
     let Backward::Written(written) = &op.backward else { return None };
     let Some(Fused::Formula { gradients: values, .. }) = &written.fused else { return None };
     let (graph, args) = (&formula.graph, || op.signature.differentiable_args());
@@ -344,7 +340,7 @@ fn written_gradient(op: &Op, formula: &Formula, is_standard: bool) -> Option<Wri
             !nodes.iter().any(|&id| matches!(graph[id], Node::Apply(P::Detach, _)))
         }
     };
-    let (callee, gradients) = ((op.name.clone(), is_standard), args().zip(values).filter_map(gradient).collect());
+    let (callee, gradients) = ((op.name.clone(), op.home), args().zip(values).filter_map(gradient).collect());
     Some(WrittenGradient {
         callee,
         graph: graph.clone(),

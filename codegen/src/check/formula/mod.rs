@@ -10,8 +10,8 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use super::Catalog;
 use super::numeric::Branch;
-use super::rule::Catalog;
 use super::scope::{CONSTANTS, Domain, Scope, check_arms, choice};
 use crate::diagnostic::{Code, Report, all};
 use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Ty};
@@ -57,6 +57,8 @@ pub struct Lowering<'a> {
     pub reads: Vec<(Slot, Span)>,
     pub branches: Vec<Branch>,
     pub conditions: Vec<Condition>,
+    /// Each place where `None` stands for an absent output.
+    pub absences: Vec<Span>,
     report: &'a Report,
     op: Context<'a>,
     args: &'a [Arg],
@@ -100,6 +102,7 @@ impl<'a> Lowering<'a> {
             reads: Vec::new(),
             branches: Vec::new(),
             conditions: Vec::new(),
+            absences: Vec::new(),
             report,
             op,
             args: &op.signature.args,
@@ -238,11 +241,12 @@ impl<'a> Lowering<'a> {
             }
             ExprKind::Field(_, field) => self.unsupported(field.span, "a field", "`count()` is the length of a row"),
             ExprKind::Index(parts) if let Some(result) = self.result_of_call(parts) => result,
-            ExprKind::Index(_) | ExprKind::Slice(_) => self.unsupported(
+            ExprKind::Index(_) | ExprKind::Slice(..) => self.unsupported(
                 expr.span,
                 "indexing",
                 "with `axes`, `x.at(t = s)` reads at any position; `pick(x, i)` reads from a row",
             ),
+            ExprKind::Closure(..) => self.unsupported(expr.span, "a closure", "it works on every element as it is"),
             ExprKind::List(_) => self.unsupported(expr.span, "a list", "bind each output by name, with `let`"),
         }
     }
@@ -320,7 +324,7 @@ impl<'a> Lowering<'a> {
         };
         let (slot, id) = (read.slot()?, self.graph.intern(read));
         if let Slot::Arg(arg) = slot
-            && let ty @ (Type::Str | Type::Ints | Type::DType) = self.args[arg].ty
+            && let ty @ (Type::Str | Type::Ints | Type::Floats | Type::DType) = self.args[arg].ty
         {
             let help = match ty {
                 Type::Str => {
@@ -395,7 +399,7 @@ impl<'a> Lowering<'a> {
 
     fn conditional(&mut self, parts: &[Expr; 3]) -> Option<Id> {
         let [condition, then, otherwise] = parts;
-        let test = self.typed(condition, Ty::Bool);
+        let (test, may_be_absent) = (self.typed(condition, Ty::Bool), self.absences.contains(&otherwise.span));
         let mut branch = |holds: bool, expr| {
             let known = test.filter(|&test| self.graph.is_scalar(test));
             let known = known.map(|test| if holds { test } else { self.graph.build(Primitive::Not, &[test]) });
@@ -404,7 +408,13 @@ impl<'a> Lowering<'a> {
             self.assumed.truncate(self.assumed.len() - usize::from(known.is_some()));
             value
         };
-        let operands = [test, branch(true, then), branch(false, otherwise)];
+        let first = branch(true, then);
+        let second = match first {
+            _ if !may_be_absent => branch(false, otherwise),
+            Some(value) if self.graph.ty(value) == Ty::Bool => Some(self.graph.intern(Node::Bool(false))),
+            _ => Some(self.graph.whole(0)),
+        };
+        let operands = [test, first, second];
         self.apply(Primitive::Select, &all(operands)?, parts)
     }
 

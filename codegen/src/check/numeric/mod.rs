@@ -11,13 +11,13 @@ mod report;
 mod search;
 mod steer;
 
-pub use inline::Callees;
 use inline::Inliner;
 use point::{Extent, Space};
 use search::Search;
 
 use super::declare::Declared;
 use crate::ir::{AxisSet, Graph, Id, Node, Reduction};
+use crate::link::Linker;
 use crate::model::{Backward, Body, Composite, Condition, Formula, Fused, Op};
 use crate::source::Span;
 
@@ -62,8 +62,8 @@ struct Problem<'a> {
 }
 
 /// Reports each gradient that is wrong at some point that meets the requirements, and what no point could test.
-pub fn check(declared: &Declared, op: &Op, places: &Places, callees: &Callees) {
-    let Some(problem) = Problem::new(op, places, callees) else { return };
+pub fn check(declared: &Declared, op: &Op, places: &Places, linker: Linker) {
+    let Some(problem) = Problem::new(op, places, linker) else { return };
     if let Extent::Named { rules, .. } = &problem.space.extent
         && let Body::Formula(formula) = &op.body
         && let Some(axis) = (0..rules.len()).find(|&axis| rules[axis].is_none() && formula.sizes[axis].rule.is_some())
@@ -76,8 +76,7 @@ pub fn check(declared: &Declared, op: &Op, places: &Places, callees: &Callees) {
 
 /// What an op and those that it calls require of its attributes and the length of its row, with the graph that holds it.
 pub fn conditions(op: &Op, formula: &Formula) -> (Graph, Vec<Condition>) {
-    let callees = Callees { local: Default::default(), standard: &Default::default() };
-    let mut inliner = Inliner::new(op, formula, &callees);
+    let mut inliner = Inliner::new(op, formula, None);
     let mut conditions = [inliner.conditions(), formula.conditions.clone()].concat();
     let mut graph = inliner.graph;
     if formula.reduce.as_ref().is_some_and(|reduce| reduce.nonempty) {
@@ -89,14 +88,14 @@ pub fn conditions(op: &Op, formula: &Formula) -> (Graph, Vec<Condition>) {
 }
 
 impl<'a> Problem<'a> {
-    fn new(op: &'a Op, places: &Places, callees: &Callees) -> Option<Self> {
+    fn new(op: &'a Op, places: &Places, linker: Linker) -> Option<Self> {
         let (Body::Formula(formula), Backward::Written(gradient)) = (&op.body, &op.backward) else { return None };
         let forward = formula.graph.reachable(formula.outputs.iter().copied());
         let is_inexact = |&id: &Id| matches!(&formula.graph[id], Node::Inlined(call, _) if !call.gradient.is_exact);
         if gradient.inexact.is_some() || forward.iter().any(is_inexact) {
             return None;
         }
-        let mut inliner = Inliner::new(op, formula, callees);
+        let mut inliner = Inliner::new(op, formula, Some(linker));
         let mut claims = Vec::new();
         for (place, arg) in op.signature.differentiable_args().enumerate() {
             if let Some(Fused::Formula { gradients, .. }) = &gradient.fused {

@@ -59,7 +59,7 @@ impl Space<'_> {
             }
             (Type::Tensor | Type::Float, _) => Kind::Real,
             (Type::Str, _) => Kind::Choice,
-            (Type::Tensors | Type::Ints | Type::DType, _) => Kind::Opaque,
+            (Type::Tensors | Type::Ints | Type::Floats | Type::DType, _) => Kind::Opaque,
         }
     }
 
@@ -199,7 +199,7 @@ fn number(literal: &Literal) -> Option<f64> {
         Literal::Int(value) => Some(value as f64),
         Literal::Float(value) => Some(value),
         Literal::Bool(value) => Some(f64::from(value)),
-        Literal::Ints(_) | Literal::Str(_) | Literal::DType(_) => None,
+        Literal::Ints(_) | Literal::Floats(_) | Literal::Str(_) | Literal::DType(_) => None,
     }
 }
 

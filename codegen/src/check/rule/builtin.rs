@@ -9,12 +9,16 @@ use crate::model::rule::{BUILTINS, Builtin, Expr, Kind, Syntax};
 use crate::parse::ast;
 use crate::source::Name;
 
-fn named(name: &str) -> &'static Builtin {
+pub fn named(name: &str) -> &'static Builtin {
     BUILTINS.iter().find(|builtin| builtin.name == name).expect("the checker names only builtins of the table")
 }
 
 pub fn with_syntax(syntax: Syntax) -> impl Iterator<Item = &'static Builtin> {
     BUILTINS.iter().filter(move |builtin| builtin.syntax == syntax)
+}
+
+pub fn methods() -> impl Iterator<Item = &'static Builtin> {
+    with_syntax(Syntax::Method).chain(with_syntax(Syntax::LaterMethod))
 }
 
 pub fn to_float(int: Expr) -> Expr {
@@ -24,14 +28,14 @@ pub fn to_float(int: Expr) -> Expr {
 /// `None` if the kind takes this type, and otherwise what it does take.
 pub fn refusal(kind: Kind, ty: &Ty) -> Option<&'static str> {
     let (takes, expected) = match kind {
-        Kind::Meta => (*ty == Ty::Tensor, "a `Tensor`"),
+        Kind::Meta | Kind::Tensor => (*ty == Ty::Tensor, "a `Tensor`"),
         Kind::Int => (*ty == Ty::Int, "an `int`"),
         Kind::Ints => (matches!(ty, Ty::Ints | Ty::Empty), "an `int[]`"),
         Kind::Number | Kind::Float => (ty.is_number(), "a number"),
         Kind::Bool => (*ty == Ty::Bool, "a `bool`"),
         Kind::DType => (*ty == Ty::DType, "a `DataType`"),
-        Kind::List => (matches!(ty, Ty::Ints | Ty::Tensors(_) | Ty::Empty), "a list"),
-        Kind::Attribute => (!matches!(ty, Ty::Tensor | Ty::Tensors(_) | Ty::Operand), "an attribute"),
+        Kind::List => (ty.item().is_some(), "a list"),
+        Kind::Attribute => (!ty.holds_tensors(), "an attribute"),
         Kind::Item | Kind::Optional => (true, ""),
     };
     (!takes).then_some(expected)
@@ -71,28 +75,14 @@ impl Checker<'_> {
     pub(super) fn field(&mut self, base: &ast::Expr, field: &Name) -> Option<Typed> {
         let operand = self.present(base);
         let Some(builtin) = with_syntax(Syntax::Field).find(|builtin| builtin.name == field.text) else {
-            self.only_shape(base);
+            operand.inspect(|operand| self.only_shape(&operand.expr, base));
             let mut draft = self.report.add(Code::UnknownName, field.span, format_args!("unknown field `{field}`"));
-            if with_syntax(Syntax::Method).any(|builtin| builtin.name == field.text) {
+            if methods().any(|builtin| builtin.name == field.text) {
                 draft = draft.help(format_args!("it is a method: write `{field}(...)`"));
             }
             return draft.suggest(&field.text, with_syntax(Syntax::Field).map(|builtin| builtin.name)).fail();
         };
         self.builtin(builtin, vec![operand?], std::slice::from_ref(base))
-    }
-
-    pub(super) fn index(&mut self, builtin: &str, written: &[ast::Expr]) -> Option<Typed> {
-        let operands = all(written.iter().map(|part| self.present(part)))?;
-        if let [Typed { ty: ty @ Ty::Tensors(Some(length)), .. }, Typed { expr: Expr::Literal(Literal::Int(at)), .. }] =
-            &operands[..]
-            && !(-(*length as i128)..*length as i128).contains(&i128::from(*at))
-        {
-            return self.report.add(Code::Arity, written[1].span, format_args!("there is no item {at} in {ty}")).fail();
-        }
-        if operands[0].ty == Ty::Tensor {
-            return self.mismatch(written[0].span, "a list", &Ty::Tensor).help(crate::parse::expr::SLICING).fail();
-        }
-        self.builtin(named(builtin), operands, written)
     }
 
     pub(super) fn unwrap_or(&mut self, call: &ast::Call) -> Option<Typed> {
@@ -142,7 +132,7 @@ impl Checker<'_> {
         let mut checked: Vec<Typed> = Vec::new();
         for ((operand, written), &kind) in operands.into_iter().zip(written).zip(builtin.params) {
             if matches!(kind, Kind::Meta | Kind::Optional) || builtin.name == "len" {
-                self.only_shape(written);
+                self.only_shape(&operand.expr, written);
             }
             let operand = if kind == Kind::Optional {
                 self.optional(builtin.name, operand, written)
@@ -160,20 +150,25 @@ impl Checker<'_> {
         let ty = match (builtin.result, &checked[0].ty) {
             (Kind::Number, _) if checked.iter().all(|operand| operand.ty == Ty::Int) => Ty::Int,
             (Kind::Number | Kind::Float, _) => Ty::Float,
-            (Kind::Meta, _) | (Kind::Item, Ty::Tensors(_)) => Ty::Tensor,
-            (Kind::Int | Kind::Item, _) => Ty::Int,
+            (Kind::Meta | Kind::Tensor, _) => Ty::Tensor,
+            (Kind::Int, _) => Ty::Int,
+            (Kind::Item, list) => list.item()?,
             (Kind::List, Ty::Tensors(_)) => Ty::Tensors(None),
+            (Kind::List, Ty::Floats) => Ty::Floats,
             (Kind::Ints | Kind::List, _) => Ty::Ints,
             (Kind::Bool, _) => Ty::Bool,
             (Kind::DType, _) => Ty::DType,
             (Kind::Optional | Kind::Attribute, first) => first.clone(),
         };
+        let builtin = if builtin.name == "div" && ty == Ty::Float { named("quotient") } else { builtin };
         Some(Typed::new(Expr::Builtin { builtin, args: checked.into_iter().map(|operand| operand.expr).collect() }, ty))
     }
 
     fn comparable(&self, sides: [&Typed; 2], written: &[ast::Expr]) -> Option<()> {
         for (this, other) in [(1, 0), (0, 1)] {
-            if let (Expr::Literal(Literal::Str(value)), Ty::Str(choices)) = (&sides[this].expr, &sides[other].ty) {
+            if let (Expr::Literal(Literal::Str(value)), Ty::Str(choices)) = (&sides[this].expr, &sides[other].ty)
+                && !choices.is_empty()
+            {
                 return choice(value, written[this].span, choices, self.report).map(drop);
             }
         }

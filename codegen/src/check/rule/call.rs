@@ -1,30 +1,13 @@
 //! Calls of ops in a rule.
 
-use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
-
-use super::builtin::{refusal, with_syntax};
-use super::{Checker, Ty, Typed};
+use super::builtin::{methods, refusal, with_syntax};
+use super::{Checker, Member, Ty, Typed};
 use crate::check::scope::{choice, find_axis};
 use crate::diagnostic::{Code, Draft, Report, all, count, list};
-use crate::model::rule::{Callee, Expr, Kind, Syntax};
-use crate::model::{Arg, Literal, Op, Signature};
-use crate::parse::ast;
+use crate::model::rule::{Builtin, Callee, Expr, Kind, Syntax};
+use crate::model::{Arg, Literal, Signature};
+use crate::parse::ast::{self, ExprKind};
 use crate::source::{Name, Span};
-use crate::standard::Standard;
-
-/// The ops that a rule or a formula can call.
-pub struct Catalog<'a> {
-    /// With where each is defined. A signature is `None` if it has a mistake.
-    pub local: HashMap<&'a str, (Option<&'a Signature>, Span)>,
-    /// Each is filled in before any formula that calls it is lowered, unless it has a mistake.
-    pub defined: HashMap<&'a str, &'a OnceCell<Op>>,
-    /// The local ops whose body is a formula.
-    pub formulas: HashSet<&'a str>,
-    pub standard: &'a Standard,
-    /// Some definitions were unreadable, so an op that is not found may be among them.
-    pub incomplete: bool,
-}
 
 /// An op that is being called, and the place of the call.
 pub struct Target<'a> {
@@ -88,6 +71,11 @@ impl<'a> Checker<'a> {
         if call.method && function.text == "unwrap_or" {
             return self.unwrap_or(call);
         }
+        if let ("map", [list, ast::Expr { kind: ExprKind::Closure(names, body), .. }], []) =
+            (function.text.as_str(), &call.args[..], &call.named[..])
+        {
+            return self.map(list, names, body);
+        }
         if let (Some(axes), "count", [axis]) = (&self.axes, function.text.as_str(), &call.args[..])
             && axis.as_name().is_some_and(|name| self.scope.get(name).is_none())
         {
@@ -95,20 +83,28 @@ impl<'a> Checker<'a> {
         }
         let operands =
             all(call.args.iter().chain(call.named.iter().map(|(_, value)| value)).map(|arg| self.value(arg)));
-        // `n.sqrt()` and `sqrt(n)` are the builtin, but `x.sqrt()` on a tensor is the op.
-        if let Some(builtin) = with_syntax(Syntax::Method).find(|builtin| builtin.name == function.text) {
-            let first = operands.as_ref()?.first().map(|operand| &operand.ty);
-            let suits = first.is_some_and(|ty| refusal(builtin.params[0], ty).is_none());
-            let is_op = self.catalog.is_some_and(|catalog| catalog.knows(&function.text));
-            if (call.method && (suits || !is_op)) || (suits && (builtin.params[0] == Kind::Number || !is_op)) {
-                if call.args.len() != builtin.params.len() || !call.named.is_empty() {
-                    return self.wrong_arity(call, builtin.params.len());
-                }
-                return self.builtin(builtin, operands?, &call.args);
+        if let Some(builtin) = methods().find(|builtin| builtin.name == function.text)
+            && self.means_builtin(builtin, call.method, operands.as_ref()?)
+        {
+            if call.args.len() != builtin.params.len() || !call.named.is_empty() {
+                return self.wrong_arity(call, builtin.params.len());
             }
+            return self.builtin(builtin, operands?, &call.args);
         }
         let target = self.target(function, false, call.method);
         self.pass(&target?, operands?, &call.args, &call.named)
+    }
+
+    /// `n.sqrt()` and `sqrt(n)` are the builtin, but `x.sqrt()` on a tensor is the op.
+    fn means_builtin(&self, builtin: &Builtin, as_method: bool, operands: &[Typed]) -> bool {
+        let suits = operands.first().is_some_and(|first| refusal(builtin.params[0], &first.ty).is_none());
+        let op = self.catalog.and_then(|catalog| catalog.signature(builtin.name));
+        if builtin.syntax == Syntax::LaterMethod {
+            let needs_tensor = |op: &Signature| op.args.first().is_some_and(|first| first.ty.is_tensor());
+            let has_tensor = operands.iter().any(|operand| operand.ty.holds_tensors());
+            return op.map_or(suits || !has_tensor, |op| suits && !has_tensor && op.is_none_or(needs_tensor));
+        }
+        (as_method && (suits || op.is_none())) || (suits && (builtin.params[0] == Kind::Number || op.is_none()))
     }
 
     /// An operator always means the standard op, whatever the library defines.
@@ -126,6 +122,10 @@ impl<'a> Checker<'a> {
     where
         'a: 'n,
     {
+        if let Some(catalog) = self.catalog.filter(|_| name.text.contains("::")) {
+            let (callee, op) = catalog.foreign(name, self.report)?;
+            return Some(Target { name, callee, signature: &op.signature, defined: None });
+        }
         let standard = self.catalog.and_then(|catalog| catalog.standard.signature(&name.text));
         let local = self.catalog.and_then(|catalog| catalog.local.get(name.text.as_str()));
         match (local.filter(|_| !prefer_standard || standard.is_none()), standard) {
@@ -146,7 +146,7 @@ impl<'a> Checker<'a> {
     }
 
     fn unknown<T>(&self, name: &Name, method: bool) -> Option<T> {
-        let methods = with_syntax(Syntax::Method).map(|builtin| builtin.name).chain(["unwrap_or"]).filter(|_| method);
+        let methods = methods().map(|builtin| builtin.name).chain(["unwrap_or", "map"]).filter(|_| method);
         let mut draft = match self.catalog {
             Some(catalog) if catalog.incomplete => return None,
             Some(catalog) if catalog.standard.is_private(&name.text) => {
@@ -166,7 +166,7 @@ impl<'a> Checker<'a> {
             draft = draft.help(format_args!("it is a field: write `x.{name}`, with no brackets"));
         }
         match name.text.as_str() {
-            "floor" if self.catalog.is_none() => draft = draft.help("here `/` of two ints is an int"),
+            "map" => draft = draft.help("it takes a closure, as in `tensors.map(|x| x * 2)`"),
             "minimum" | "maximum" if self.catalog.is_none() => draft = draft.help("of numbers, take `min` or `max`"),
             _ => {}
         }
@@ -200,10 +200,8 @@ impl<'a> Checker<'a> {
             Some((operand, written)) => self.argument(target, param, operand, written).map(Some),
             None => Some(None),
         });
-        Some(Typed::new(
-            Expr::Call { callee: target.callee.clone(), args: all(args)? },
-            Ty::of_results(target.signature),
-        ))
+        let call = Expr::Call { callee: target.callee.clone(), args: all(args)? };
+        Some(Member::of_results(target.signature.visible_outputs()).typed(call))
     }
 
     fn argument(&self, target: &Target, param: &Arg, operand: Typed, written: &ast::Expr) -> Option<Expr> {
@@ -215,6 +213,12 @@ impl<'a> Checker<'a> {
                 let expected = format!("{wanted} for `{}`", param.name);
                 return target.describe(self.mismatch(written.span, expected, found)).fail();
             }
+            _ if param.choices.is_empty() => {}
+            (_, Ty::Str(any)) if any.is_empty() => {
+                let message = format!("this may be any text, which `{}` does not take", target.name);
+                let help = format!("its choices are {}", list(&param.choices, "and"));
+                return self.report.add(Code::UnknownChoice, written.span, message).help(help).fail();
+            }
             (Expr::Literal(Literal::Str(value)), _) => drop(choice(value, written.span, &param.choices, self.report)?),
             (_, Ty::Str(values)) if let Some(value) = values.iter().find(|value| !param.choices.contains(value)) => {
                 let message = format!("this may be \"{value}\", which `{}` does not take", target.name);
@@ -224,11 +228,5 @@ impl<'a> Checker<'a> {
             _ => {}
         }
         Some(operand.expr)
-    }
-}
-
-impl Catalog<'_> {
-    pub fn knows(&self, name: &str) -> bool {
-        self.local.contains_key(name) || self.standard.signature(name).is_some()
     }
 }

@@ -2,17 +2,19 @@
 
 mod builtin;
 mod call;
+mod lists;
 mod types;
 
-pub use call::{Catalog, Target};
-pub use types::Ty;
+pub use call::Target;
 use types::Typed;
+pub use types::{Member, Ty};
 
+use super::Catalog;
 use super::scope::{CONSTANTS, Domain, Scope, check_arms};
 use crate::diagnostic::{Code, Draft, Report, all};
 use crate::model::rule::Expr;
 use crate::model::{DType, Literal, Signature, Slot};
-use crate::parse::ast::{self, ExprKind, Let};
+use crate::parse::ast::{self, ExprKind, Let, Subscript};
 use crate::source::{Name, Span};
 
 pub struct Checker<'a> {
@@ -38,6 +40,7 @@ impl<'a> Checker<'a> {
     ) -> Self {
         let mut scope = Scope::default();
         scope.bind("None", Some(Typed::new(Expr::None, Ty::Absent)));
+        scope.bind("compute", Some(Typed::new(Expr::Compute, Ty::DType)));
         for (name, value) in CONSTANTS {
             scope.bind(name, Some(Typed::literal(Literal::Float(value))));
         }
@@ -45,13 +48,13 @@ impl<'a> Checker<'a> {
             scope.bind(dtype.name(), Some(Typed::literal(Literal::DType(dtype))));
         }
         for (name, slot) in super::scope::gradient_slots(signature).into_iter().filter(|(_, slot)| visible(*slot)) {
-            let (ty, optional) = match slot {
-                Slot::Arg(index) => (Ty::of_arg(&signature.args[index]), signature.args[index].optional),
-                Slot::Output(index) | Slot::OutputGrad(index) => {
-                    (Ty::declared(signature.outputs[index].ty(), &[]), false)
+            let member = match slot {
+                Slot::Arg(index) => {
+                    Member { ty: Ty::of_arg(&signature.args[index]), optional: signature.args[index].optional }
                 }
+                Slot::Output(index) | Slot::OutputGrad(index) => Member::of_output(&signature.outputs[index]),
             };
-            scope.bind(&name, Some(Typed { expr: Expr::Slot(slot), ty, optional }));
+            scope.bind(&name, Some(member.typed(Expr::Slot(slot))));
         }
         Self { reads: Vec::new(), local_calls: Vec::new(), report, catalog, scope, axes: signature.axes.clone() }
     }
@@ -62,21 +65,27 @@ impl<'a> Checker<'a> {
         lets: &[&Let],
         value: &ast::Expr,
         present: &[&str],
-        wanted: &Ty,
+        wanted: impl Into<Member>,
         what: &str,
     ) -> Option<Expr> {
-        let typed = self.scoped(present, |this| this.block(lets.iter().copied(), value))?;
+        let wanted = wanted.into();
+        let due = if let Ty::Tuple(members) = &wanted.ty { &members[..] } else { &[] };
+        let typed = self.scoped(present, |this| this.block(lets.iter().copied(), value, due))?;
         let mut last = value;
         while let ExprKind::Block(_, inner) = &last.kind {
             last = inner;
         }
-        let typed = self.unwrap(typed, last)?;
+        self.conform(typed, last, &wanted, what)
+    }
+
+    fn conform(&self, typed: Typed, written: &ast::Expr, wanted: &Member, what: &str) -> Option<Expr> {
+        let (typed, wanted) = (if wanted.optional { typed } else { self.unwrap(typed, written)? }, &wanted.ty);
         // A number stands for a tensor only as the argument of an op.
-        if wanted.takes(&typed.ty) && (*wanted != Ty::Tensor || typed.ty == Ty::Tensor) {
+        if typed.ty == Ty::Absent || wanted.takes(&typed.ty) && (*wanted != Ty::Tensor || typed.ty == Ty::Tensor) {
             return Some(typed.expr);
         }
         self.report
-            .add(Code::TypeMismatch, last.span, format_args!("{what} must be {wanted}, but this is {}", typed.ty))
+            .add(Code::TypeMismatch, written.span, format_args!("{what} must be {wanted}, but this is {}", typed.ty))
             .fail()
     }
 
@@ -105,9 +114,9 @@ impl<'a> Checker<'a> {
         Some((name.clone(), value?.expr))
     }
 
-    fn block<'e>(&mut self, lets: impl Iterator<Item = &'e Let>, value: &ast::Expr) -> Option<Typed> {
+    fn block<'e>(&mut self, lets: impl Iterator<Item = &'e Let>, value: &ast::Expr, due: &[Member]) -> Option<Typed> {
         let lets = all(lets.map(|binding| self.bind(binding)));
-        let (value, lets) = (self.value(value)?, lets?);
+        let (value, lets) = (self.result(value, due)?, lets?);
         Some(if lets.is_empty() {
             value
         } else {
@@ -117,6 +126,11 @@ impl<'a> Checker<'a> {
 
     /// A value that may be an absent optional.
     fn value(&mut self, expr: &ast::Expr) -> Option<Typed> {
+        self.result(expr, &[])
+    }
+
+    /// The same where a tuple may be `due`, which is written as a list is.
+    fn result(&mut self, expr: &ast::Expr, due: &[Member]) -> Option<Typed> {
         match &expr.kind {
             ExprKind::Int(value) => match i64::try_from(*value) {
                 Ok(value) => Some(Typed::literal(Literal::Int(value))),
@@ -129,12 +143,17 @@ impl<'a> Checker<'a> {
             ExprKind::Operator(operator, operands) => self.operator(operator, operands),
             ExprKind::Call(call) => self.call(call),
             ExprKind::Field(base, field) => self.field(base, field),
-            ExprKind::Index(parts) => self.index("item", &parts[..]),
-            ExprKind::Slice(parts) => self.index("slice", &parts[..]),
+            ExprKind::Index(parts) => self.index(&parts[0], &[Subscript::At(parts[1].clone())]),
+            ExprKind::Slice(base, subscripts) => self.index(base, subscripts),
+            ExprKind::Closure(..) => {
+                let draft = self.report.add(Code::Unsupported, expr.span, "only `map` takes a closure");
+                draft.help("write it as in `tensors.map(|x| x * 2)`").fail()
+            }
+            ExprKind::List(items) if !due.is_empty() => self.tuple(items, due, expr.span),
             ExprKind::List(items) => self.list(items),
-            ExprKind::Block(lets, value) => self.scoped(&[], |this| this.block(lets.iter(), value)),
-            ExprKind::If(parts) => self.conditional(parts),
-            ExprKind::Match(arms) => self.arms(arms),
+            ExprKind::Block(lets, value) => self.scoped(&[], |this| this.block(lets.iter(), value, due)),
+            ExprKind::If(parts) => self.conditional(parts, due),
+            ExprKind::Match(arms) => self.arms(arms, due),
         }
     }
 
@@ -174,42 +193,20 @@ impl<'a> Checker<'a> {
         Some(typed)
     }
 
-    /// Notes that of this operand, a name or an item of one, only the shape was read after all.
-    fn only_shape(&mut self, expr: &ast::Expr) {
-        match &expr.kind {
-            ExprKind::Index(parts) => self.only_shape(&parts[0]),
-            _ if let Some(at) = self.reads.iter().rev().take(8).position(|read| read.1 == expr.span) => {
+    /// Notes that of this operand, a name or a part of a named list, only the shape was read after all.
+    fn only_shape(&mut self, operand: &Expr, written: &ast::Expr) {
+        match (operand, &written.kind) {
+            (Expr::Builtin { builtin, args }, ExprKind::Index(parts)) if builtin.name == "item" => {
+                self.only_shape(&args[0], &parts[0]);
+            }
+            (Expr::Builtin { builtin, args }, ExprKind::Slice(list, _)) if builtin.name == "slice" => {
+                self.only_shape(&args[0], list);
+            }
+            _ if let Some(at) = self.reads.iter().rev().take(8).position(|read| read.1 == written.span) => {
                 self.reads.remove(self.reads.len() - 1 - at);
             }
             _ => {}
         }
-    }
-
-    fn list(&mut self, items: &[ast::Expr]) -> Option<Typed> {
-        let typed = all(items.iter().map(|item| self.present(item)))?;
-        let mut ty = Ty::Empty;
-        for (item, written) in typed.iter().zip(items) {
-            ty = match (&ty, &item.ty) {
-                (_, Ty::Empty) => continue,
-                (Ty::Empty | Ty::Ints, Ty::Int | Ty::Ints) => Ty::Ints,
-                (Ty::Empty, Ty::Tensor) => Ty::Tensors(Some(1)),
-                (Ty::Empty, Ty::Tensors(_)) => item.ty.clone(),
-                (Ty::Tensors(length), Ty::Tensor) => Ty::Tensors(length.and_then(|length| length.checked_add(1))),
-                (Ty::Tensors(a), Ty::Tensors(b)) => Ty::Tensors(a.zip(*b).and_then(|(a, b)| a.checked_add(b))),
-                (_, found) => {
-                    let expected = match ty {
-                        Ty::Ints => "an `int`",
-                        Ty::Tensors(_) => "a `Tensor`",
-                        _ => "an `int` or a `Tensor`",
-                    };
-                    return self
-                        .mismatch(written.span, expected, found)
-                        .help("a list holds only ints, or only tensors")
-                        .fail();
-                }
-            };
-        }
-        Some(Typed::new(Expr::List(typed.into_iter().map(|item| item.expr).collect()), ty))
     }
 
     fn condition(&mut self, expr: &ast::Expr) -> Option<Expr> {
@@ -225,10 +222,10 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn conditional(&mut self, [test, then, otherwise]: &[ast::Expr; 3]) -> Option<Typed> {
+    fn conditional(&mut self, [test, then, otherwise]: &[ast::Expr; 3], due: &[Member]) -> Option<Typed> {
         let condition = self.condition(test);
-        let first = self.scoped(&test.present_if(true), |this| this.value(then));
-        let second = self.scoped(&test.present_if(false), |this| this.value(otherwise));
+        let first = self.scoped(&test.present_if(true), |this| this.result(then, due));
+        let second = self.scoped(&test.present_if(false), |this| this.result(otherwise, due));
         self.select(condition?, (first?, then.span), (second?, otherwise.span))
     }
 
@@ -255,7 +252,7 @@ impl<'a> Checker<'a> {
         Some(Typed { expr, ty, optional })
     }
 
-    fn arms(&mut self, arms: &ast::Match) -> Option<Typed> {
+    fn arms(&mut self, arms: &ast::Match, due: &[Member]) -> Option<Typed> {
         let subject = self.present(&arms.subject)?;
         let domain = match &subject.ty {
             Ty::Str(choices) => Domain::Choices(choices),
@@ -265,6 +262,6 @@ impl<'a> Checker<'a> {
             other => return self.mismatch(arms.subject.span, "a `str`, `bool`, `int` or `DataType`", other).fail(),
         };
         check_arms(arms, &domain, self.report)?;
-        self.value(&arms.chain)
+        self.result(&arms.chain, due)
     }
 }

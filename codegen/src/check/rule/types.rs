@@ -1,7 +1,7 @@
 //! The types of values in a rule.
 
 use crate::model::rule::Expr;
-use crate::model::{Arg, Literal, Signature, Type};
+use crate::model::{Arg, Literal, Output, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ty {
@@ -13,14 +13,48 @@ pub enum Ty {
     Int,
     Ints,
     Float,
+    Floats,
     Bool,
-    /// With the values that it can have.
+    /// With the values that it can have, or none if it can be any text.
     Str(Vec<String>),
     DType,
-    /// `[]`, which is a list of either kind.
+    /// The results of an op that are not all single tensors.
+    Tuple(Vec<Member>),
+    /// `[]`, which is a list of any kind.
     Empty,
     /// `None`, which is an optional of any type.
     Absent,
+}
+
+/// The type of one result, or of all together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub ty: Ty,
+    pub optional: bool,
+}
+
+impl Member {
+    pub fn of_output(output: &Output) -> Self {
+        Self { ty: Ty::declared(output.ty(), &[]), optional: output.optional }
+    }
+
+    pub fn of_results<'a>(outputs: impl IntoIterator<Item = &'a Output>) -> Self {
+        match outputs.into_iter().collect::<Vec<_>>()[..] {
+            [only] => Self::of_output(only),
+            ref all if all.iter().all(|output| output.is_single()) => Ty::Tensors(Some(all.len())).into(),
+            ref all => Ty::Tuple(all.iter().copied().map(Self::of_output).collect()).into(),
+        }
+    }
+
+    pub fn typed(self, expr: Expr) -> Typed {
+        Typed { expr, ty: self.ty, optional: self.optional }
+    }
+}
+
+impl From<Ty> for Member {
+    fn from(ty: Ty) -> Self {
+        Self { ty, optional: false }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -50,6 +84,7 @@ impl Ty {
             Type::Int => Self::Int,
             Type::Ints => Self::Ints,
             Type::Float => Self::Float,
+            Type::Floats => Self::Floats,
             Type::Bool => Self::Bool,
             Type::Str => Self::Str(choices.to_vec()),
             Type::DType => Self::DType,
@@ -60,12 +95,18 @@ impl Ty {
         Self::declared(arg.ty, &arg.choices)
     }
 
-    /// What a call of an op gives.
-    pub fn of_results(signature: &Signature) -> Self {
-        match signature.visible_outputs().collect::<Vec<_>>()[..] {
-            [only] => Self::declared(only.ty(), &[]),
-            ref several => Self::Tensors(Some(several.len())),
+    /// That of each item, if it is a list.
+    pub fn item(&self) -> Option<Self> {
+        match self {
+            Self::Tensors(_) => Some(Self::Tensor),
+            Self::Ints | Self::Empty => Some(Self::Int),
+            Self::Floats => Some(Self::Float),
+            _ => None,
         }
+    }
+
+    pub fn holds_tensors(&self) -> bool {
+        matches!(self, Self::Tensor | Self::Tensors(_) | Self::Operand | Self::Tuple(_))
     }
 
     pub fn is_number(&self) -> bool {
@@ -77,7 +118,8 @@ impl Ty {
         match (self, given) {
             (Self::Tensor, Self::Operand | Self::Int | Self::Float)
             | (Self::Ints | Self::Float, Self::Int)
-            | (Self::Ints | Self::Tensors(None), Self::Empty)
+            | (Self::Floats, Self::Ints | Self::Int | Self::Float)
+            | (Self::Ints | Self::Floats | Self::Tensors(None), Self::Empty)
             | (Self::Tensors(None), Self::Tensors(_))
             | (Self::Str(_), Self::Str(_)) => true,
             _ => self == given,
@@ -89,9 +131,11 @@ impl Ty {
         let one_way = |a: &Self, b: &Self| match (a, b) {
             _ if a == b => Some(a.clone()),
             (_, Self::Absent) | (Self::Ints, Self::Empty) | (Self::Float, Self::Int) => Some(a.clone()),
+            (Self::Floats, Self::Ints | Self::Empty) => Some(a.clone()),
+            (Self::Str(any), Self::Str(_)) if any.is_empty() => Some(a.clone()),
             (Self::Tensors(_), Self::Tensors(_) | Self::Empty) => Some(Self::Tensors(None)),
             (Self::Tensor | Self::Operand, Self::Operand | Self::Int | Self::Float) => Some(Self::Operand),
-            (Self::Str(a), Self::Str(b)) => {
+            (Self::Str(a), Self::Str(b)) if !b.is_empty() => {
                 Some(Self::Str(a.iter().chain(b.iter().filter(|choice| !a.contains(choice))).cloned().collect()))
             }
             _ => None,
@@ -106,12 +150,14 @@ impl std::fmt::Display for Ty {
             Self::Tensors(Some(length)) => {
                 return write!(f, "a list of {}", crate::diagnostic::count(*length, "tensor"));
             }
+            Self::Tuple(members) => return write!(f, "a tuple of {} results", members.len()),
             Self::Tensor => "a `Tensor`",
             Self::Tensors(None) => "a `Tensor[]`",
             Self::Operand => "a tensor or a number",
             Self::Int => "an `int`",
             Self::Ints => "an `int[]`",
             Self::Float => "a `float`",
+            Self::Floats => "a `float[]`",
             Self::Bool => "a `bool`",
             Self::Str(_) => "a `str`",
             Self::DType => "a `DataType`",

@@ -1,9 +1,6 @@
 namespace forward {
 DEVICE void stage0(const T* scalars, const i64* wholes, i64& result0) {
-    const i64 width_1_ = wholes[0];
-    const T width_2_ = convert<T>(width_1_);
-    const bool v9_ = width_2_ == of(0.0);
-    const i64 v10_ = v9_ ? i64(1LL) : i64(0LL);
+    const i64 v10_ = wholes[1];
     result0 = v10_;
 }
 DEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0) {

@@ -33,6 +33,7 @@ pub mod bucket {
                 optional: false,
                 differentiable: false,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "width",
@@ -40,13 +41,18 @@ pub mod bucket {
                 optional: false,
                 differentiable: false,
                 default: None,
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -78,14 +84,32 @@ pub mod bucket {
                     ],
                     row_values: 0,
                     wholes: Wholes::NONE,
-                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, i64& result0) {\n    const i64 width_1_ = wholes[0];\n    const T width_2_ = convert<T>(width_1_);\n    const bool v9_ = width_2_ == of(0.0);\n    const i64 v10_ = v9_ ? i64(1LL) : i64(0LL);\n    result0 = v10_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T x_0_ = read0;\n    const i64 width_1_ = wholes[0];\n    const T width_2_ = convert<T>(width_1_);\n    const T v3_ = floored_remainder(x_0_, width_2_);\n    const T v4_ = subtracted(x_0_, v3_);\n    result0 = v4_;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, i64& result0) {\n    const i64 v10_ = wholes[1];\n    result0 = v10_;\n}\nDEVICE void stage1(const T* scalars, const i64* wholes, T read0, T& result0) {\n    const T x_0_ = read0;\n    const i64 width_1_ = wholes[0];\n    const T width_2_ = convert<T>(width_1_);\n    const T v3_ = floored_remainder(x_0_, width_2_);\n    const T v4_ = subtracted(x_0_, v3_);\n    result0 = v4_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0)],
                 scalars: &[ScalarSource::Arg(1)],
+                work: Some(|scalars, compute| {
+                    if compute == DType::I64 {
+                        type T = Whole;
+                        let width_1 = Whole::from_scalar(scalars[0]);
+                        let width_2 = T::from_whole(width_1);
+                        let v9 = width_2 == T::of(0.0);
+                        let v10 = T::select(v9, Whole::new(1), Whole::new(0));
+                        scalars.extend([Scalar::from(v10.raw())])
+                    } else {
+                        type T = F64;
+                        let width_1 = Whole::from_scalar(scalars[0]);
+                        let width_2 = T::from_whole(width_1);
+                        let v9 = width_2 == T::of(0.0);
+                        let v10 = T::select(v9, Whole::new(1), Whole::new(0));
+                        scalars.extend([Scalar::from(v10.raw())])
+                    }
+                }),
             },
         },
         gradient: None,
         random: false,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],
@@ -95,10 +119,7 @@ pub mod bucket {
         #[inline(always)]
         fn run<T: Number>(mut tile: Tile<T::Raw>) {
             let scalars = tile.scalars();
-            let width_1 = Whole::from_scalar(scalars[0]);
-            let width_2 = T::from_whole(width_1);
-            let v9 = ::core::hint::black_box(width_2 == T::of(0.0));
-            let v10 = T::select(v9, Whole::new(1), Whole::new(0));
+            let v10 = Whole::from_scalar(scalars[1]);
             let result0 = tile.write::<Whole>();
             for (start, len) in tile.runs() {
                 let result0 = &mut result0[start..][..len];

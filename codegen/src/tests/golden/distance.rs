@@ -67,6 +67,7 @@ pub mod distance {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "y",
@@ -74,6 +75,7 @@ pub mod distance {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "dim",
@@ -81,13 +83,18 @@ pub mod distance {
                 optional: false,
                 differentiable: false,
                 default: Some(Literal::Int(-1)),
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -99,36 +106,39 @@ pub mod distance {
             bool_as_int: false,
         },
         requirements: &[],
-        body: Body::Invoke(|context, frame| Ok(
-            glue::call(
-                context,
-                &standard::div::OP,
-                [
-                    glue::call(
-                        context,
-                        &standard::sum::OP,
-                        [
-                            glue::call(
-                                context,
-                                &standard::abs::OP,
-                                [
-                                    glue::call(
-                                        context,
-                                        &standard::sub::OP,
-                                        [frame[Slot::Arg(0)].clone(), frame[Slot::Arg(1)].clone()],
-                                    )?,
-                                ],
-                            )?,
-                            frame[Slot::Arg(2)].clone(),
-                            Value::None,
-                        ],
-                    )?,
-                    builtin::size(&frame[Slot::Arg(0)], &frame[Slot::Arg(2)])?,
-                ],
-            )?,
-        )),
+        body: Body::Invoke(
+            &|context, frame| Ok(
+                glue::call(
+                    context,
+                    &standard::div::OP,
+                    [
+                        glue::call(
+                            context,
+                            &standard::sum::OP,
+                            [
+                                glue::call(
+                                    context,
+                                    &standard::abs::OP,
+                                    [
+                                        glue::call(
+                                            context,
+                                            &standard::sub::OP,
+                                            [frame[Slot::Arg(0)].clone(), frame[Slot::Arg(1)].clone()],
+                                        )?,
+                                    ],
+                                )?,
+                                frame[Slot::Arg(2)].clone(),
+                                Value::None,
+                            ],
+                        )?,
+                        builtin::size(&frame[Slot::Arg(0)], &frame[Slot::Arg(2)])?,
+                    ],
+                )?,
+            ),
+        ),
         gradient: None,
         random: false,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],

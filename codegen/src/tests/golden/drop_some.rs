@@ -66,6 +66,7 @@ pub mod drop_some {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "p",
@@ -73,13 +74,18 @@ pub mod drop_some {
                 optional: false,
                 differentiable: false,
                 default: Some(Literal::Float(0.5)),
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -92,7 +98,7 @@ pub mod drop_some {
         },
         requirements: &[
             Requirement {
-                holds: |context, frame| Ok(
+                holds: &|context, frame| Ok(
                     if glue::get::<
                         bool,
                     >(
@@ -126,10 +132,16 @@ pub mod drop_some {
                     ],
                     row_values: 0,
                     wholes: Wholes::NONE,
-                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T x_4_ = read1;\n    const T v7_ = subtracted(of(1.0), p_1_);\n    const T v8_ = divide(x_4_, v7_);\n    const T v10_ = v2_ ? of(0.0) : v8_;\n    result0 = v10_;\n}\n",
+                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T x_4_ = read1;\n    const T v7_ = scalars[1];\n    const T v8_ = divide(x_4_, v7_);\n    const T v10_ = v2_ ? of(0.0) : v8_;\n    result0 = v10_;\n}\n",
                 },
                 inputs: &[Slot::Arg(0)],
                 scalars: &[ScalarSource::Arg(1)],
+                work: Some(|scalars, compute| {
+                    type T = F64;
+                    let p_1 = T::from_scalar(scalars[0]);
+                    let v7 = T::of(1.0) - p_1;
+                    scalars.extend([Scalar::from(v7.raw())])
+                }),
             },
         },
         gradient: Some(Gradient {
@@ -153,10 +165,16 @@ pub mod drop_some {
                                     ],
                                     row_values: 0,
                                     wholes: Wholes::NONE,
-                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T v7_ = subtracted(of(1.0), p_1_);\n    const T out_grad_12_ = read1;\n    const bool v13_ = !v2_;\n    const T v14_ = divide(out_grad_12_, v7_);\n    const T v15_ = v13_ ? v14_ : of(0.0);\n    result0 = v15_;\n}\n",
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T& result0) {\n    const T v0_ = read0;\n    const T p_1_ = scalars[0];\n    const bool v2_ = v0_ < p_1_;\n    const T v7_ = scalars[1];\n    const T out_grad_12_ = read1;\n    const bool v13_ = !v2_;\n    const T v14_ = divide(out_grad_12_, v7_);\n    const T v15_ = v13_ ? v14_ : of(0.0);\n    result0 = v15_;\n}\n",
                                 },
                                 inputs: &[Slot::OutputGrad(0)],
                                 scalars: &[ScalarSource::Arg(1)],
+                                work: Some(|scalars, compute| {
+                                    type T = F64;
+                                    let p_1 = T::from_scalar(scalars[0]);
+                                    let v7 = T::of(1.0) - p_1;
+                                    scalars.extend([Scalar::from(v7.raw())])
+                                }),
                             },
                         },
                     ],
@@ -181,6 +199,7 @@ pub mod drop_some {
             }),
         }),
         random: true,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],
@@ -191,7 +210,7 @@ pub mod drop_some {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let scalars = tile.scalars();
             let p_1 = T::from_scalar(scalars[0]);
-            let v7 = T::of(1.0) - p_1;
+            let v7 = T::from_scalar(scalars[1]);
             let v0s = tile.read::<T>(0);
             let x_4s = tile.read::<T>(1);
             let result0 = tile.write::<T>();
@@ -216,7 +235,7 @@ pub mod drop_some {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let scalars = tile.scalars();
             let p_1 = T::from_scalar(scalars[0]);
-            let v7 = T::of(1.0) - p_1;
+            let v7 = T::from_scalar(scalars[1]);
             let v0s = tile.read::<T>(0);
             let out_grad_12s = tile.read::<T>(1);
             let result0 = tile.write::<T>();

@@ -29,6 +29,7 @@ pub mod project {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "weight",
@@ -36,13 +37,18 @@ pub mod project {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -55,29 +61,33 @@ pub mod project {
         },
         requirements: &[],
         body: Body::Kernel {
-            run: |context, frame| {
+            run: &|context, frame| {
                 <super::__kernels::Function as super::__kernels::project>::run(
                         context,
                         &glue::get::<Tensor>(&frame[Slot::Arg(0)])?,
                         &glue::get::<Tensor>(&frame[Slot::Arg(1)])?,
                     )
-                    .map(|result0| Outputs::from_iter([result0]))
+                    .map(|result0| Value::from(result0))
             },
-            cuda: Some(|context, frame| {
-                <super::__kernels::Function as super::__kernels::project_cuda>::run(
-                        context,
-                        &glue::get::<Tensor>(&frame[Slot::Arg(0)])?,
-                        &glue::get::<Tensor>(&frame[Slot::Arg(1)])?,
-                    )
-                    .map(|result0| Outputs::from_iter([result0]))
-            }),
-            infer_meta: Some(|context, frame| {
-                <super::__kernels::Function as super::__kernels::project_meta>::run(
-                        &glue::get::<Meta>(&frame[Slot::Arg(0)])?,
-                        &glue::get::<Meta>(&frame[Slot::Arg(1)])?,
-                    )
-                    .map(|result0| Vec::from([result0]))
-            }),
+            cuda: Some(
+                &|context, frame| {
+                    <super::__kernels::Function as super::__kernels::project_cuda>::run(
+                            context,
+                            &glue::get::<Tensor>(&frame[Slot::Arg(0)])?,
+                            &glue::get::<Tensor>(&frame[Slot::Arg(1)])?,
+                        )
+                        .map(|result0| Value::from(result0))
+                },
+            ),
+            infer_meta: Some(
+                &|context, frame| {
+                    <super::__kernels::Function as super::__kernels::project_meta>::run(
+                            &glue::get::<Meta>(&frame[Slot::Arg(0)])?,
+                            &glue::get::<Meta>(&frame[Slot::Arg(1)])?,
+                        )
+                        .map(|result0| Vec::from([result0]))
+                },
+            ),
         },
         gradient: Some(Gradient {
             name: "project_grad",
@@ -93,7 +103,7 @@ pub mod project {
             ],
             exact: true,
             fused: Some(Fused::Kernel {
-                run: |context, frame| {
+                run: &|context, frame| {
                     <super::__kernels::Function as super::__kernels::project_grad>::run(
                             context,
                             &glue::get::<Retained>(&frame[Slot::Arg(0)])?,
@@ -110,7 +120,7 @@ pub mod project {
             composite: Some(
                 Composite::Rules(
                     &[
-                        |context, frame| Ok(
+                        &|context, frame| Ok(
                             glue::call(
                                 context,
                                 &standard::mul::OP,
@@ -120,7 +130,7 @@ pub mod project {
                                 ],
                             )?,
                         ),
-                        |context, frame| Ok(
+                        &|context, frame| Ok(
                             glue::call(
                                 context,
                                 &standard::mul::OP,
@@ -135,15 +145,18 @@ pub mod project {
             ),
         }),
         random: false,
-        cost: Cost::Flops(|context, frame| Ok(
-            builtin::mul(
-                &builtin::mul(
-                    &Literal::Float(2.0).to_value(),
-                    &builtin::numel(&frame[Slot::Output(0)])?,
+        detaches: false,
+        cost: Cost::Flops(
+            &|context, frame| Ok(
+                builtin::mul(
+                    &builtin::mul(
+                        &Literal::Float(2.0).to_value(),
+                        &builtin::numel(&frame[Slot::Output(0)])?,
+                    )?,
+                    &builtin::size(&frame[Slot::Arg(0)], &Literal::Int(-1).to_value())?,
                 )?,
-                &builtin::size(&frame[Slot::Arg(0)], &Literal::Int(-1).to_value())?,
-            )?,
-        )),
+            ),
+        ),
         private: false,
         examples: &[],
     };

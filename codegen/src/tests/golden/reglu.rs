@@ -33,6 +33,7 @@ pub mod reglu {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "up",
@@ -40,13 +41,18 @@ pub mod reglu {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -76,6 +82,7 @@ pub mod reglu {
                 },
                 inputs: &[Slot::Arg(0), Slot::Arg(1)],
                 scalars: &[],
+                work: None,
             },
         },
         gradient: Some(Gradient {
@@ -115,6 +122,7 @@ pub mod reglu {
                                 },
                                 inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
                                 scalars: &[],
+                                work: None,
                             },
                         },
                         Subset {
@@ -135,6 +143,7 @@ pub mod reglu {
                                 },
                                 inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
                                 scalars: &[],
+                                work: None,
                             },
                         },
                         Subset {
@@ -155,6 +164,7 @@ pub mod reglu {
                                 },
                                 inputs: &[Slot::Arg(0), Slot::OutputGrad(0)],
                                 scalars: &[],
+                                work: None,
                             },
                         },
                     ],
@@ -193,6 +203,7 @@ pub mod reglu {
             }),
         }),
         random: false,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],

@@ -33,6 +33,7 @@ pub mod shift_mix {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "taps",
@@ -40,13 +41,18 @@ pub mod shift_mix {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -164,6 +170,7 @@ pub mod shift_mix {
                 },
                 inputs: &[Slot::Arg(1), Slot::Arg(0)],
                 scalars: &[],
+                work: None,
             },
         },
         gradient: Some(Gradient {
@@ -474,6 +481,7 @@ pub mod shift_mix {
                     },
                     inputs: &[Slot::Arg(1), Slot::Arg(0), Slot::OutputGrad(0)],
                     scalars: &[],
+                    work: None,
                 }),
             ),
             composite: Some(Composite::Steps {
@@ -545,6 +553,7 @@ pub mod shift_mix {
             }),
         }),
         random: false,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],

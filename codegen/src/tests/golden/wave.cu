@@ -24,7 +24,7 @@ DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read
     const T out_grad_13_ = read2;
     const T v14_ = cos(v6_);
     const T v15_ = multiplied(out_grad_13_, v14_);
-    const bool v16_ = v8_ && v4_;
+    const bool v16_ = scalars[2] != 0;
     const T v17_ = v16_ ? v15_ : of(0.0);
     const T v18_ = v8_ ? v15_ : of(0.0);
     result0 = v18_;

@@ -118,6 +118,7 @@ pub mod wave {
                 optional: false,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "phase",
@@ -125,6 +126,7 @@ pub mod wave {
                 optional: true,
                 differentiable: true,
                 default: None,
+                initial: None,
             },
             Arg {
                 name: "shape",
@@ -132,13 +134,18 @@ pub mod wave {
                 optional: false,
                 differentiable: false,
                 default: Some(Literal::Str("smooth")),
+                initial: None,
             },
         ],
         outputs: &[
             Output {
                 name: "out",
                 list: false,
+                optional: false,
+                presence: None,
                 intermediate: false,
+                detached: false,
+                replaces: None,
                 dtype: OutputDType::Shared,
                 placement: Placement::Element,
             },
@@ -171,6 +178,7 @@ pub mod wave {
                     ScalarSource::Present(Slot::Arg(1)),
                     ScalarSource::Chosen(2, "smooth"),
                 ],
+                work: None,
             },
         },
         gradient: Some(Gradient {
@@ -206,13 +214,23 @@ pub mod wave {
                                     ],
                                     row_values: 0,
                                     wholes: Wholes::NONE,
-                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = v8_ && v4_;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    const T v18_ = v8_ ? v15_ : of(0.0);\n    result0 = v18_;\n    result1 = v17_;\n}\n",
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0, T& result1) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = scalars[2] != 0;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    const T v18_ = v8_ ? v15_ : of(0.0);\n    result0 = v18_;\n    result1 = v17_;\n}\n",
                                 },
                                 inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
                                 scalars: &[
                                     ScalarSource::Present(Slot::Arg(1)),
                                     ScalarSource::Chosen(2, "smooth"),
                                 ],
+                                work: Some(|scalars, compute| {
+                                    type T = F64;
+                                    let v4 = T::from_scalar(scalars[0]) != T::of(0.0);
+                                    let v8 = T::from_scalar(scalars[1]) != T::of(0.0);
+                                    let v16 = v8 & v4;
+                                    scalars
+                                        .extend([
+                                            Scalar::from(T::select(v16, T::of(1.0), T::of(0.0)).raw()),
+                                        ])
+                                }),
                             },
                         },
                         Subset {
@@ -236,6 +254,7 @@ pub mod wave {
                                     ScalarSource::Present(Slot::Arg(1)),
                                     ScalarSource::Chosen(2, "smooth"),
                                 ],
+                                work: None,
                             },
                         },
                         Subset {
@@ -252,13 +271,23 @@ pub mod wave {
                                     ],
                                     row_values: 0,
                                     wholes: Wholes::NONE,
-                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const bool v8_ = scalars[1] != 0;\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = v8_ && v4_;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    result0 = v17_;\n}\n",
+                                    cuda: "DEVICE void stage0(const T* scalars, const i64* wholes, T read0, T read1, T read2, T& result0) {\n    const T x_0_ = read0;\n    const T phase_1_ = read1;\n    const bool v4_ = scalars[0] != 0;\n    const T v5_ = v4_ ? phase_1_ : of(0.0);\n    const T v6_ = added(x_0_, v5_);\n    const T out_grad_13_ = read2;\n    const T v14_ = cos(v6_);\n    const T v15_ = multiplied(out_grad_13_, v14_);\n    const bool v16_ = scalars[2] != 0;\n    const T v17_ = v16_ ? v15_ : of(0.0);\n    result0 = v17_;\n}\n",
                                 },
                                 inputs: &[Slot::Arg(0), Slot::Arg(1), Slot::OutputGrad(0)],
                                 scalars: &[
                                     ScalarSource::Present(Slot::Arg(1)),
                                     ScalarSource::Chosen(2, "smooth"),
                                 ],
+                                work: Some(|scalars, compute| {
+                                    type T = F64;
+                                    let v4 = T::from_scalar(scalars[0]) != T::of(0.0);
+                                    let v8 = T::from_scalar(scalars[1]) != T::of(0.0);
+                                    let v16 = v8 & v4;
+                                    scalars
+                                        .extend([
+                                            Scalar::from(T::select(v16, T::of(1.0), T::of(0.0)).raw()),
+                                        ])
+                                }),
                             },
                         },
                     ],
@@ -293,6 +322,7 @@ pub mod wave {
             }),
         }),
         random: false,
+        detaches: false,
         cost: Cost::Memory,
         private: false,
         examples: &[],
@@ -347,7 +377,7 @@ pub mod wave {
             let scalars = tile.scalars();
             let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
             let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
-            let v16 = ::core::hint::black_box(v8 & v4);
+            let v16 = ::core::hint::black_box(T::from_scalar(scalars[2]) != T::of(0.0));
             let x_0s = tile.read::<T>(0);
             let phase_1s = tile.read::<T>(1);
             let out_grad_13s = tile.read::<T>(2);
@@ -458,8 +488,7 @@ pub mod wave {
         fn run<T: Real>(mut tile: Tile<T::Raw>) {
             let scalars = tile.scalars();
             let v4 = ::core::hint::black_box(T::from_scalar(scalars[0]) != T::of(0.0));
-            let v8 = ::core::hint::black_box(T::from_scalar(scalars[1]) != T::of(0.0));
-            let v16 = ::core::hint::black_box(v8 & v4);
+            let v16 = ::core::hint::black_box(T::from_scalar(scalars[2]) != T::of(0.0));
             if v16 {
                 let x_0s = tile.read::<T>(0);
                 let phase_1s = tile.read::<T>(1);

@@ -111,3 +111,9 @@
     let e = exp(x)
     e / (1 + e) #~ E109 e
   backward: auto
+
+- op: never_says_when
+  args: (Tensor x)
+  output: Tensor(out), Tensor?(extra)
+  formula: {out: -x, extra: exp(x)} #~ E304 exp(x)
+  backward: auto

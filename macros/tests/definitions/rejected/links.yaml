@@ -78,8 +78,3 @@
   args: (Tensor x)
   kernel: copy
   backward: auto #~ E206 auto
-
-- op: invoke_with_backward
-  args: (Tensor x)
-  invoke: -x
-  backward: auto #~ E102 backward

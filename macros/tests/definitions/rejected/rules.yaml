@@ -81,3 +81,29 @@
   forward: saves_scale
   composite:
     x_grad: out_grad * scale #~ E602 scale
+
+- op: stray_closure
+  args: (Tensor x)
+  invoke: exp(|y| y) #~ E314 |y| y
+
+- op: map_of_a_tensor
+  args: (Tensor x)
+  invoke: cat(x.map(|y| y)) #~ E304 x
+
+- op: two_rests
+  args: (Tensor x)
+  invoke: x[..., 0, ...] #~ E109 x
+
+- op: text_for_a_choice
+  args: (Tensor x, str how)
+  any_text: how
+  invoke: gelu(x, how) #~ E310 how
+
+- op: result_left_out
+  args: (Tensor x)
+  output: Tensor(out), Tensor?(extra), Tensor[](rest)
+  invoke: (x, None) #~ E303 (x, None)
+
+- op: no_such_standard_op
+  args: (Tensor x)
+  invoke: opforge::rellu(x) #~ E309 opforge::rellu

@@ -184,3 +184,29 @@
   infer_meta: {func: Tensor} #~ E113 Tensor
   kernel: copy
   backward: none
+
+- op: choices_and_any_text
+  args: (Tensor x, str how)
+  choices: {how: [up, down]}
+  any_text: how #~ E116 how
+  invoke: if how == "up" { x } else { -x }
+
+- op: replaces_twice
+  args: (Tensor a, Tensor b)
+  updates: {a: out, b: out} #~ E116 out
+  invoke: a + b
+
+- op: initial_of_no_state
+  args: (Tensor param, Tensor grad)
+  updates: {param: out}
+  initial:
+    grad: zeros_like(param) #~ E116 grad
+  formula: param - grad
+
+- op: initial_reads_state
+  args: (Tensor param, Tensor grad, Tensor mean)
+  output: Tensor(out), Tensor(new_mean)
+  updates: {param: out, mean: new_mean}
+  initial:
+    mean: zeros_like(mean) #~ E116 zeros_like(mean)
+  formula: {out: param - mean, new_mean: grad}

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::value::{Dims, Logic, Tensor, Value};
 use super::{Frame, Inliner};
 use crate::ir::{Id, Level, Node, Primitive as P, Ty};
+use crate::link::Linker;
 use crate::model::rule::Callee;
 use crate::model::{
     Backward, Body, DType, DimSource, Formula, Op, Output, OutputDType, Placement, Reduce, ReduceDims, Slot, TensorRole,
@@ -26,25 +27,26 @@ pub fn rows(reduce: &Reduce, of_arg: impl FnOnce(usize) -> Option<Dims>) -> Opti
 }
 
 impl<'a> Inliner<'a> {
-    pub(super) fn call(&mut self, callee: &Callee, given: Vec<Option<Value>>, from_standard: bool) -> Option<Value> {
-        let (op, is_standard) = match callee {
-            Callee::Local(name) if !from_standard => (*self.callees.local.get(name.as_str())?, false),
-            Callee::Local(name) | Callee::Standard(name) => (self.callees.standard.definition(name)?, true),
-        };
+    pub(super) fn call(&mut self, callee: &Callee, given: Vec<Option<Value>>, linker: Linker<'a>) -> Option<Value> {
+        let (op, linker) =
+            linker.follow(callee).filter(|(op, _)| op.signature.outputs.iter().all(Output::is_single))?;
         let mut args = Vec::new();
         for (param, value) in op.signature.args.iter().zip(given) {
             let default = || param.default.as_ref().map(|default| Value::literal(&mut self.graph, default));
             let value = value.or_else(default).unwrap_or(Value::Absent);
             args.push(if param.differentiable { value } else { self.detached(value) });
         }
-        if is_standard && let Some(value) = self.reshaping(&op.name, &args) {
+        if linker.is_standard
+            && let Some(value) = self.reshaping(&op.name, &args)
+        {
             return Some(value);
         }
         let results = match &op.body {
             Body::Formula(formula) if !op.random && op.signature.axes.is_none() => self.formula(op, formula, &args)?,
-            Body::Invoke(rule) => {
+            // A written gradient replaces that of the rule, which may well be another.
+            Body::Invoke(rule) if !matches!(op.backward, Backward::Written(_)) => {
                 let slots = args.iter().cloned().enumerate().map(|(index, arg)| (Slot::Arg(index), arg)).collect();
-                match self.value(rule, &mut Frame { slots, locals: Vec::new(), is_standard }) {
+                match self.value(rule, &mut Frame { slots, locals: Vec::new(), linker: Some(linker) }) {
                     Value::List(results) => results,
                     single => vec![single],
                 }
@@ -59,7 +61,7 @@ impl<'a> Inliner<'a> {
         Some(if results.len() == 1 { results.remove(0) } else { Value::List(results) })
     }
 
-    fn detached(&mut self, value: Value) -> Value {
+    pub(super) fn detached(&mut self, value: Value) -> Value {
         match value {
             Value::Tensor(tensor) if tensor.dtype == Some(DType::F64) => {
                 Value::Tensor(Tensor { id: self.graph.apply(P::Detach, &[tensor.id]), ..tensor })
@@ -171,6 +173,7 @@ impl<'a> Inliner<'a> {
         let rounds = declared == DType::I64 && tensor.dtype == Some(DType::F64);
         (!rounds && !declared.is_small_integer()).then_some(())?;
         let id = self.read(result.unwrapped(), if declared == DType::Bool { Ty::Bool } else { Ty::Number })?;
-        Some(Value::Tensor(Tensor { id, dtype: Some(declared), ..tensor }))
+        let result = Value::Tensor(Tensor { id, dtype: Some(declared), ..tensor });
+        Some(if output.detached { self.detached(result) } else { result })
     }
 }

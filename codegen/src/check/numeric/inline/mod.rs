@@ -9,25 +9,20 @@ use value::{Dims, Logic, Tensor, Value};
 
 use super::point::LONGEST_RANDOM_ROW;
 use crate::ir::{AxisSet, Graph, Id, Level, Node, Primitive as P, Reduction, Ty};
-use crate::model::rule::Expr;
+use crate::link::Linker;
+use crate::model::rule::{Builtin, Expr, Kind};
 use crate::model::{Condition, DType, Formula, Op, OutputDType, Placement, Slot, TensorRole, Type};
-use crate::standard::Standard;
 
 /// Calls of calls can multiply, so a rule is given up after this many parts, or at this depth.
 const MAX_STEPS: usize = 20_000;
 const MAX_DEPTH: usize = 128;
 
-/// The ops that a rule may call.
-pub struct Callees<'a> {
-    pub local: HashMap<&'a str, &'a Op>,
-    pub standard: &'a Standard,
-}
-
 pub struct Inliner<'a> {
     pub graph: Graph,
     op: &'a Op,
     formula: &'a Formula,
-    callees: &'a Callees<'a>,
+    /// `None` where only requirements are followed, which call no ops.
+    linker: Option<Linker<'a>>,
     /// The op's rows, if a call could name them.
     rows: Option<Dims>,
     steps: usize,
@@ -39,8 +34,7 @@ pub struct Inliner<'a> {
 struct Frame<'a> {
     slots: HashMap<Slot, Value>,
     locals: Vec<(&'a str, Value)>,
-    /// Whether `Callee::Local` means a standard op.
-    is_standard: bool,
+    linker: Option<Linker<'a>>,
 }
 
 /// How much a rule is told of the op's tensors.
@@ -52,9 +46,9 @@ enum Sight {
 }
 
 impl<'a> Inliner<'a> {
-    pub fn new(op: &'a Op, formula: &'a Formula, callees: &'a Callees) -> Self {
+    pub fn new(op: &'a Op, formula: &'a Formula, linker: Option<Linker<'a>>) -> Self {
         let rows = formula.reduce.as_ref().and_then(|reduce| call::rows(reduce, |arg| Some(Dims::Arg(arg))));
-        Self { graph: formula.graph.clone(), op, formula, callees, rows, steps: 0, depth: 0 }
+        Self { graph: formula.graph.clone(), op, formula, linker, rows, steps: 0, depth: 0 }
     }
 
     /// The value of the rule for an argument's gradient, unless it goes beyond what formulas can say.
@@ -115,7 +109,7 @@ impl<'a> Inliner<'a> {
     }
 
     fn rule(&mut self, rule: &'a Expr, sight: Sight) -> Value {
-        let mut frame = Frame::default();
+        let mut frame = Frame { linker: self.linker, ..Frame::default() };
         for index in 0..self.op.signature.args.len() {
             frame.slots.insert(Slot::Arg(index), self.argument(index, sight));
         }
@@ -138,7 +132,7 @@ impl<'a> Inliner<'a> {
         let value = match arg.ty {
             Type::Int | Type::Ints | Type::Float => Value::Number { id, is_whole: arg.ty != Type::Float },
             Type::Bool => Value::Bool(id),
-            Type::Str => {
+            Type::Str if !arg.choices.is_empty() => {
                 let when = |(choice, text): (usize, &String)| {
                     (text.clone(), graph.intern(Node::Chosen { arg: index, choice }))
                 };
@@ -155,7 +149,7 @@ impl<'a> Inliner<'a> {
                 let extent = if arg.placement == Placement::Row { Level::Row } else { Level::Element };
                 Value::Tensor(Tensor { id, extent, dtype: dtype.filter(|_| sight == Sight::All) })
             }
-            Type::Tensor | Type::Tensors | Type::DType => Value::Unknown,
+            Type::Tensor | Type::Tensors | Type::Floats | Type::Str | Type::DType => Value::Unknown,
         };
         match arg.optional {
             true => Value::Optional { present: graph.intern(Node::Present(index)), value: Box::new(value) },
@@ -178,6 +172,9 @@ impl<'a> Inliner<'a> {
         Some(match expr {
             Expr::Literal(literal) => Value::literal(&mut self.graph, literal),
             Expr::None => Value::Absent,
+            Expr::Tuple(_) | Expr::Map { .. } => Value::Unknown,
+            Expr::Shared(_, value) => self.value(value, frame),
+            Expr::Compute => Value::DType(DType::F64),
             Expr::Slot(slot) => frame.slots.get(slot)?.clone(),
             Expr::Count(axis) => Value::Number { id: self.graph.count(AxisSet::of(*axis)), is_whole: true },
             Expr::Local(name) => frame.locals.iter().rfind(|local| local.0 == name)?.1.clone(),
@@ -207,11 +204,11 @@ impl<'a> Inliner<'a> {
             },
             Expr::Call { callee, args } => {
                 let args = args.iter().map(|arg| arg.as_ref().map(|arg| self.value(arg, frame))).collect();
-                self.call(callee, args, frame.is_standard)?
+                self.call(callee, args, frame.linker?)?
             }
             Expr::Builtin { builtin, args } => {
                 let args: Vec<_> = args.iter().map(|arg| self.value(arg, frame)).collect();
-                self.builtin(builtin.name, &args)?
+                self.builtin(builtin, &args)?
             }
         })
     }
@@ -220,16 +217,17 @@ impl<'a> Inliner<'a> {
         self.rows.is_some() && dims.as_dims(&self.graph) == self.rows
     }
 
-    fn builtin(&mut self, name: &str, args: &[Value]) -> Option<Value> {
+    fn builtin(&mut self, builtin: &Builtin, args: &[Value]) -> Option<Value> {
         let is_along_rows = args.get(1).is_some_and(|dim| self.is_own_rows(dim));
         let (graph, present) = (&mut self.graph, args.iter().map(Value::unwrapped).collect::<Vec<_>>());
-        Some(match (name, &present[..]) {
+        Some(match (builtin.name, &present[..]) {
             ("is_some", _) => Value::Bool(args[0].is_present(graph)?),
             ("is_none", _) => Value::Bool(args[0].is_present(graph).map(|present| graph.not(present))?),
             ("not", [Value::Bool(id)]) => Value::Bool(graph.not(*id)),
             ("not", &[&Value::Uncertain { may_hold, may_fail }]) => {
                 Value::Uncertain { may_hold: may_fail, may_fail: may_hold }
             }
+            ("detach", [tensor]) => self.detached((*tensor).clone()),
             ("dtype", [Value::Tensor(tensor)]) => Value::DType(tensor.dtype?),
             ("is_float", [Value::DType(dtype)]) => Value::Bool(graph.flag(dtype.is_float())),
             ("shape", [Value::Tensor(tensor)]) => Value::Shape(tensor.extent),
@@ -249,7 +247,7 @@ impl<'a> Inliner<'a> {
             }
             ("eq", [a, b]) => Value::Bool(equal(graph, a, b)?),
             ("ne", [a, b]) => Value::Bool(equal(graph, a, b).map(|equal| graph.not(equal))?),
-            _ => arithmetic(graph, name, &present)?,
+            _ => arithmetic(graph, builtin, &present)?,
         })
     }
 }
@@ -268,16 +266,21 @@ fn equal(graph: &mut Graph, a: &Value, b: &Value) -> Option<Id> {
     })
 }
 
-fn arithmetic(graph: &mut Graph, name: &str, args: &[&Value]) -> Option<Value> {
+fn arithmetic(graph: &mut Graph, builtin: &Builtin, args: &[&Value]) -> Option<Value> {
     let number = |arg: &&Value| if let Value::Number { id, is_whole } = **arg { Some((id, is_whole)) } else { None };
     let (operands, wholes): (Vec<Id>, Vec<bool>) = args.iter().map(number).collect::<Option<_>>()?;
-    let primitive = match name {
+    let primitive = match builtin.name {
         "rem" => P::Remainder,
+        "quotient" => P::Div,
         "min" => P::Minimum,
         "max" => P::Maximum,
-        _ => P::ALL.iter().copied().find(|primitive| primitive.info().name == name)?,
+        name => P::ALL.iter().copied().find(|primitive| primitive.info().name == name)?,
     };
-    let (id, is_whole) = (graph.apply(primitive, &operands), primitive != P::Sqrt && !wholes.contains(&false));
+    let is_whole = match builtin.result {
+        Kind::Number => !wholes.contains(&false),
+        other => other == Kind::Int,
+    };
+    let id = graph.apply(primitive, &operands);
     Some(match primitive {
         _ if graph.ty(id) == Ty::Bool => Value::Bool(id),
         P::Div if is_whole => Value::Number { id: graph.apply(P::Trunc, &[id]), is_whole },

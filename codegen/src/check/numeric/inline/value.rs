@@ -55,6 +55,7 @@ impl Value {
             Literal::Int(value) => number(*value as f64, true),
             Literal::Float(value) => number(*value, false),
             Literal::Ints(values) => Self::List(values.iter().map(|&value| number(value as f64, true)).collect()),
+            Literal::Floats(values) => Self::List(values.iter().map(|&value| number(value, false)).collect()),
             Literal::Bool(value) => Self::Bool(graph.flag(*value)),
             Literal::Str(text) => Self::Text(vec![(text.clone(), graph.flag(true))]),
             Literal::DType(dtype) => Self::DType(*dtype),
