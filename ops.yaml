@@ -1793,27 +1793,32 @@
 # ---- Optimizers ------------------------------------------------------------------------------------------------------
 
 - op: sgd
-  doc: One step of `optim::Sgd`.
-  args: (Tensor param, Tensor grad, Tensor? velocity, float lr, float momentum = 0.0, bool nesterov = false,
-    float weight_decay = 0.0)
-  output: Tensor(out), Tensor?(new_velocity)
+  doc: One step of `optim::Sgd` without momentum.
+  args: (Tensor param, Tensor grad, float lr, float weight_decay = 0.0)
+  private: true
+  updates: {param: out}
+  require: &weight_decay
+    that: weight_decay >= 0 && weight_decay < INFINITY
+    else: weight_decay must be finite and not negative
+  # No decay must leave an infinite weight alone, and not turn it into NaN.
+  formula: param - lr * if weight_decay == 0 { grad } else { grad + weight_decay * param }
+
+- op: momentum_sgd
+  doc: One step of `optim::Sgd` with momentum.
+  args: (Tensor param, Tensor grad, Tensor velocity, float lr, float momentum, bool nesterov, float weight_decay = 0.0)
+  output: Tensor(out), Tensor(new_velocity)
   private: true
   updates: {param: out, velocity: new_velocity}
-  initial:
-    velocity: if momentum != 0 { zeros_like(param) } else { None }
   require:
     - that: momentum >= 0 && momentum < INFINITY
       else: momentum must be finite and not negative
     - that: momentum != 0 || !nesterov
       else: nesterov needs momentum
-    - &weight_decay
-      that: weight_decay >= 0 && weight_decay < INFINITY
-      else: weight_decay must be finite and not negative
+    - *weight_decay
   formula: |
-    // No decay must leave an infinite weight alone, and not turn it into NaN.
     let slope = if weight_decay == 0 { grad } else { grad + weight_decay * param };
-    let new_velocity = if velocity.is_some() { momentum * velocity + slope } else { None };
-    param - lr * if velocity.is_none() { slope } else if nesterov { slope + momentum * new_velocity } else { new_velocity }
+    let new_velocity = momentum * velocity + slope;
+    param - lr * if nesterov { slope + momentum * new_velocity } else { new_velocity }
 
 - op: adamw
   doc: One step of `optim::AdamW`.

@@ -9,7 +9,7 @@ use crate::derive::Analysis;
 use crate::diagnostic::{Diagnostics, Report};
 use crate::emit::{self, Target};
 use crate::model::{Library, Op};
-use crate::schedule::{self, Passes, Requirement};
+use crate::schedule::{Passes, Tests};
 use crate::{Definitions, Standard, carrier, load, parse};
 
 /// An op with every decision about it made.
@@ -17,7 +17,7 @@ pub struct Scheduled<'a> {
     pub analysis: Analysis<'a>,
     /// For a formula.
     pub passes: Option<Passes>,
-    pub inherited: Vec<Requirement>,
+    pub tests: Tests,
 }
 
 /// There is a library and code for it exactly when there are no errors.
@@ -73,6 +73,6 @@ impl<'a> Scheduled<'a> {
         let analysis = Analysis::new(op);
         // Graphs to stages or regions, and those to loops.
         let passes = Passes::new(&analysis);
-        Self { analysis, passes, inherited: schedule::inherited_requirements(op) }
+        Self { analysis, passes, tests: Tests::new(op) }
     }
 }

@@ -84,6 +84,7 @@ pub fn scalars(context: &Context, frame: &Frame, sources: &[ScalarSource]) -> Re
     let all =
         |count: &dyn Fn(_) -> usize| sources.iter().map(|&source| formula::scalar(source, count, frame)).collect();
     match regions::axes_of(context) {
+        _ if !sources.iter().any(|source| matches!(source, ScalarSource::Count(_))) => Ok(all(&|_| 0)),
         Some(axes) => axes.solve(context, frame).map(|space| all(&|axes| space.count(axes))),
         None => formula::space_of(context, frame).map(|space| all(&|_| space.count())),
     }

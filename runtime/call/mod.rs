@@ -25,7 +25,6 @@ pub fn call(op: &'static OpDef, args: &mut [Value]) -> Result<Outputs> {
     call_at(op, args, Location::caller())
 }
 
-#[inline]
 fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs> {
     results_at(op, args, site).map(|results| results.tensors)
 }
@@ -36,6 +35,7 @@ pub fn call_for_values(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Val
     Ok(results_at(op, args, Location::caller())?.into_values(op).into_vec())
 }
 
+#[inline(always)]
 fn results_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
     run(op, args, site).map_err(|error| error.in_call(op.name, describe(op, args), site))
 }

@@ -122,6 +122,8 @@ pub type Rule = Function<Value>;
 pub struct Requirement {
     pub holds: Rule,
     pub message: &'static str,
+    /// Whether it can be judged with no tensors.
+    pub of_attributes: bool,
 }
 
 pub enum Cost {

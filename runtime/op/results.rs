@@ -22,6 +22,7 @@ pub(crate) struct Grouping(Option<Box<[Option<usize>]>>);
 
 impl Grouping {
     /// For single tensors, given a bit for each that is absent.
+    #[inline]
     pub(super) fn without(absent: u64, outputs: usize) -> Self {
         Self((absent != 0).then(|| (0..outputs).map(|output| (absent >> output & 1 == 0).then_some(1)).collect()))
     }
@@ -41,6 +42,7 @@ impl Grouping {
     }
 
     /// One value for each of these outputs, from one for each of their tensors.
+    #[inline]
     pub(crate) fn group(&self, outputs: &[Output], items: impl IntoIterator<Item = Value>) -> Values {
         let (mut items, mut values) = (items.into_iter(), Values::new());
         for (at, output) in outputs.iter().enumerate() {

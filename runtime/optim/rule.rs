@@ -59,6 +59,10 @@ impl Rule {
         self.op.args.iter().position(|arg| arg.name == name)
     }
 
+    fn step_arg(&self) -> Option<usize> {
+        self.arg("step").filter(|&at| matches!(self.op.args[at].ty, Type::Int))
+    }
+
     fn is_updated(&self, arg: usize) -> bool {
         self.op.outputs.iter().any(|output| output.replaces == Some(arg))
     }
@@ -100,7 +104,7 @@ impl Rule {
             );
         }
         for (at, arg) in op.args.iter().enumerate() {
-            if self.is_updated(at) || matches!(arg.name, "grad" | "step") {
+            if self.is_updated(at) || arg.name == "grad" || self.step_arg() == Some(at) {
                 ensure!(self.settings[at].is_none(), Argument, "{} is not a setting: the optimizer gives it", arg.name);
             } else if let ("lr", Value::Int(_) | Value::Float(_)) = (arg.name, &self.settings[at]) {
                 self.settings[at] = Value::Float(crate::op::typed::get(&self.settings[at])?);
@@ -111,18 +115,17 @@ impl Rule {
         if let Some(lr) = self.lr() {
             ensure!(lr.is_finite() && lr >= 0.0, Argument, "lr must be finite and not negative, not {lr}");
         }
-        // A requirement that asks about a tensor has no answer until a step.
         let (context, mut args) = (Context::new(op, Location::caller(), DType::F32, Device::Cpu), self.at_step(1));
-        for requirement in op.requirements {
-            let holds = (requirement.holds)(&context, &Frame::forward(&mut args));
-            ensure!(!matches!(holds, Ok(Value::Bool(false))), Argument, "{}", requirement.message);
+        for requirement in op.requirements.iter().filter(|requirement| requirement.of_attributes) {
+            let holds = (requirement.holds)(&context, &Frame::forward(&mut args))?;
+            ensure!(matches!(holds, Value::Bool(true)), Argument, "{}", requirement.message);
         }
         Ok(())
     }
 
     fn at_step(&self, step: u64) -> Vec<Value> {
         let mut args = self.settings.clone();
-        self.arg("step").into_iter().for_each(|at| args[at] = Value::Int(step.cast_signed()));
+        self.step_arg().into_iter().for_each(|at| args[at] = Value::Int(step.cast_signed()));
         args
     }
 

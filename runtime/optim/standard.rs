@@ -9,25 +9,25 @@ use crate::op::Value;
 #[must_use]
 pub struct Sgd {
     lr: f64,
-    momentum: Option<f64>,
-    nesterov: Option<bool>,
+    momentum: f64,
+    nesterov: bool,
     weight_decay: Option<f64>,
 }
 
 impl Sgd {
     /// With this learning rate, and no momentum or weight decay.
     pub fn new(lr: f64) -> Self {
-        Self { lr, momentum: None, nesterov: None, weight_decay: None }
+        Self { lr, momentum: 0.0, nesterov: false, weight_decay: None }
     }
 
     /// How much of the velocity remains after a step.
     pub fn momentum(self, momentum: f64) -> Self {
-        Self { momentum: Some(momentum), ..self }
+        Self { momentum, ..self }
     }
 
     /// Whether to look one step of momentum ahead.
     pub fn nesterov(self, nesterov: bool) -> Self {
-        Self { nesterov: Some(nesterov), ..self }
+        Self { nesterov, ..self }
     }
 
     /// The multiple of each weight that is added to its gradient.
@@ -38,9 +38,12 @@ impl Sgd {
 
 impl From<Sgd> for Rule {
     fn from(Sgd { lr, momentum, nesterov, weight_decay }: Sgd) -> Self {
+        if momentum == 0.0 && !nesterov {
+            return update_rule(&standard::sgd::OP, vec![Value::None, Value::None, lr.into(), weight_decay.into()]);
+        }
         let mut args = vec![Value::None; 3];
         args.extend([lr.into(), momentum.into(), nesterov.into(), weight_decay.into()]);
-        update_rule(&standard::sgd::OP, args)
+        update_rule(&standard::momentum_sgd::OP, args)
     }
 }
 

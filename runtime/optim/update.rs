@@ -90,6 +90,10 @@ fn computed(op: &'static OpDef, args: &[Value]) -> Result<Vec<(usize, Tensor)>> 
             (Value::Tensor(new), Value::Tensor(old)) if (new.meta(), new.device()) == (old.meta(), old.device()) => {
                 next.push((arg, as_state(new)?));
             }
+            (Value::Tensor(_), Value::None) => {
+                let (name, replaced) = (output.name, op.args[arg].name);
+                bail!(Argument, "`{}` gave {name}, but {replaced} is absent; start it under `initial`", op.name)
+            }
             (new, old) => {
                 let (name, replaced) = (output.name, op.args[arg].name);
                 bail!(Shape, "`{}` gave {new:?} for {name}, which cannot replace {replaced}: {old:?}", op.name)

@@ -196,13 +196,21 @@ fn a_formula_leaves_out_an_optional_output_and_cuts_off_another() -> Result<()> 
 
     let (_, spread, mean) = centre(&x, false)?;
     assert_eq!((spread.is_none(), values(&mean)), (true, vec![2.0]));
+
+    // The condition divides as a formula does.
+    assert_eq!(
+        (grow(tensor(&[0.0]), 3)?.1.map(|copy| values(&copy)), grow(&x, 2)?.1.is_none()),
+        (Some(vec![1.0]), true)
+    );
     Ok(())
 }
 
 #[test]
 fn scalars_are_worked_out_in_f64() -> Result<()> {
-    let unbiased = unbias(Tensor::ones([3], DType::F32)?, 0.9999, 2)?;
-    assert_eq!(unbiased.to_vec::<f32>()?, [(1.0 - 0.9999_f64.powi(2)) as f32; 3]);
+    let x = Tensor::ones([3], DType::F32)?.requiring_grad()?;
+    let (unbiased, expected) = (unbias(&x, 0.9999, 2)?, [(1.0 - 0.9999_f64.powi(2)) as f32; 3]);
+    let composite = Backward::new().root(&unbiased.sum()?).create_graph().gradient(&x)?.unwrap();
+    assert_eq!([unbiased.to_vec::<f32>()?, composite.to_vec()?], [expected; 2]);
     Ok(())
 }
 

@@ -131,6 +131,18 @@
     x - middle
   backward: auto
 
+- op: grow
+  args: (Tensor x, int halves)
+  output: Tensor(out), Tensor?(copy)
+  formula: |
+    let copy = if halves / 2 > 1 { exp(x) } else { None };
+    if halves / 2 > 1 && halves < 100 { copy } else { exp(x) }
+  backward: grow_grad
+- backward_op: grow_grad
+  forward: grow
+  formula:
+    x_grad: out * (out_grad + copy_grad)
+
 - op: unbias
   args: (Tensor x, float beta, int step)
   formula: x * (1 - pow(beta, step))

@@ -37,6 +37,30 @@ opforge::define_ops!(
   args: (Tensor param, Tensor grad)
   updates: {param: out}
   formula: param + grad * uniform()
+
+- op: wobbling
+  args: (Tensor param, Tensor grad)
+  updates: {param: out}
+  formula: param + sin(grad)
+
+- op: summing
+  args: (Tensor param, Tensor grad, Tensor? total, bool sums)
+  output: Tensor(out), Tensor(new_total)
+  updates: {param: out, total: new_total}
+  initial:
+    total: if sums { ones_like(param) } else { None }
+  formula: |
+    let new_total = if total.is_some() { total + grad } else { None };
+    param - if total.is_none() { grad } else { new_total }
+
+- op: striding
+  args: (Tensor param, Tensor grad, Tensor? last, float step, bool remembers = true)
+  output: Tensor(out), Tensor(new_last)
+  updates: {param: out, last: new_last}
+  initial:
+    last: if remembers { zeros_like(param) } else { None }
+  require: {that: last.is_some() || !remembers, else: it has nothing to remember with}
+  invoke: (param - step * grad, grad)
 "
 );
 
@@ -96,6 +120,43 @@ fn a_step_that_fails_for_one_parameter_changes_none() -> Result<()> {
         assert_says(step(&mut optimizer, &params, 1.0), &["parameter `2`", cause]);
         assert_eq!(params.iter().flat_map(|param| values(&param.tensor())).collect::<Vec<_>>(), [1.0, 2.0, 3.0, 4.0]);
     }
+    Ok(())
+}
+
+#[test]
+fn a_loop_that_runs_again_for_a_far_angle_updates_once() -> Result<()> {
+    let params = vec![Param::new(Tensor::ones([40], DType::F32)?)?];
+    step(&mut Optimizer::new(&params, wobbling_rule())?, &params, 1e9)?;
+    assert_close(&values(&params[0].tensor()), &[1.0 + 1e9_f64.sin(); 40], 1e-6);
+    Ok(())
+}
+
+#[test]
+fn a_formula_runs_with_its_optional_state_and_without() -> Result<()> {
+    for (dtype, sums, expected) in [(DType::F32, true, -8.0), (DType::F32, false, -4.0), (DType::F64, false, -4.0)] {
+        let params = vec![Param::new(Tensor::zeros([3000], dtype)?)?];
+        let mut optimizer = Optimizer::new(&params, summing_rule(sums))?;
+        (0..2).try_for_each(|_| step(&mut optimizer, &params, 2.0))?;
+        assert_eq!(values(&params[0].tensor()), [expected; 3000]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_float_step_is_a_setting_and_state_is_there_as_it_starts() -> Result<()> {
+    let params = vec![param(&[1.0])];
+    step(&mut Optimizer::new(&params, striding_rule(0.25))?, &params, 1.0)?;
+    let mut forgetful = Optimizer::new(&params, striding_rule_with(0.25, StridingOptions::new().remembers(false)))?;
+    assert_says(step(&mut forgetful, &params, 1.0), &["last is absent", "`initial`"]);
+    assert_eq!(values(&params[0].tensor()), [0.75]);
+    Ok(())
+}
+
+#[test]
+fn an_invoke_that_updates_still_has_its_gradient() -> Result<()> {
+    let weight = param(&[1.0]);
+    shrinking(&weight, tensor(&[2.0]))?.sum()?.backward()?;
+    assert_eq!(values(&weight.grad()?.unwrap()), [1.0]);
     Ok(())
 }
 

@@ -74,23 +74,27 @@ struct Piece {
     text: String,
 }
 
-/// An entry starts at a dash that is no deeper than the first, or where the one before would get a second name.
+/// An entry starts at a dash that is no deeper than the first. Where that line is lost, it starts at a leading key
+/// which the one before has already.
 fn pieces(text: &str, kind: &str) -> Vec<Piece> {
-    let (mut pieces, mut margin) = (Vec::<Piece>::new(), None);
+    let (mut pieces, mut margin, mut seen) = (Vec::<Piece>::new(), None, Vec::new());
     let has_content =
         |line: &str| !matches!(line.trim(), "" | "---" | "...") && !line.trim_start().starts_with(['#', '%']);
     for (index, line) in text.lines().enumerate().filter(|(_, line)| has_content(line)) {
         let content = line.trim_start();
         let indent = line.len() - content.len();
         let is_item = content.starts_with('-') && indent <= *margin.get_or_insert(indent);
-        let key_and_value =
-            content.trim_start_matches(['-', ' ']).split_once(':').filter(|(key, _)| key.trim() == kind);
-        let name = key_and_value.and_then(|(_, value)| value.split_whitespace().next()).map(str::to_owned);
-        if pieces.last().is_none_or(|last| is_item || last.name.is_some() && name.is_some()) {
+        let (key, value) = content.trim_start_matches(['-', ' ']).split_once(':').unwrap_or_default();
+        let key = key.trim();
+        if pieces.is_empty() || is_item || seen.contains(&key) {
             pieces.push(Piece { line: index + 1, name: None, text: String::new() });
+            seen.clear();
         }
+        seen.extend([kind, "forward", "args"].into_iter().filter(|&leading| leading == key));
         if let Some(last) = pieces.last_mut() {
-            last.name = last.name.take().or(name);
+            if key == kind {
+                last.name = value.split_whitespace().next().map(str::to_owned);
+            }
             last.text.extend([line, "\n"]);
         }
     }

@@ -115,6 +115,7 @@ fn a_damaged_entry_costs_only_itself() {
             "skipped total: the entry at",
         ),
         ("Tensor(spare), Tensor(out)\n  infer", "int(spare)\n  infer", "skipped total: the output"),
+        ("- op : total\n", "", "has no name under `op`"),
         ("- op : total\n", "- op : self\n", "skipped self: `self` cannot be a name"),
         ("- op : total\n", "- op : cube\n", "skipped a second cube"),
     ];

@@ -1,16 +1,14 @@
 //! An op's body: a formula, a kernel, or a rule made of other ops.
 
-use std::collections::HashSet;
-
 use super::declare::Declared;
 use super::formula::{Context, Lowering};
-use super::rule::{Checker, Member, Ty as RuleTy};
+use super::rule::{Checker, Member};
 use super::{Catalog, Notes, names, sizes};
 use crate::diagnostic::{Code, all, list};
 use crate::ir::{AxisSet, Graph, Id, Ty};
 use crate::model::{
     Body, DType, DimSource, Formula, Keepdim, Output, OutputDType, Placement, Reduce, ReduceDims, Signature, Slot,
-    TensorRole, Type, Visible, axes_of, rule,
+    TensorRole, Type, Visible, axes_of,
 };
 use crate::parse::{Field, ast, keys};
 use crate::source::Name;
@@ -110,8 +108,12 @@ fn formula(
     let mut lowering = lowering(op, reduce.is_some() || !placed.is_empty() || fields.incomplete, catalog);
     lowering.graph.fixed_sizes = sizes::fixed(&sizes);
     let visible = fields.get("visible").map_or(Some(None), |field| visible(op, field, &mut lowering).map(Some))?;
-    let presence = all((0..op.signature.outputs.len()).map(|output| presence(op, output, &body, &mut lowering)))?;
+    let optionals = op.signature.outputs.iter().enumerate().map(|(at, Output { name, optional, .. })| {
+        body.result(name, at == 0).filter(|_| *optional).map(|(_, value)| (name, value))
+    });
+    all(optionals.clone().flatten().map(|(name, value)| lowering.expect_optional(name, value)))?;
     let outputs = report.unless_errors(|| outputs(op, field, &body, &mut lowering))?;
+    let presence = optionals.map(|optional| lowering.presence(optional?.1)).collect();
     if let Some(idle) = visible.as_ref().filter(|it| !governs_something(&lowering.graph, it.holds, &outputs)) {
         let names = list(op.signature.axis_names(lowering.graph.axes(idle.holds)), "and");
         let message = format!("`visible` governs nothing: no value of the formula has all of {names}");
@@ -174,29 +176,6 @@ fn visible(op: &Declared, field: &Field, lowering: &mut Lowering) -> Option<Visi
     }
     let condition = field.expression()?;
     Some(Visible { holds: lowering.see_only(&condition)?, span: condition.span, text: field.prose()? })
-}
-
-/// For an optional output, the condition of its `if condition { value } else { None }`.
-fn presence(op: &Declared, output: usize, body: &ast::Body, lowering: &mut Lowering) -> Option<Option<rule::Expr>> {
-    let (Output { name, optional, .. }, report) = (&op.signature.outputs[output], op.entry.report);
-    let Some((_, value)) = body.result(name, output == 0).filter(|_| *optional) else { return Some(None) };
-    let [condition, _, absent] = match &value.kind {
-        ast::ExprKind::If(parts) if parts[2].as_name() == Some("None") => &**parts,
-        _ => {
-            let message = format!("`{name}` is optional, and this does not say when it is there");
-            let draft = report.add(Code::TypeMismatch, value.span, message);
-            return draft.help("write `if condition { value } else { None }`").fail();
-        }
-    };
-    let mut names = HashSet::new();
-    condition.collect_names(&mut names);
-    if let Some(binding) = body.lets.iter().find(|binding| names.contains(binding.name.text.as_str())) {
-        let message = format!("whether `{name}` is there must follow from the arguments alone");
-        return report.add(Code::Unsupported, condition.span, message).also(binding.name.span, "it reads this").fail();
-    }
-    lowering.absences.push(absent.span);
-    let mut checker = Checker::new(&op.signature, |slot| matches!(slot, Slot::Arg(_)), None, report);
-    checker.rule(&[], condition, &[], RuleTy::Bool, "the condition of an optional output").map(Some)
 }
 
 fn governs_something(graph: &Graph, visible: Id, outputs: &[Id]) -> bool {

@@ -73,10 +73,10 @@ fn backward(
         return draft.help("remove it: the ops that it calls keep what they need").fail();
     }
     match *link {
+        Link::Absent(None) | Link::Auto(_) if is_invoke => Some(Backward::Through),
         Link::Absent(None) if signature.visible_outputs().all(|output| output.replaces.is_some()) => {
             Some(Backward::None)
         }
-        Link::Absent(None) | Link::Auto(_) if is_invoke => Some(Backward::Through),
         Link::Broken => None,
         Link::Absent(Some(claimant)) => {
             entry.missing(Code::MissingBackward, "`backward`", &format!("add `backward: {claimant}`"))

@@ -49,7 +49,7 @@ fn used_slots(op: &Op) -> Option<Vec<Slot>> {
         Body::Formula(formula) => {
             roots.extend(formula.outputs.iter().chain(formula.conditions.iter().map(|condition| &condition.holds)));
             rules.extend(formula.sizes.iter().filter_map(|size| size.rule.as_ref()));
-            rules.extend(formula.presence.iter().flatten());
+            roots.extend(formula.presence.iter().flatten());
             slots.extend(formula.sizes.iter().filter_map(|size| Some(Slot::Arg(size.source?.0))));
             slots.extend(formula.graph.reachable(roots).into_iter().filter_map(|id| match formula.graph[id] {
                 Node::Present(arg) | Node::Chosen { arg, .. } => Some(Slot::Arg(arg)),

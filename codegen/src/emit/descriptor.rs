@@ -13,20 +13,23 @@ use crate::model::rule::Expr;
 use crate::model::{
     Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, Op, OutputDType, Reduce, ReduceDims, Type,
 };
-use crate::schedule::{Passes, Requirement};
+use crate::schedule::{Passes, Test};
 use crate::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 
 pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
     let (analysis, op, mut loops) = (&scheduled.analysis, scheduled.analysis.op, Loops::default());
     let (body, gradient) = (body(scheduled, &mut loops), option(gradient(scheduled, &mut loops)));
     let items = loops.items;
-    let (args, outputs) = (op.signature.args.iter().zip(&op.initial).map(arg), outputs(analysis));
+    let (args, outputs) = (op.signature.args.iter().zip(&op.initial).map(arg), outputs(scheduled));
     let requirements = op.requirements.iter().map(|requirement| {
         let (holds, message) = (rule::closure(&requirement.condition), &requirement.message);
-        quote!(Requirement { holds: #holds, message: #message })
+        let of_attributes = requirement.is_of_attributes(&op.signature);
+        quote!(Requirement { holds: #holds, message: #message, of_attributes: #of_attributes })
     });
-    let requirements =
-        requirements.chain(scheduled.inherited.iter().map(|requirement| inherited(analysis, requirement)));
+    let requirements = requirements.chain(scheduled.tests.inherited.iter().map(|(condition, message)| {
+        let holds = test(analysis, condition);
+        quote!(Requirement { holds: #holds, message: #message, of_attributes: false })
+    }));
     let examples = op.examples.iter().map(|args| rule::arguments_closure(args));
     let cost = match &op.cost {
         Cost::Memory => quote!(Cost::Memory),
@@ -64,16 +67,10 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
     }
 }
 
-/// What an op that the formula calls requires.
-fn inherited(analysis: &Analysis, Requirement { graph, holds, scalars, message }: &Requirement) -> TokenStream {
+fn test(analysis: &Analysis, Test { graph, holds, scalars }: &Test) -> TokenStream {
     let values = Values { signature: &analysis.op.signature, graph, scalars };
     let (sources, holds) = (values.sources(), values.on_host("F64", &[*holds], &values.value(*holds)));
-    quote! {
-        Requirement {
-            holds: &|context, frame| glue::scalars(context, frame, #sources).map(|scalars| Value::Bool(#holds)),
-            message: #message,
-        }
-    }
+    quote!(&|context, frame| glue::scalars(context, frame, #sources).map(|scalars| Value::Bool(#holds)))
 }
 
 fn arg((arg, initial): (&Arg, &Option<Expr>)) -> TokenStream {
@@ -98,7 +95,7 @@ fn arg((arg, initial): (&Arg, &Option<Expr>)) -> TokenStream {
     }
 }
 
-fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
+fn outputs(Scheduled { analysis, tests, .. }: &Scheduled) -> Vec<TokenStream> {
     let describe = |(position, output): (usize, &crate::model::Output)| {
         let is_per_row = matches!(&analysis.op.body, Body::Formula(it) if it.is_per_row(position));
         let placement = ident(if is_per_row { "Row" } else { "Element" });
@@ -116,8 +113,7 @@ fn outputs(analysis: &Analysis) -> Vec<TokenStream> {
         };
         let crate::model::Output { name, list, optional, intermediate, detached, .. } = output;
         let replaces = option(output.replaces.map(|arg| index(arg).into_token_stream()));
-        let presence = if let Body::Formula(it) = &analysis.op.body { it.presence[position].as_ref() } else { None };
-        let presence = option(presence.map(rule::closure));
+        let presence = option(tests.presence.get(position).and_then(|it| Some(test(analysis, it.as_ref()?))));
         quote! {
             Output {
                 name: #name,

@@ -8,6 +8,7 @@ use quote::{format_ident, quote};
 use super::values::Values;
 use crate::ir::{Id, Node, Reduction, Ty};
 use crate::schedule::loops::{Body, Form, Loop, Nest};
+use crate::schedule::stages::Overwrite;
 use crate::tokens::{ident, index, variant};
 
 /// The loops of one op. Passes that have the same loop share it.
@@ -27,8 +28,17 @@ impl Loops {
         integer: bool,
         combines: &[Reduction],
     ) -> Ident {
-        let body = Writer { values, code, combines }.function();
-        let (kind, given) = match code.form {
+        self.define(name, &Writer { values, code, combines, overwrites: &[] }, integer)
+    }
+
+    /// The same for a flat loop that finds some operands in its results.
+    pub(super) fn add_in_place(&mut self, name: &str, values: Values, code: &Loop, overwrites: &[Overwrite]) -> Ident {
+        self.define(name, &Writer { values, code, combines: &[], overwrites }, false)
+    }
+
+    fn define(&mut self, name: &str, writer: &Writer, integer: bool) -> Ident {
+        let body = writer.function();
+        let (kind, given) = match writer.code.form {
             Form::Chunks => ("RegionLoop", quote!(lines: &Lines)),
             _ => ("Loop", quote!(mut tile: Tile<T::Raw>)),
         };
@@ -53,6 +63,7 @@ struct Writer<'a> {
     values: Values<'a>,
     code: &'a Loop,
     combines: &'a [Reduction],
+    overwrites: &'a [Overwrite],
 }
 
 impl Writer<'_> {
@@ -102,7 +113,7 @@ impl Writer<'_> {
         if self.code.form == Form::Flat {
             let (reads, loops) =
                 (self.reads(body, |_| ident("read"), &quote!(tile)), self.storing_loops(body, &quote!(len)));
-            let slices = body.operands.iter().map(|operand| self.slice(operand.id));
+            let slices = self.own_operands(body).map(|id| self.slice(id));
             return quote! {
                 #reads
                 #writes
@@ -152,7 +163,12 @@ impl Writer<'_> {
             quote!(let #slice = #source.#method::<#ty>(#position);)
         };
         let operands = self.code.operands.iter().enumerate();
-        operands.filter(|(_, operand)| body.operands.iter().any(|used| used.id == operand.id)).map(read).collect()
+        operands.filter(|(_, operand)| self.own_operands(body).any(|used| used == operand.id)).map(read).collect()
+    }
+
+    /// Those that have a slice of their own.
+    fn own_operands(&self, body: &Body) -> impl Iterator<Item = Id> {
+        body.operands.iter().map(|operand| operand.id).filter(|&id| self.overwrites.iter().all(|it| it.operand != id))
     }
 
     fn storing_loops(&self, body: &Body, size: &TokenStream) -> TokenStream {
@@ -257,6 +273,9 @@ impl Writer<'_> {
     }
 
     fn slice(&self, id: Id) -> Ident {
-        format_ident!("{}s", self.values.name(id))
+        match self.overwrites.iter().find(|overwrite| overwrite.operand == id) {
+            Some(overwrite) => self.per_result("result").swap_remove(overwrite.result),
+            None => format_ident!("{}s", self.values.name(id)),
+        }
     }
 }

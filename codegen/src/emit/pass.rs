@@ -16,6 +16,12 @@ pub(super) fn pass(signature: &Signature, plan: &Plan, name: &str, integer: bool
     let values = Values { signature, graph: &plan.graph, scalars: &plan.scalars };
     let stages = plan.stages.iter().enumerate().map(|(number, stage)| {
         let Some(flat) = &stage.code else { return describe_stage(stage, &quote!(None)) };
+        let in_place = (!stage.overwrites.is_empty()).then(|| {
+            let name = loops.add_in_place(&format!("{name}{number}InPlace"), values, flat, &stage.overwrites);
+            let (inputs, outputs): (Vec<_>, Vec<_>) =
+                stage.overwrites.iter().map(|overwrite| (index(overwrite.input), index(overwrite.output))).unzip();
+            quote!(.in_place::<#name>(&[#((#inputs, #outputs)),*]))
+        });
         let flat = loops.add(&format!("{name}{number}"), values, flat, integer, &[]);
         let constructor = ident(if integer { "integer" } else { "float" });
         let by_row = stage.by_row.as_ref().map(|(code, reads)| {
@@ -24,7 +30,7 @@ pub(super) fn pass(signature: &Signature, plan: &Plan, name: &str, integer: bool
             let reads = reads.iter().copied().map(describe_row_read);
             quote!(.by_row::<#name>(&[#(#reads),*], #sums))
         });
-        describe_stage(stage, &quote!(Some(Code::#constructor::<#flat>() #by_row)))
+        describe_stage(stage, &quote!(Some(Code::#constructor::<#flat>() #by_row #in_place)))
     });
     let stages: Vec<_> = stages.collect();
     let (inputs, scalars, wholes) =

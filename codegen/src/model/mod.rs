@@ -111,7 +111,7 @@ pub struct Formula {
     /// Those of each output, of which its value may lack some.
     pub output_axes: Vec<AxisSet>,
     /// For each optional output, the calls in which it is there.
-    pub presence: Vec<Option<rule::Expr>>,
+    pub presence: Vec<Option<Id>>,
     pub reduce: Option<Reduce>,
     /// One for each named axis.
     pub sizes: Vec<Size>,
@@ -256,4 +256,15 @@ pub enum Composite {
         text: String,
     },
     Function(GradientFunction),
+}
+
+impl Requirement {
+    /// Whether it asks nothing about the tensors.
+    pub fn is_of_attributes(&self, signature: &Signature) -> bool {
+        self.condition.walk().all(|expr| match *expr {
+            rule::Expr::Slot(Slot::Arg(arg)) => !signature.args[arg].ty.is_tensor(),
+            rule::Expr::Compute | rule::Expr::Count(_) => false,
+            _ => true,
+        })
+    }
 }

@@ -243,7 +243,8 @@ impl Signature {
 
     /// Whether an optimizer gives this argument itself, so that it is not a setting.
     pub fn is_supplied(&self, arg: usize) -> bool {
-        self.is_updated(arg) || matches!(self.args[arg].name.as_str(), "grad" | "step")
+        self.is_updated(arg)
+            || matches!((self.args[arg].name.as_str(), self.args[arg].ty), ("grad", _) | ("step", Type::Int))
     }
 }
 

@@ -83,6 +83,16 @@ impl Loop {
     }
 }
 
+impl Nest {
+    /// Whether a far angle makes it go over its operands a second time.
+    pub fn may_run_again(&self) -> bool {
+        match self {
+            Self::Split { then, otherwise, .. } => then.may_run_again() || otherwise.may_run_again(),
+            Self::Body(body) => !body.angles.is_empty(),
+        }
+    }
+}
+
 struct Planner<'a> {
     graph: &'a Graph,
     form: Form,

@@ -11,7 +11,7 @@ mod temporaries;
 use crate::derive::wholes::{self, Overflow};
 use crate::derive::{Analysis, Derived};
 use crate::ir::{Graph, Id, Node, Primitive};
-use crate::model::{Body, Condition, Op};
+use crate::model::{Body, Op};
 use regions::Schedule;
 pub use scalars::Scalars;
 use stages::Plan;
@@ -32,23 +32,35 @@ pub struct Subset {
     pub plan: Plan,
 }
 
-/// A condition of an op that the formula calls, which is checked before the call starts.
-pub struct Requirement {
+/// A bool of a formula's attributes and sizes, which is worked out before the call starts.
+pub struct Test {
     pub graph: Graph,
     pub holds: Id,
     pub scalars: Scalars,
-    pub message: String,
 }
 
-pub fn inherited_requirements(op: &Op) -> Vec<Requirement> {
-    let Body::Formula(formula) = &op.body else { return Vec::new() };
-    let requirement = |condition: &Condition| {
-        let mut graph = formula.graph.clone();
-        let holds = for_kernels(&mut graph, op, &[condition.holds])[0];
-        let scalars = Scalars::given_for(&graph, [holds]);
-        Requirement { graph, holds, scalars, message: condition.message.clone() }
-    };
-    formula.conditions.iter().map(requirement).collect()
+/// All such that an op has.
+#[derive(Default)]
+pub struct Tests {
+    /// The conditions of the ops that it calls, each with its message.
+    pub inherited: Vec<(Test, String)>,
+    /// For each output that is optional, whether it is there.
+    pub presence: Vec<Option<Test>>,
+}
+
+impl Tests {
+    pub fn new(op: &Op) -> Self {
+        let Body::Formula(formula) = &op.body else { return Self::default() };
+        let test = |condition: Id| {
+            let mut graph = formula.graph.clone();
+            let holds = for_kernels(&mut graph, op, &[condition])[0];
+            Test { scalars: Scalars::given_for(&graph, [holds]), graph, holds }
+        };
+        Self {
+            inherited: formula.conditions.iter().map(|it| (test(it.holds), it.message.clone())).collect(),
+            presence: formula.presence.iter().map(|condition| condition.map(test)).collect(),
+        }
+    }
 }
 
 impl Passes {

@@ -26,6 +26,18 @@ pub struct Stage {
     pub code: Option<Loop>,
     /// A second loop, row by row, where that saves work, and how it comes by each operand.
     pub by_row: Option<(Loop, Vec<RowRead>)>,
+    /// If there are any, a further loop reads these from the results that replace them.
+    pub overwrites: Vec<Overwrite>,
+}
+
+/// An input that an output replaces.
+#[derive(Clone, Copy)]
+pub struct Overwrite {
+    pub input: usize,
+    pub output: usize,
+    /// The input's value, and the output's place among the loop's results.
+    pub operand: Id,
+    pub result: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,7 +70,11 @@ impl Plan {
             let level = if formula.reduce.is_some() { level_of(derived.graph.axes(id)) } else { Level::Element };
             (id, level, if let Fault::Position(_) = fault { Sink::IndexFault } else { Sink::DivisionFault })
         });
-        Self::new(op, derived, outputs.chain(faults).collect())
+        let mut plan = Self::new(op, derived, outputs.chain(faults).collect());
+        if let ([stage], None) = (&plan.stages[..], &formula.reduce) {
+            plan.stages[0].overwrites = plan.overwrites(op, stage);
+        }
+        plan
     }
 
     /// `includes` is given the place of each gradient.
@@ -116,7 +132,7 @@ impl Plan {
                 Sink::Row(value) | Sink::Reduce(_, value) => Some(value),
                 _ => None,
             }));
-            let mut stage = Stage { level, reads, writes, code: None, by_row: None };
+            let mut stage = Stage { level, reads, writes, code: None, by_row: None, overwrites: Vec::new() };
             if !stage.results().is_empty() {
                 let operands = stage.reads.iter().map(|&(id, _)| Operand { id, is_per_row: false }).collect();
                 stage.code = Some(Loop::new(&plan.graph, Form::Flat, operands, stage.results()));
@@ -191,6 +207,20 @@ impl Plan {
         }
         let operands = reads.iter().map(|&(id, read)| Operand { id, is_per_row: matches!(read, RowRead::Value(_)) });
         Some((Loop::new(graph, form, operands.collect(), stage.results()), reads.iter().map(|read| read.1).collect()))
+    }
+
+    fn overwrites(&self, op: &Op, stage: &Stage) -> Vec<Overwrite> {
+        let is_float = |id: Id| self.graph.ty(id) == Ty::Number;
+        let overwrite = |(result, &(id, sink)): (usize, &(Id, Sink))| {
+            let Sink::Output(output) = sink else { return None };
+            let replaced = (Slot::Arg(op.signature.outputs[output].replaces?), false);
+            let input = self.inputs.iter().position(|&input| input == replaced)?;
+            let &(operand, _) = stage.reads.iter().find(|read| read.1 == Read::Input(input))?;
+            (is_float(id) && is_float(operand)).then_some(Overwrite { input, output, operand, result })
+        };
+        let computed = stage.writes.iter().filter(|write| stage.read_of(write.0).is_none());
+        let runs_once = stage.code.as_ref().is_some_and(|code| !code.nest.may_run_again());
+        computed.enumerate().filter_map(overwrite).filter(|_| runs_once).collect()
     }
 
     /// Whether all that a stage computes is cheap terms of sums, which a loop over rows then need not store.

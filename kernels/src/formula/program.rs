@@ -328,12 +328,21 @@ pub struct Code {
     pub(super) f64: TileFn<f64>,
     pub(super) i64: Option<TileFn<i64>>,
     pub(super) by_row: Option<ByRow>,
+    pub(super) in_place: Option<InPlace>,
+}
+
+/// A form of a flat loop that finds some inputs in the outputs that replace them, and so needs no copy of either.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct InPlace {
+    pub(super) f32: TileFn<f32>,
+    /// The number of each such input, and that of its output.
+    pub(super) pairs: &'static [(usize, usize)],
 }
 
 impl Code {
     /// For f32 and f64.
     pub const fn float<L: Loop>() -> Self {
-        Self { f32: dispatch::<L>, f64: L::run::<F64>, i64: None, by_row: None }
+        Self { f32: dispatch::<L>, f64: L::run::<F64>, i64: None, by_row: None, in_place: None }
     }
 
     /// For i64 as well.
@@ -345,6 +354,12 @@ impl Code {
     #[must_use]
     pub const fn by_row<L: Loop>(self, reads: &'static [RowRead], sums: bool) -> Self {
         Self { by_row: Some(ByRow { f32: dispatch::<L>, reads, sums }), ..self }
+    }
+
+    /// Adds a loop that reads the first of each pair, an input, from the second, an output.
+    #[must_use]
+    pub const fn in_place<L: Loop>(self, pairs: &'static [(usize, usize)]) -> Self {
+        Self { in_place: Some(InPlace { f32: dispatch::<L>, pairs }), ..self }
     }
 }
 

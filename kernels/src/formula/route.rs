@@ -121,7 +121,7 @@ fn is_direct(program: &Program, stages: &[usize], launch: &Launch, outputs: &[Op
     };
     let is_plain_write = |write: &Write| match *write {
         Write::Computed(sink @ Sink::Output(output)) if !program.wholes.has_sink(sink) => {
-            outputs[output].as_ref().is_some_and(|output| fits(output.dtype, output.strides))
+            outputs[output].as_ref().is_none_or(|output| fits(output.dtype, output.strides))
         }
         Write::Passed(_, Sink::Output(output)) => outputs[output].is_none(),
         _ => false,

@@ -37,14 +37,20 @@ impl<'a> Machine<'a> {
         Ok(Self { context, frame, lineup, shape, dtype })
     }
 
-    pub(super) fn evaluate(&self, step: &Step, operands: Vec<Tensor>) -> Result<Tensor> {
+    pub(super) fn evaluate(&self, step: &Step, mut operands: Vec<Tensor>) -> Result<Tensor> {
+        // As in a fused kernel, attributes stay in f64 until they meet a tensor.
+        let is_scalar = matches!(step, Step::Apply(..) | Step::Detach(_) | Step::Convert(..))
+            && operands.iter().all(|operand| operand.ndim() == 0 && operand.dtype() != DType::F32);
+        if !is_scalar {
+            operands = operands.iter().map(|operand| self.narrowed(operand)).collect::<Result<_>>()?;
+        }
         let key = self.context.key;
         match *step {
-            Step::Number(value) => constant(Scalar::Float(value), self.dtype),
+            Step::Number(value) => constant(Scalar::Float(value), self.scalar_dtype(Ty::Number)),
             Step::Whole(value) => constant(Scalar::Int(value), DType::I64),
             Step::Bool(value) => constant(Scalar::Int(value.into()), DType::Bool),
             Step::Scalar(source, ty) => {
-                constant(formula::scalar(source, |axes| self.count(axes), self.frame), self.dtype_of(ty))
+                constant(formula::scalar(source, |axes| self.count(axes), self.frame), self.scalar_dtype(ty))
             }
             Step::Tensor(slot, ty) => match self.frame[slot].tensor() {
                 None => constant(Scalar::Int(0), self.dtype_of(ty)),
@@ -56,6 +62,7 @@ impl<'a> Machine<'a> {
                 Tensor::generated(&self.extent(&self.with_batch(axes)), self.dtype, &UNIFORM, key.of_draw(draw))
             }
             Step::Detach(_) => Ok(operands[0].detach()),
+            Step::Convert(_, ty) if is_scalar => ops::cast(operands[0].detach(), self.scalar_dtype(ty)),
             Step::Convert(_, ty) => ops::cast(operands[0].detach(), self.dtype_of(ty)),
             Step::FloorDiv(_) => (&operands[0] - ops::remainder(&operands[0], &operands[1])?)? / &operands[1],
             Step::Apply(op, _) => self.call(op, operands.into_iter().map(Value::Tensor).collect()),
@@ -91,7 +98,7 @@ impl<'a> Machine<'a> {
         let (order, sizes) = self.order_of(slot, shape);
         let mut aligned = self.extent(&[]);
         order.iter().zip(&sizes).for_each(|(&dim, &size)| aligned[dim] = size);
-        let terms = value.expand(&self.extent(&self.with_batch(result.axes))[..])?;
+        let terms = self.narrowed(value)?.expand(&self.extent(&self.with_batch(result.axes))[..])?;
         let summed = if terms.shape() == &aligned[..] { terms } else { terms.sum_to_size(&aligned[..])? };
         if order.is_sorted() { summed } else { summed.permute(&order[..])? }.reshape(shape)
     }
@@ -106,6 +113,14 @@ impl<'a> Machine<'a> {
             Ty::Whole => DType::I64,
             Ty::Bool => DType::Bool,
         }
+    }
+
+    fn scalar_dtype(&self, ty: Ty) -> DType {
+        Some(self.dtype_of(ty)).filter(|&dtype| dtype != DType::F32).unwrap_or(DType::F64)
+    }
+
+    fn narrowed(&self, value: &Tensor) -> Result<Tensor> {
+        if (value.dtype(), self.dtype) == (DType::F64, DType::F32) { value.cast(DType::F32) } else { Ok(value.clone()) }
     }
 
     fn dims(&self, axes: AxisBits) -> Dims {

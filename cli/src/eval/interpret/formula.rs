@@ -3,7 +3,7 @@
 use opforge::__private::{self as def, Context, Frame, Function, Step, StepResult, Value, glue, steps};
 use opforge_codegen::derive::{Analysis, Derived, Fault, composite_rule};
 use opforge_codegen::ir::{AxisSet, Graph, Id, Node, Primitive, Ty};
-use opforge_codegen::model::{Body, DimSource, Formula, Keepdim, Op, Pattern, Reduce, ReduceDims};
+use opforge_codegen::model::{Body, Condition, DimSource, Formula, Keepdim, Op, Pattern, Reduce, ReduceDims};
 
 use super::{Interpreted, leak, leak_all, signature};
 
@@ -68,12 +68,18 @@ fn reduce(reduce: &'static Reduce) -> def::Reduce {
 /// What the ops that a formula calls require.
 pub fn inherited_requirements(op: &'static Op) -> Vec<def::Requirement> {
     let Body::Formula(formula) = &op.body else { return Vec::new() };
-    let requirements = formula.conditions.iter().map(|condition| {
-        let (steps, _) = steps_to(op, &formula.graph, &[condition.holds]);
-        let holds = move |context: &Context, frame: &Frame| steps::holds(context, steps, frame).map(Value::Bool);
-        def::Requirement { holds: leak(holds), message: &condition.message }
+    let requirements = formula.conditions.iter().map(|Condition { holds, message }| def::Requirement {
+        holds: test(op, formula, *holds),
+        message,
+        of_attributes: false,
     });
     requirements.collect()
+}
+
+/// A bool of attributes and sizes.
+pub fn test(op: &'static Op, formula: &Formula, holds: Id) -> def::Rule {
+    let (steps, _) = steps_to(op, &formula.graph, &[holds]);
+    leak(move |context: &Context, frame: &Frame| steps::holds(context, steps, frame).map(Value::Bool))
 }
 
 /// The gradient that would be fused, if it is a formula.

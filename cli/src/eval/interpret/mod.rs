@@ -58,8 +58,11 @@ impl Interpreted {
 
     fn describe(&'static self, op: &'static Op) -> OpDef {
         let analysis = Analysis::new(op);
-        let own =
-            op.requirements.iter().map(|it| def::Requirement { holds: self.rule(&it.condition), message: &it.message });
+        let own = op.requirements.iter().map(|it| def::Requirement {
+            holds: self.rule(&it.condition),
+            message: &it.message,
+            of_attributes: it.is_of_attributes(&op.signature),
+        });
         OpDef {
             name: &op.name,
             args: leak_all(op.signature.args.iter().map(signature::arg)),

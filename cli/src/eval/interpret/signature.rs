@@ -70,7 +70,7 @@ impl Interpreted {
             name: &output.name,
             list: output.list,
             optional: output.optional,
-            presence: formula.and_then(|formula| formula.presence[at].as_ref()).map(|rule| self.rule(rule)),
+            presence: formula.and_then(|formula| Some(super::formula::test(op, formula, formula.presence[at]?))),
             intermediate: output.intermediate,
             detached: output.detached,
             replaces: output.replaces,

@@ -4,6 +4,7 @@ mod axes;
 pub mod call;
 mod cuts;
 mod inline;
+mod optional;
 mod visible;
 
 use std::cell::RefCell;
@@ -25,6 +26,11 @@ enum Meaning {
     Value(Id),
     /// The results of an op that has several.
     Tuple(Vec<Id>),
+    /// An optional output, which is there only where `present` holds.
+    Optional {
+        value: Id,
+        present: Id,
+    },
     Constant(f64),
     /// The node that reads it. `guarded` is false for an optional argument that may be absent here.
     Slot {
@@ -57,8 +63,8 @@ pub struct Lowering<'a> {
     pub reads: Vec<(Slot, Span)>,
     pub branches: Vec<Branch>,
     pub conditions: Vec<Condition>,
-    /// Each place where `None` stands for an absent output.
-    pub absences: Vec<Span>,
+    /// The `if` of each optional output, and its condition once that has been lowered.
+    optionals: Vec<(Span, Option<Id>)>,
     report: &'a Report,
     op: Context<'a>,
     args: &'a [Arg],
@@ -102,7 +108,7 @@ impl<'a> Lowering<'a> {
             reads: Vec::new(),
             branches: Vec::new(),
             conditions: Vec::new(),
-            absences: Vec::new(),
+            optionals: Vec::new(),
             report,
             op,
             args: &op.signature.args,
@@ -148,8 +154,11 @@ impl<'a> Lowering<'a> {
             self.scope.bind(&name.text, None);
             return None;
         }
-        let meaning = |values: &Vec<Id>| {
-            if let [only] = values[..] { Meaning::Value(only) } else { Meaning::Tuple(values.clone()) }
+        let presence = self.presence(&binding.value);
+        let meaning = |values: &Vec<Id>| match (&values[..], presence) {
+            (&[value], Some(present)) => Meaning::Optional { value, present },
+            (&[only], None) => Meaning::Value(only),
+            _ => Meaning::Tuple(values.clone()),
         };
         self.scope.bind(&name.text, values.as_ref().map(meaning));
         Some(values?[0])
@@ -222,6 +231,9 @@ impl<'a> Lowering<'a> {
                 let bound = all(lets.iter().map(|binding| this.bind(binding)));
                 bound.and(this.value(value))
             }),
+            ExprKind::If(parts) if let Some(at) = self.optionals.iter().position(|it| it.0 == expr.span) => {
+                self.optional_output(at, parts)
+            }
             ExprKind::If(parts) => self.conditional(parts),
             ExprKind::Match(arms) => {
                 let domain = match self.str_arg(&arms.subject) {
@@ -319,6 +331,7 @@ impl<'a> Lowering<'a> {
         let (read, guarded) = match self.scope.resolve(name, span, self.report)? {
             Meaning::Value(id) => return Some(id),
             Meaning::Tuple(_) => return self.several_results(span),
+            Meaning::Optional { value, present } => return self.known_present(name, present, span).map(|()| value),
             Meaning::Constant(value) => return self.number(value, span),
             Meaning::Slot { read, guarded } => (read, guarded),
         };
@@ -399,23 +412,19 @@ impl<'a> Lowering<'a> {
 
     fn conditional(&mut self, parts: &[Expr; 3]) -> Option<Id> {
         let [condition, then, otherwise] = parts;
-        let (test, may_be_absent) = (self.typed(condition, Ty::Bool), self.absences.contains(&otherwise.span));
-        let mut branch = |holds: bool, expr| {
-            let known = test.filter(|&test| self.graph.is_scalar(test));
-            let known = known.map(|test| if holds { test } else { self.graph.build(Primitive::Not, &[test]) });
-            self.assumed.extend(known);
-            let value = self.scoped(&condition.present_if(holds), |this| this.value(expr));
-            self.assumed.truncate(self.assumed.len() - usize::from(known.is_some()));
-            value
-        };
-        let first = branch(true, then);
-        let second = match first {
-            _ if !may_be_absent => branch(false, otherwise),
-            Some(value) if self.graph.ty(value) == Ty::Bool => Some(self.graph.intern(Node::Bool(false))),
-            _ => Some(self.graph.whole(0)),
-        };
-        let operands = [test, first, second];
+        let test = self.typed(condition, Ty::Bool);
+        let operands = [test, self.branch(condition, test, true, then), self.branch(condition, test, false, otherwise)];
         self.apply(Primitive::Select, &all(operands)?, parts)
+    }
+
+    /// The value of `expr`, which is reached only where `test`, the lowered `condition`, is `holds`.
+    fn branch(&mut self, condition: &Expr, test: Option<Id>, holds: bool, expr: &Expr) -> Option<Id> {
+        let known = test.filter(|&test| self.graph.is_scalar(test));
+        let known = known.map(|test| if holds { test } else { self.graph.build(Primitive::Not, &[test]) });
+        self.assumed.extend(known);
+        let value = self.scoped(&condition.present_if(holds), |this| this.value(expr));
+        self.assumed.truncate(self.assumed.len() - usize::from(known.is_some()));
+        value
     }
 
     /// Checks the operands' types. `written` has their source, for messages.

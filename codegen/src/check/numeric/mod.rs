@@ -16,9 +16,9 @@ use point::{Extent, Space};
 use search::Search;
 
 use super::declare::Declared;
-use crate::ir::{AxisSet, Graph, Id, Node, Reduction};
+use crate::ir::{AxisSet, Graph, Id, Node, Primitive, Reduction};
 use crate::link::Linker;
-use crate::model::{Backward, Body, Composite, Condition, Formula, Fused, Op};
+use crate::model::{Backward, Body, Composite, Condition, Formula, Fused, Op, Slot};
 use crate::source::Span;
 
 /// Where the parts of an op's gradient were written.
@@ -82,9 +82,24 @@ pub fn conditions(op: &Op, formula: &Formula) -> (Graph, Vec<Condition>) {
     if formula.reduce.as_ref().is_some_and(|reduce| reduce.nonempty) {
         let sides = [graph.count(AxisSet::ROW), graph.whole(0)];
         let message = "an empty axis cannot be reduced".to_owned();
-        conditions.push(Condition { holds: graph.apply(crate::ir::Primitive::Gt, &sides), message });
+        conditions.push(Condition { holds: graph.apply(Primitive::Gt, &sides), message });
     }
     (graph, conditions)
+}
+
+/// The same gradient, given that none arrives for an output that is absent.
+fn without_absent_outputs(graph: &mut Graph, formula: &Formula, gradient: Id) -> Id {
+    if formula.presence.iter().all(Option::is_none) {
+        return gradient;
+    }
+    graph.rewrite(&[gradient], |graph, id| match graph[id] {
+        Node::GradPresent(output) => formula.presence[output],
+        Node::Read { slot: Slot::OutputGrad(output), .. } => {
+            let operands = [formula.presence[output]?, id, graph.number(0.0)];
+            Some(graph.apply(Primitive::Select, &operands))
+        }
+        _ => None,
+    })[0]
 }
 
 impl<'a> Problem<'a> {
@@ -113,6 +128,7 @@ impl<'a> Problem<'a> {
         let rules = formula.sizes.iter().map(|size| inliner.size(size.rule.as_ref()?)).collect();
         let (admissible, mut graph) = (inliner.admissible(), inliner.graph);
         for claim in &mut claims {
+            claim.value = without_absent_outputs(&mut graph, formula, claim.value);
             let lacking = graph.axes(claim.value) - op.signature.args[claim.arg].axes();
             claim.value = graph.simplified(Node::Reduce(Reduction::Sum, lacking, claim.value));
         }

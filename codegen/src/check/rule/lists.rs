@@ -2,6 +2,7 @@
 
 use super::builtin::named;
 use super::{Checker, Member, Ty, Typed};
+use crate::check::names::identifier;
 use crate::diagnostic::{Code, all};
 use crate::model::Literal;
 use crate::model::rule::Expr;
@@ -54,6 +55,7 @@ impl Checker<'_> {
     /// `list.map(|item, position| body)`
     pub(super) fn map(&mut self, written: &ast::Expr, names: &[Name], body: &ast::Expr) -> Option<Typed> {
         let list = self.present(written)?;
+        all(names.iter().filter(|name| name.text.starts_with("__")).map(|name| identifier(name, self.report)))?;
         let Some(item_ty) = list.ty.item() else { return self.mismatch(written.span, "a list", &list.ty).fail() };
         let (item, position) = (names[0].text.clone(), names.get(1).map_or("__position", |name| &name.text).to_owned());
         if item == position {

@@ -117,3 +117,19 @@
   output: Tensor(out), Tensor?(extra)
   formula: {out: -x, extra: exp(x)} #~ E304 exp(x)
   backward: auto
+
+- op: data_says_when
+  args: (Tensor x)
+  output: Tensor(out), Tensor?(extra)
+  formula: |
+    let extra = if x > 0 { x } else { None }; // #~ E314 x > 0
+    -x
+  backward: auto
+
+- op: reads_an_absent_output
+  args: (Tensor x, bool wanted)
+  output: Tensor(out), Tensor?(extra)
+  formula: |
+    let extra = if wanted { exp(x) } else { None };
+    extra * x // #~ E307 extra
+  backward: auto

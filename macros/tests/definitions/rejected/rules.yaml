@@ -107,3 +107,7 @@
 - op: no_such_standard_op
   args: (Tensor x)
   invoke: opforge::rellu(x) #~ E309 opforge::rellu
+
+- op: reserved_item
+  args: (Tensor x)
+  invoke: cat([x].map(|__position| x)) #~ E113 __position
