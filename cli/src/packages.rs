@@ -20,7 +20,9 @@ impl Packages {
         let failure =
             |cause: &str| format!("{} calls other libraries, which cargo cannot find: {cause}", file.display());
         let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        cargo.args(["metadata", "--format-version", "1"]).current_dir(std::path::absolute(file)?.with_file_name(""));
+        // With no filter, cargo downloads the dependencies of every platform, which no build has needed.
+        cargo.args(["metadata", "--format-version", "1", "--filter-platform", "host-tuple"]);
+        cargo.current_dir(std::path::absolute(file)?.with_file_name(""));
         let output = cargo.output().map_err(|error| failure(&error.to_string()))?;
         if !output.status.success() {
             return Err(failure(String::from_utf8_lossy(&output.stderr).trim()).into());
