@@ -116,6 +116,7 @@ pub mod drop_some {
                     },
                 ),
                 message: "p must be at least 0 and less than 1",
+                of_attributes: true,
             },
         ],
         body: Body::Formula {
