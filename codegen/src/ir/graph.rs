@@ -170,7 +170,7 @@ impl Graph {
         if let Node::Apply(Primitive::Float, operands) = &self[id] { operands[0] } else { id }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.nodes.len()
     }
 
