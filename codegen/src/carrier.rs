@@ -61,7 +61,7 @@ pub fn export(definitions: &Definitions) -> TokenStream {
     quote!(::opforge::__private::export_library! { #definitions })
 }
 
-/// What [`export`] expands to.
+/// What `export` expands to.
 pub fn export_library(definitions: TokenStream) -> TokenStream {
     // An exported macro lands at the root of its crate, which may hold several libraries.
     static EXPORTED: AtomicUsize = AtomicUsize::new(0);

@@ -29,7 +29,7 @@ fn call_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Outputs
     results_at(op, args, site).map(|results| results.tensors)
 }
 
-/// As [`call`], with one value for each output.
+/// As `call`, with one value for each output.
 #[track_caller]
 pub fn call_for_values(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Value>> {
     Ok(results_at(op, args, Location::caller())?.into_values(op).into_vec())
