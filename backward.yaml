@@ -2,6 +2,12 @@
 
 # ---- Formulas --------------------------------------------------------------------------------------------------------
 
+- backward_op: logit_grad
+  forward: logit
+  formula: |
+    let low = eps.unwrap_or(-INFINITY);
+    let x_grad = if x < low || x > 1 - low { 0 } else { out_grad / (x * (1 - x)) };
+
 - backward_op: xlogy_grad
   forward: xlogy
   formula:
@@ -41,8 +47,12 @@
 
 - backward_op: softmax_grad
   forward: softmax
-  formula:
+  formula: &softmax_grad
     x_grad: out * (out_grad - sum(out_grad * out))
+
+- backward_op: softmax_or_zeros_grad
+  forward: softmax_or_zeros
+  formula: *softmax_grad
 
 - backward_op: log_softmax_grad
   forward: log_softmax
@@ -64,6 +74,18 @@
   forward: normalize_groups
   formula: *normalize_grad
 
+- backward_op: normalize_batch_grad
+  forward: normalize_batch
+  formula: |
+    // `center` is rounded, which matters where it is large beside the deviations.
+    let near = x - center;
+    let scale = rsqrt(variance + eps);
+    let gain = scale * weight.unwrap_or(1);
+    let bias_grad = sum(out_grad);
+    let weight_grad = if count() == 0 { 0 } else { scale * (sum(out_grad * near) - bias_grad * mean(near)) };
+    let slope = (2 * variance_grad - gain * scale * weight_grad) / count();
+    let x_grad = gain * out_grad + slope * (near - mean(near)) + (center_grad - gain * bias_grad) / count();
+
 - backward_op: rms_norm_grad
   forward: rms_norm
   formula: |
@@ -71,6 +93,14 @@
     let g = out_grad * weight.unwrap_or(1);
     let x_grad = scale * (g - normalized * mean(g * normalized));
     let weight_grad = out_grad * normalized;
+
+- backward_op: surprise_grad
+  forward: surprise
+  inexact: a prediction that is certain and wrong must still be corrected, though the limit on the loss has no slope
+  formula:
+    # The least divisor is 1e-12 as an f32, in every dtype.
+    x_grad: out_grad * (x - target) / maximum(x * (1 - x), 9.999999960041972e-13)
+    target_grad: out_grad * (maximum(log1p(-x), -100) - maximum(log(x), -100))
 
 - backward_op: cross_entropy_rows_grad
   forward: cross_entropy_rows
@@ -151,9 +181,9 @@
     x_grad: triu(out_grad, diagonal)
 
 - backward_op: pad_grad
-  forward: pad
+  forward: pad_with_value
   composite:
-    x_grad: pad(out_grad, pad.map(|margin| -margin))
+    x_grad: pad_with_value(out_grad, pad.map(|margin| -margin))
 
 # ---- Indexing --------------------------------------------------------------------------------------------------------
 
@@ -193,6 +223,25 @@
   composite:
     x_grad: out_grad
     src_grad: pad_to(gather(out_grad, dim, index), src.shape)
+
+- backward_op: scatter_grad
+  forward: scatter
+  composite: |
+    let turns = reshape(positions(index.numel), index.shape);
+    let wins = gather(scatter(broadcast_zeros(x.shape, i64), dim, index, turns), dim, index) == turns;
+    let x_grad = scatter(out_grad, dim, index, broadcast_zeros(index.shape, x.dtype));
+    let src_grad = pad_to(where(wins, gather(out_grad, dim, index), 0.0), src.shape);
+
+- backward_op: masked_select_grad
+  forward: masked_select
+  composite:
+    x_grad: masked_scatter(broadcast_zeros(x.shape, x.dtype), mask, out_grad)
+
+- backward_op: masked_scatter_grad
+  forward: masked_scatter
+  composite:
+    x_grad: masked_fill(out_grad, mask, 0.0)
+    source_grad: reshape(pad_to(masked_select(out_grad, mask), [source.numel]), source.shape)
 
 # ---- Scans and sorting -----------------------------------------------------------------------------------------------
 
@@ -253,11 +302,19 @@
     let weight_grad = reshape(matmul(transpose(grad, 0, 1), reshape(x, [rows, x.size(-1)])), weight.shape);
     let bias_grad = out_grad;
 
+- backward_op: product_distances_grad
+  forward: product_distances
+  formula: |
+    let origin = detach(mean(if isfinite(x) { x } else { 0 }, i));
+    let pull = if out == 0 { 0 } else { out_grad / out };
+    let x_grad = (x - origin) * sum(pull, j) - dot(pull, y - origin, j);
+    let y_grad = (y - origin) * sum(pull, i) - dot(pull, x - origin, i);
+
 - backward_op: scaled_dot_product_attention_grad
-  forward: scaled_dot_product_attention
+  forward: fused_attention
   args: >
     (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor out, Tensor log_sum_exp, Tensor out_grad,
-    bool is_causal, float? scale)
+    int? diagonal, float? scale)
   kernel: attention_grad
   cuda: attention_grad_cuda
   composite: |
@@ -266,13 +323,12 @@
     let q = cast(query, wide);
     let k = cast(key, wide);
     let grad = cast(out_grad, wide);
-    let weights = attention_weights(matmul(q, transpose(k, -1, -2)) * factor, attn_mask, is_causal);
+    let weights = attention_weights(matmul(q, transpose(k, -1, -2)) * factor, attn_mask, diagonal);
     let weight_grads = matmul(grad, transpose(cast(value, wide), -1, -2));
     let score_grads = weights * (weight_grads - sum(weights * weight_grads, -1, true));
     let query_grad = matmul(score_grads, k) * factor;
     let key_grad = matmul(transpose(score_grads, -1, -2), q) * factor;
     let value_grad = matmul(transpose(weights, -1, -2), grad);
-    let attn_mask_grad = score_grads;
 
 # ---- Convolution and pooling -----------------------------------------------------------------------------------------
 
@@ -281,6 +337,28 @@
   composite:
     x_grad: conv2d_to_input(out_grad, weight, x.shape, stride, padding, dilation, groups)
     weight_grad: conv2d_to_weight(out_grad, x, weight.shape, stride, padding, dilation, groups)
+    bias_grad: sum(out_grad, if x.ndim == 4 { [0, 2, 3] } else { [1, 2] })
+
+- backward_op: conv3d_grad
+  forward: conv3d
+  doc: It keeps `x`, where the ops that it calls would keep a copy for each slice of the kernel.
+  composite: |
+    let (size, steps, margins, gaps) = (weight.size(2), stride[-2..], padding[-2..], dilation[-2..]);
+    let by_slice = transpose(out_grad, -4, -3);
+    let signal = flatten(by_slice, 0, -4);
+    let plane = [x.size(-4) * size, x.shape[-2..]];
+    let spread = conv2d_to_input(signal, flatten(weight, 1, 2), [signal.size(0), plane], steps, margins, gaps, groups);
+    let x_grad = unstack_slices(reshape(spread, [by_slice.shape[..-3], plane]), x.size(-3), size, stride[0], padding[0], dilation[0]);
+    let slices = flatten(stack_slices(x, size, stride[0], padding[0], dilation[0]), 0, -4);
+    let filters = [weight.size(0), weight.size(1) * size, weight.shape[3..]];
+    let weight_grad = reshape(conv2d_to_weight(signal, slices, filters, steps, margins, gaps, groups), weight.shape);
+    let bias_grad = sum(signal, [0, 2, 3]);
+
+- backward_op: conv_transpose2d_grad
+  forward: conv_transpose2d
+  composite:
+    x_grad: conv2d(out_grad, weight, None, stride, padding, dilation, groups)[..., ..x.size(-2), ..x.size(-1)]
+    weight_grad: conv2d_to_weight(whole_signal(x, stride, output_padding), out_grad, weight.shape, stride, padding, dilation, groups)
     bias_grad: sum(out_grad, if x.ndim == 4 { [0, 2, 3] } else { [1, 2] })
 
 - backward_op: conv2d_to_input_grad
@@ -310,3 +388,18 @@
   forward: avg_unpool2d
   composite:
     signal_grad: avg_pool2d(out_grad, kernel_size, stride, padding, ceil_mode, count_include_pad)
+
+# ---- Resampling ------------------------------------------------------------------------------------------------------
+
+- backward_op: blend_corners_grad
+  forward: blend_corners
+  kernel: blend_corners_grad
+  composite:
+    x_grad: spread_corners(out_grad, points, x.size(-2), x.size(-1))
+    points_grad: corner_slopes(x, points, out_grad)
+
+- backward_op: spread_corners_grad
+  forward: spread_corners
+  composite:
+    signal_grad: blend_corners(out_grad, points)
+    points_grad: corner_slopes(out_grad, points, signal)

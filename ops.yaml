@@ -174,6 +174,74 @@
   formula: erfc(x)
   backward: auto
 
+- op: erfinv
+  doc: The inverse of `erf`.
+  args: (Tensor x)
+  formula: erfinv(x)
+  backward: auto
+
+- op: lgamma
+  doc: The logarithm of the magnitude of the gamma function.
+  args: (Tensor x)
+  formula: lgamma(x)
+  backward: auto
+
+- op: digamma
+  doc: The derivative of `lgamma`. It is NaN at negative integers.
+  args: (Tensor x)
+  formula: digamma(x)
+  backward: auto
+
+- op: polygamma
+  doc: The `n`th derivative of `digamma`, for `n` from 0 to 170. A fraction in `n` is dropped.
+  args: (Tensor x, Tensor n)
+  non_differentiable: n
+  formula: polygamma(x, n)
+  backward: auto
+  examples:
+    - polygamma(rand([2, 3], f64) + 1, 1)
+    - polygamma(rand([2], f64) / 4 - 1.75, constant([0, 2], f64))
+
+- op: sinc
+  doc: '`sin(pi x) / (pi x)`, and 1 at 0.'
+  args: (Tensor x)
+  formula: |
+    // Whole turns come off before the product with pi is rounded. Near 0, the quotient's gradient would cancel.
+    let sine = sin(PI * (x - round(x))) * if floor(round(x) / 2) * 2 == round(x) { 1 } else { -1 };
+    let s = square(PI * x);
+    let series = 1 - s / 6 * (1 - s / 20 * (1 - s / 42 * (1 - s / 72 * (1 - s / 110 * (1 - s / 156)))));
+    if abs(x) < 0.125 { series } else { sine / PI / x }
+  backward: auto
+
+- op: logit
+  doc: The inverse of `sigmoid`. With `eps`, `x` is first held between `eps` and `1 - eps`.
+  args: (Tensor x, float? eps)
+  formula: |
+    let low = eps.unwrap_or(-INFINITY);
+    let p = if x < low { low } else if x > 1 - low { 1 - low } else { x };
+    // The odds of the likelier side are at least 1, and their excess over 1 keeps its digits near a half.
+    let size = log1p(if p < 0.5 { (1 - 2 * p) / p } else { (2 * p - 1) / (1 - p) });
+    if p < 0.5 { -size } else { size }
+  backward: logit_grad
+
+- op: nan_to_num
+  doc: Replaces NaN and the infinities, the latter by default with the finite ends of the dtype.
+  args: (Tensor x, float nan = 0.0, float? posinf, float? neginf)
+  dtypes: float, int, bool
+  invoke: |
+    if x.dtype.is_float() {
+      replace_non_finite(x, nan, posinf.unwrap_or(x.dtype.greatest), neginf.unwrap_or(x.dtype.least))
+    } else {
+      x
+    }
+
+- op: replace_non_finite
+  doc: '`nan_to_num` of floats.'
+  args: (Tensor x, float nan, float posinf, float neginf)
+  private: true
+  formula: if isfinite(x) { x } else if isnan(x) { nan } else if x > 0 { posinf } else { neginf }
+  backward: auto
+
 - op: floor
   doc: Rounds down.
   args: (Tensor x)
@@ -237,6 +305,16 @@
   args: (Tensor x, Tensor y)
   dtypes: float, int
   formula: remainder(x, y)
+  backward: auto
+
+- op: fmod
+  doc: The remainder, with the sign of `x`. For integers a zero divisor is an error.
+  args: (Tensor x, Tensor y)
+  dtypes: float, int
+  formula: |
+    let divisor = if (x < 0) == (y < 0) { y } else { -y };
+    // The least integer has no negation.
+    if x >= 0 && divisor < 0 { x } else { remainder(x, divisor) }
   backward: auto
 
 - op: pow
@@ -432,6 +510,24 @@
   formula: if x > 0 { x } else { negative_slope * x }
   backward: auto
 
+- op: prelu
+  doc: '`leaky_relu` with a learnt slope: one in all, or one for each channel, which is dimension 1.'
+  args: (Tensor x, Tensor weight)
+  require:
+    - that: weight.ndim <= 1 && (weight.numel == 1 || x.ndim >= 2 && weight.numel == x.size(1))
+      else: weight must have one element, or be a vector with one for each channel of x
+  invoke: leak(x, reshape(weight, x.shape.map(|size, dim| if dim == 1 { weight.numel } else { 1 })))
+  examples:
+    - prelu(randn([2, 3, 4], f64), randn([3], f64))
+    - prelu(randn([], f64), randn([1], f64))
+
+- op: leak
+  doc: The pointwise part of `prelu`.
+  args: (Tensor x, Tensor slope)
+  private: true
+  formula: if x > 0 { x } else { slope * x }
+  backward: auto
+
 - op: elu
   doc: The exponential linear unit.
   args: (Tensor x, float alpha = 1.0)
@@ -504,6 +600,15 @@
   args: (Tensor x)
   formula: x / (1 + abs(x))
   backward: softsign_grad
+
+- op: softshrink
+  doc: Moves `x` towards 0 by `lambd`, but not past it. Its gradient at both kinks is 0.
+  args: (Tensor x, float lambd = 0.5)
+  require:
+    - that: lambd >= 0.0
+      else: lambd must not be negative
+  formula: if abs(x) <= lambd { 0 } else { x - sign(x) * lambd }
+  backward: auto
 
 - op: hardtanh
   doc: '`x` limited to a range. Its gradient at both bounds is 0.'
@@ -658,6 +763,72 @@
   reduce: {over: dim, keepdim: keepdim, nonempty: true}
   formula: min(if x == min(x) || isnan(x) { index() } else { count() })
 
+- op: max_dim
+  doc: The first largest element or NaN along `dim`, which alone gets the gradient, and its position.
+  args: (Tensor x, int dim, bool keepdim = false)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: chosen(x, argmax(ordered(x), dim, true), dim, keepdim)
+
+- op: min_dim
+  doc: The first smallest element or NaN along `dim`, which alone gets the gradient, and its position.
+  args: (Tensor x, int dim, bool keepdim = false)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: chosen(x, argmin(ordered(x), dim, true), dim, keepdim)
+
+- op: ordered
+  doc: '`x` as floats or as i64, in the same order.'
+  args: (Tensor x)
+  private: true
+  dtypes: float, int, bool
+  invoke: if x.dtype.is_float() { x } else { cast(x, i64) }
+
+- op: chosen
+  doc: The elements at some positions along `dim`, and those positions.
+  args: (Tensor x, Tensor index, int dim, bool keepdim = true)
+  output: Tensor(values), Tensor(indices)
+  private: true
+  dtypes: float, int, bool
+  index: index
+  output_dtype: {indices: i64}
+  invoke: |
+    let values = gather(x, dim, index);
+    if keepdim { (values, index) } else { (squeeze(values, dim), squeeze(index, dim)) }
+
+- op: vector_norm
+  doc: >
+    `sum(abs(x)^ord)^(1 / ord)` over `dim`, or over everything if it is empty, without needless overflow. Order 0 counts
+    the nonzero elements, and an infinite one gives the largest or smallest magnitude. A zero gets no gradient.
+  args: (Tensor x, float ord = 2.0, int[] dim = {}, bool keepdim = false)
+  reduce: {over: dim, keepdim: keepdim}
+  require:
+    - that: ord == ord
+      else: ord must not be NaN
+    - that: x.numel > 0 || 0 <= ord && ord < INFINITY || dim.len() > 0 && dim.map(|each| x.size(each)).product() > 0
+      else: a negative or infinite ord has no norm of nothing
+  formula: |
+    let side = if ord < 0 { -1 } else { 1 };
+    let extreme = maximum(side * max(side * abs(x)), 0);
+    let is_plain = extreme == 0 || !isfinite(extreme);
+    // The usual orders are scaled by a power of two, which rounds nothing.
+    let unit = detach(if is_plain { 1 } else if ord == 1 || ord == 2 { exp2(ceil(log2(extreme)) - 1) } else { extreme });
+    let size = abs(x) / unit;
+    let total = sum(if ord == 2 { square(x / unit) } else if ord == 1 { size } else if x == 0 { 0 } else { pow(size, ord) });
+    let root = if ord == 2 { sqrt(total) } else { pow(total, 1 / ord) };
+    if ord == 0 { detach(total) } else if isinf(ord) || is_plain { extreme } else { unit * root }
+  backward: auto
+  examples:
+    - vector_norm(randn([2, 70], f64), dim = [-1])
+    - vector_norm(randn([2, 3], f64), 1.0, [0], true)
+    - vector_norm(randn([2, 3], f64), 3.5)
+    - vector_norm(randn([2, 3], f64), -1.0, [1])
+    - vector_norm(randn([2, 3], f64), -INFINITY, [1])
+    - vector_norm(randn([], f64), 0.0)
+    - vector_norm(randn([2, 0], f64), dim = [1])
+
 - op: sum_to_size
   doc: Sums over the dimensions along which `shape` broadcasts to that of `x`.
   args: (Tensor x, int[] shape)
@@ -766,6 +937,91 @@
   formula: *normalize
   backward: normalize_groups_grad
 
+- op: batch_norm
+  doc: >
+    Normalises each channel of `[batch, channels, ..]`, then scales and shifts it. `mean` and `var` take no gradient.
+    Without them it uses the batch's own, as `normalize_batch` does.
+  args: (Tensor x, Tensor? mean, Tensor? var, Tensor? weight, Tensor? bias, float eps = 1e-5)
+  mixed: mean, var, weight, bias
+  non_differentiable: mean, var
+  require:
+    - that: mean.is_some() == var.is_some()
+      else: mean and var must be given together
+    - that: x.ndim >= 2
+      else: x needs a batch and a channel dimension
+  invoke: |
+    if mean.is_some() && var.is_some() {
+      normalize_channels(x, mean, var, weight, bias, eps)
+    } else {
+      normalize_batch(x, weight, bias, eps)[0]
+    }
+  examples:
+    - batch_norm(randn([4, 3], f64), weight = randn([3], f64), bias = randn([3], f64))
+    - batch_norm(randn([2, 3, 4], f64), randn([3], f64), rand([3], f64) + 1, randn([3], f64))
+
+- op: normalize_channels
+  doc: '`batch_norm` with given statistics.'
+  args: (Tensor x, Tensor mean, Tensor var, Tensor? weight, Tensor? bias, float eps)
+  private: true
+  mixed: mean, var, weight, bias
+  non_differentiable: mean, var
+  per_row: mean, var, weight, bias
+  reduce: {except: 1}
+  formula: (x - mean) * (rsqrt(var + eps) * weight.unwrap_or(1)) + bias.unwrap_or(0)
+  backward: auto
+
+- op: normalize_batch
+  doc: >
+    `batch_norm` by the mean and the biased variance of each channel, which it gives too, in compute precision.
+    The result is NaN where the sum of squared deviations overflows, as in f32 it does for deviations near 1e18.
+  args: (Tensor x, Tensor? weight, Tensor? bias, float eps = 1e-5)
+  output: Tensor(out), Tensor(center), Tensor(variance)
+  output_dtype: {center: compute, variance: compute}
+  mixed: weight, bias
+  per_row: weight, bias
+  reduce: {except: 1}
+  require:
+    - that: x.ndim >= 2
+      else: x needs a batch and a channel dimension
+    - that: x.numel != x.size(1) || x.numel == 0
+      else: x needs more than one value in each channel
+  formula: |
+    let near = x - mean(x);
+    let rest = mean(near);
+    let center = mean(x) + rest;
+    let variance = maximum(mean(square(near)) - square(rest), 0);
+    let scale = if isinf(variance) { NAN } else { rsqrt(variance + eps) };
+    (near - rest) * (scale * weight.unwrap_or(1)) + bias.unwrap_or(0)
+  backward: normalize_batch_grad
+  examples:
+    - normalize_batch(randn([4, 3], f64))
+    - normalize_batch(randn([2, 3, 5, 7], f64), randn([3], f64), randn([3], f64))
+
+- op: normalize
+  doc: Divides by the `vector_norm` of order `p` along `dim`, or by `eps` if that is larger.
+  args: (Tensor x, float p = 2.0, int dim = 1, float eps = 1e-12)
+  reduce: dim
+  require:
+    - that: x.size(dim) > 0 || 0 <= p && p < INFINITY
+      else: a negative or infinite p has no norm of nothing
+  formula: |
+    let norm = vector_norm(x, p);
+    x / if norm < eps { eps } else { norm }
+  backward: auto
+  examples:
+    - normalize(randn([2, 70], f64))
+    - normalize(randn([3, 2], f64), 1.5, 0)
+
+- op: cosine_similarity
+  doc: The cosine of the angle between `x` and `y` along `dim`. A norm below `eps` counts as `eps`.
+  args: (Tensor x, Tensor y, int dim = 1, float eps = 1e-8)
+  reduce: dim
+  formula: sum(normalize(x, eps = eps) * normalize(y, eps = eps))
+  backward: auto
+  examples:
+    - cosine_similarity(randn([2, 70], f64), randn([2, 70], f64))
+    - cosine_similarity(randn([3, 1], f64), randn([3, 2], f64), 0)
+
 # ---- Losses ----------------------------------------------------------------------------------------------------------
 
 - op: reduce_loss
@@ -821,6 +1077,73 @@
     let error = x - target;
     if abs(error) < delta { 0.5 * error * error } else { delta * (abs(error) - 0.5 * delta) }
   backward: auto
+
+- op: smooth_l1_loss
+  doc: '`huber_loss` over `beta`, which at 0 is `l1_loss`.'
+  args: (Tensor x, Tensor target, str reduction = "mean", float beta = 1.0)
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: beta >= 0.0
+      else: beta must not be negative
+  invoke: |
+    let terms = if beta == 0.0 { abs(cast(x, compute) - cast(target, compute)) } else { smooth_error(x, target, beta) };
+    reduce_loss(terms, reduction, x.dtype)
+
+- op: smooth_error
+  doc: The terms of `smooth_l1_loss`.
+  args: (Tensor x, Tensor target, float beta)
+  private: true
+  output_dtype: {out: compute}
+  formula: huber_error(x, target, beta) / beta
+  backward: auto
+
+- op: kl_div
+  doc: >
+    The divergence of log-probabilities `x` from probabilities `target`, or with `log_target` from their logarithms. A
+    zero probability counts for nothing. `batchmean` divides the sum by the size of the first dimension.
+  args: (Tensor x, Tensor target, str reduction = "mean", bool log_target = false)
+  choices: {reduction: [none, mean, sum, batchmean]}
+  invoke: |
+    let terms = divergence(x, target, log_target);
+    match reduction {
+      "none" => cast(terms, x.dtype),
+      "mean" => cast(mean(terms), x.dtype),
+      "sum" => cast(sum(terms), x.dtype),
+      "batchmean" => cast(sum(terms) / x.size(0), x.dtype),
+    }
+
+- op: divergence
+  doc: The terms of `kl_div`.
+  args: (Tensor x, Tensor target, bool log_target)
+  private: true
+  output_dtype: {out: compute}
+  formula: |
+    let probability = if log_target { exp(target) } else { target };
+    let log_probability = if log_target { target } else { log(target) };
+    if probability == 0 { 0 } else { probability * (log_probability - x) }
+  backward: auto
+
+- op: binary_cross_entropy
+  doc: >
+    The cross entropy between probabilities `target` and `x`, which is NaN for an `x` that is no probability. A
+    logarithm counts as at least -100, and the gradient of `x` is at most 1e12 times its distance from `target`.
+  args: (Tensor x, Tensor target, str reduction = "mean")
+  choices: {reduction: [none, mean, sum]}
+  require:
+    - that: x.shape == target.shape
+      else: x and target must have the same shape
+  invoke: reduce_loss(surprise(x, target), reduction, x.dtype)
+  examples:
+    - binary_cross_entropy(rand([2, 3], f64) * 0.75 + 0.125, rand([2, 3], f64))
+    - binary_cross_entropy(rand([4], f64) * 0.75 + 0.125, round(rand([4], f64)), "none")
+
+- op: surprise
+  doc: The terms of `binary_cross_entropy`.
+  args: (Tensor x, Tensor target)
+  private: true
+  output_dtype: {out: compute}
+  formula: (target - 1) * maximum(log1p(-x), -100) - target * maximum(log(x), -100)
+  backward: surprise_grad
 
 - op: binary_cross_entropy_with_logits
   doc: The cross entropy between probabilities `target` and `sigmoid(x)`.
@@ -1127,6 +1450,33 @@
   examples:
     - randint(-2, 5, [2, 3])
 
+- op: multinomial
+  doc: >
+    Draws `num_samples` positions from each row of `x`, which is a vector or a matrix of weights. These must be finite
+    and not negative. Without `replacement`, a row needs that many above zero.
+  args: (Tensor x, int num_samples, bool replacement = false)
+  output_dtype: {out: i64}
+  require:
+    - that: x.ndim == 1 || x.ndim == 2
+      else: x must be [classes] or [rows, classes]
+    - that: num_samples > 0
+      else: num_samples must be positive
+  invoke: {func: multinomial}
+  examples:
+    - multinomial(rand([2, 5], f64) + 0.5, 3)
+    - multinomial(rand([3], f64) + 0.5, 7, true)
+
+- op: draw_classes
+  doc: '`multinomial` with replacement, from the running sums of the weights.'
+  args: (Tensor sums, int samples)
+  private: true
+  axes: {sums: .. class, out: .. sample}
+  sizes: {sample: samples}
+  output_dtype: {out: i64}
+  formula: |
+    let total = sums.at(class = count(class) - 1);
+    min(if sums > uniform(.., sample) * total || sums == total { class } else { count(class) }, class)
+
 - op: cast
   doc: |
     `x` in another dtype. To make an integer, a float is rounded towards zero and saturates, with NaN as 0, and a wider
@@ -1310,6 +1660,121 @@
     - chunk(randn([5, 2], f64), 3)
     - chunk(randn([0, 4], f64), 2, 1)
 
+- op: unbind
+  doc: A view of each item of `dim`, without that dimension.
+  args: (Tensor x, int dim = 0)
+  output: Tensor[](out)
+  dtypes: float, int, bool
+  require:
+    - that: x.ndim > 0
+      else: x has no dimension to take apart
+  invoke: if x.size(dim) == 0 { split(x, [], dim) } else { chunk(x, x.size(dim), dim).map(|item| squeeze(item, dim)) }
+
+- op: around
+  doc: '`x` as `[before dim, dim, after dim]`, for a formula that works along one dimension.'
+  args: (Tensor x, int dim)
+  private: true
+  dtypes: float, int, bool
+  invoke: reshape(x, [x.shape[..x.axis(dim)].product(), x.size(dim), x.shape[x.axis(dim) + 1..].product()])
+
+- op: unfold
+  doc: The windows of `size` items that start every `step` along `dim`. They are copies, along a new last dimension.
+  args: (Tensor x, int dim, int size, int step)
+  dtypes: float, int, bool
+  require:
+    - that: 0 <= size && size <= x.size(dim)
+      else: size must be from 0 to the size of dim
+    - that: step > 0
+      else: step must be positive
+  invoke: |
+    let all = windows(around(x, dim), size, step);
+    if x.ndim == 0 { reshape(all[0, 0], [size]) } else { reshape(all, [x.shape.with(dim, all.size(1)), size]) }
+  examples:
+    - unfold(randn([2, 7, 3], f64), 1, 3, 2)
+    - unfold(randn([], f64), 0, 1, 1)
+
+- op: windows
+  doc: '`unfold` along the middle dimension.'
+  args: (Tensor x, int size, int step)
+  private: true
+  dtypes: float, int, bool
+  axes: {x: a t b, out: a i b k}
+  sizes: {k: size, i: (count(t) - size) / step + 1}
+  formula: x.at(t = i * step + k)
+  backward: auto
+
+- op: diagonal
+  doc: A copy of a diagonal of `dim1` and `dim2`, as a new last dimension. A positive `offset` is above the main one.
+  args: (Tensor x, int offset = 0, int dim1 = 0, int dim2 = 1)
+  dtypes: float, int, bool
+  require:
+    - that: x.axis(dim1) != x.axis(dim2)
+      else: dim1 and dim2 must differ
+  invoke: |
+    let (rows, columns) = (x.axis(dim1), x.axis(dim2));
+    let others = x.shape.map(|size, dim| dim).without(rows.max(columns)).without(rows.min(columns));
+    last_diagonal(permute(x, [others, rows, columns]), offset.min(x.size(dim2)).max(-x.size(dim1)))
+  examples:
+    - diagonal(randn([3, 4], f64), 1)
+    - diagonal(randn([3, 2, 4], f64), -1, -1, 0)
+    - diagonal(randn([2, 2], f64), 5)
+
+- op: last_diagonal
+  doc: '`diagonal` of the last two dimensions.'
+  args: (Tensor x, int offset)
+  private: true
+  dtypes: float, int, bool
+  axes: {x: .. i j, out: .. k}
+  sizes: {k: (count(i) + offset.min(0)).min(count(j) - offset.max(0))}
+  formula: x.at(i = k - minimum(offset, 0), j = k + maximum(offset, 0))
+  backward: auto
+
+- op: repeat_interleave
+  doc: Repeats each item of `dim` in place, or without `dim` each element of the flattened tensor.
+  args: (Tensor x, int repeats, int? dim)
+  dtypes: float, int, bool
+  require:
+    - that: repeats >= 0
+      else: repeats must not be negative
+  invoke: |
+    let items = if dim.is_some() && x.ndim > 0 { x } else { flatten(x) };
+    let along = dim.unwrap_or(0);
+    reshape(repeated(around(items, along), repeats), items.shape.with(along, items.size(along) * repeats))
+
+- op: repeated
+  doc: '`repeat_interleave` along the middle dimension.'
+  args: (Tensor x, int repeats)
+  private: true
+  dtypes: float, int, bool
+  axes: {x: a t b, out: a (t copy) b}
+  sizes: {copy: repeats}
+  formula: x
+  backward: auto
+
+- op: pixel_shuffle
+  doc: Spreads each `upscale_factor^2` channels of `[.., channels, height, width]` over a square of pixels in one.
+  args: (Tensor x, int upscale_factor)
+  dtypes: float, int, bool
+  require:
+    - that: upscale_factor > 0
+      else: upscale_factor must be positive
+  axes: {x: .. (c u v) h w, out: .. c (h u) (w v)}
+  sizes: {u: upscale_factor, v: upscale_factor}
+  formula: x
+  backward: auto
+
+- op: pixel_unshuffle
+  doc: The reverse of `pixel_shuffle`.
+  args: (Tensor x, int downscale_factor)
+  dtypes: float, int, bool
+  require:
+    - that: downscale_factor > 0
+      else: downscale_factor must be positive
+  axes: {x: .. c (h u) (w v), out: .. (c u v) h w}
+  sizes: {u: downscale_factor, v: downscale_factor}
+  formula: x
+  backward: auto
+
 - op: flip
   doc: Reverses each of `dims`, and nothing if it is empty.
   args: (Tensor x, int[] dims)
@@ -1356,17 +1821,80 @@
 
 - op: pad
   doc: >
-    Surrounds `x` with `value`. `pad` has a count before and after each dimension, from the last. A negative one crops.
+    Surrounds `x` with `value`, or by `mode` with its own elements: mirrored about the edge, the edge itself, or those
+    of the other end. `pad` has a count before and after each dimension, from the last. A negative one crops. Only
+    `constant` pads more than three dimensions.
+  args: (Tensor x, int[] pad, float value = 0.0, str mode = "constant")
+  choices: {mode: [constant, reflect, replicate, circular]}
+  dtypes: float, int, bool
+  require:
+    - that: pad.len() % 2 == 0 && pad.len() <= 2 * x.ndim
+      else: pad must hold pairs, at most one for each dimension of x
+    - that: mode == "constant" || pad.len() <= 6 && value == 0.0
+      else: this mode takes at most three pairs in pad, and no value
+  invoke: |
+    if mode == "constant" {
+      pad_with_value(x, pad, value)
+    } else {
+      let all = [pad, 0, 0, 0, 0, 0, 0];
+      x.pad_along(-1, all[0], all[1], mode).pad_along(-2, all[2], all[3], mode).pad_along(-3, all[4], all[5], mode)
+    }
+  examples:
+    - pad(randn([2, 3], f64), [1, 2, 0, 1], 0.5)
+    - pad(randn([2, 4], f64), [-1, 1])
+    - pad(randn([0, 2], f64), [1, 1])
+    - pad(randn([2, 3, 4], f64), [3, -1, 1, 2], mode = "reflect")
+    - pad(randn([2, 1, 3], f64), [0, 4, 2, 1, 1, 0], mode = "replicate")
+    - pad(randn([2, 4], f64), [-1, 3], mode = "circular")
+
+- op: pad_with_value
+  doc: '`pad` with a constant.'
   args: (Tensor x, int[] pad, float value = 0.0)
+  private: true
+  part_of: pad
   dtypes: float, int, bool
   infer_meta: pad_meta
   kernel: pad
   cuda: pad
   backward: pad_grad
-  examples:
-    - pad(randn([2, 3], f64), [1, 2, 0, 1], 0.5)
-    - pad(randn([2, 4], f64), [-1, 1])
-    - pad(randn([0, 2], f64), [1, 1])
+
+- op: pad_along
+  doc: '`pad` of one dimension, with its own elements.'
+  args: (Tensor x, int dim, int before, int after, str mode)
+  private: true
+  choices: {mode: [constant, reflect, replicate, circular]}
+  dtypes: float, int, bool
+  require:
+    - that: before.max(after) <= 0 || mode != "reflect" || before.max(after) < x.size(dim)
+      else: to reflect, each count in pad must be less than the size of its dimension
+    - that: before.max(after) <= 0 || mode != "circular" || before.max(after) <= x.size(dim)
+      else: pad must not wrap around more than once
+    - that: before == 0 && after == 0 || x.size(dim) + before.min(0) + after.min(0) > 0
+      else: this mode needs an item that pad does not crop
+  invoke: |
+    if before == 0 && after == 0 {
+      x
+    } else {
+      reshape(margins(around(x, dim), before, after, mode), x.shape.with(dim, before + x.size(dim) + after))
+    }
+
+- op: margins
+  doc: '`pad_along` the middle dimension.'
+  args: (Tensor x, int before, int after, str mode)
+  private: true
+  choices: {mode: [constant, reflect, replicate, circular]}
+  dtypes: float, int, bool
+  axes: {x: a t b, out: a i b}
+  sizes: {i: before + count(t) + after}
+  formula: |
+    let last = count(t) - 1;
+    let kept = maximum(count(t) + minimum(before, 0) + minimum(after, 0), 1);
+    x.at(t = match mode {
+      "reflect" => last - abs(last - abs(i - before)),
+      "circular" => (i - maximum(before, 0)) % kept - minimum(before, 0),
+      _ => minimum(maximum(i - before, 0), last),
+    })
+  backward: auto
 
 - op: pad_to
   doc: Adds zeros at the end of each dimension, up to `shape`.
@@ -1436,13 +1964,94 @@
   args: (Tensor x, int dim, Tensor index, Tensor src)
   dtypes: float, int
   index: index
-  infer_meta: scatter_add_meta
+  infer_meta: scatter_meta
   kernel: scatter_add
   cuda: scatter_add_cuda
   backward: scatter_add_grad
   examples:
     - scatter_add(randn([3, 4], f64), 1, randint(0, 4, [2, 5]), randn([3, 5], f64))
     - scatter_add(randn([], f64), 0, randint(0, 1, []), randn([], f64))
+
+- op: scatter
+  doc: As `scatter_add`, but replaces the elements of `x`. Of repeated indices the last wins, and alone gets a gradient.
+  args: (Tensor x, int dim, Tensor index, Tensor src)
+  dtypes: float, int, bool
+  index: index
+  infer_meta: scatter_meta
+  kernel: scatter
+  cuda: scatter_cuda
+  backward: scatter_grad
+  examples:
+    - scatter(randn([3, 4], f64), 1, randint(0, 4, [2, 5]), randn([3, 5], f64))
+    - scatter(randn([], f64), 0, randint(0, 1, []), randn([], f64))
+    - scatter(randn([3], f64), 0, randint(0, 3, [0]), randn([2], f64))
+
+- op: true_positions
+  doc: Where the flattened `mask` holds.
+  args: (Tensor mask)
+  private: true
+  dtypes: bool
+  output_dtype: {out: i64}
+  kernel: true_positions
+  cuda: true_positions_cuda
+
+- op: nonzero
+  doc: A row with the position of each element that is true or nonzero, in row-major order.
+  args: (Tensor x)
+  dtypes: float, int, bool
+  output_dtype: {out: i64}
+  invoke: |
+    let strides = x.shape.map(|size, dim| x.shape[dim + 1..].product());
+    unsqueeze(true_positions(cast(x, bool)), 1) / constant(strides, i64) % constant(x.shape, i64)
+
+- op: masked_select
+  doc: A vector of the elements of `x` where `mask` holds, in row-major order. The two broadcast.
+  args: (Tensor x, Tensor mask)
+  dtypes: float, int, bool
+  mask: mask
+  invoke: |
+    let shape = x.shape.broadcast(mask.shape);
+    index_select(flatten(expand(x, shape)), 0, true_positions(expand(mask, shape)))
+  backward: masked_select_grad
+
+- op: masked_scatter
+  doc: '`x`, with the elements of `source` in turn where `mask` holds. `x` and `mask` broadcast.'
+  args: (Tensor x, Tensor mask, Tensor source)
+  dtypes: float, int, bool
+  mask: mask
+  invoke: |
+    let all = expand(mask, x.shape.broadcast(mask.shape));
+    fill_in_turn(x, mask, reshape(cumsum(flatten(all), 0), all.shape), flatten(source))
+  backward: masked_scatter_grad
+  examples:
+    - masked_scatter(randn([2, 3], f64), randn([3], f64) > 0, randn([2, 4], f64))
+    - masked_scatter(randn([], f64), randn([4], f64) > 0, randn([4], f64))
+
+- op: fill_in_turn
+  doc: '`masked_scatter`, given the running count of the mask.'
+  args: (Tensor x, Tensor mask, Tensor rank, Tensor values)
+  private: true
+  dtypes: float, int, bool
+  mask: mask
+  index: rank
+  axes: {x: .., mask: .., rank: .., values: source, out: ..}
+  formula: if mask { values.at(source = rank - 1) } else { x }
+  backward: none
+
+- op: bincount
+  doc: How often each number from 0 occurs in the vector `x`, up to its largest and for at least `minlength` of them.
+  args: (Tensor x, int minlength = 0)
+  index: x
+  output_dtype: {out: i64}
+  require:
+    - that: x.ndim == 1
+      else: x must be a vector
+    - that: minlength >= 0
+      else: minlength must not be negative
+  invoke: {func: bincount}
+  examples:
+    - bincount(randint(0, 4, [9]))
+    - bincount(randint(0, 4, [0]), 3)
 
 - op: one_hot
   doc: >
@@ -1497,9 +2106,11 @@
 - op: recurrence
   doc: >
     `out[i] = terms[i] + factors[i] * out[i - 1]` along `dim`, or with `reverse` its transpose, `out[i] = terms[i] +
-    factors[i + 1] * out[i + 1]`. It differentiates a running product without dividing.
-  args: (Tensor factors, Tensor terms, int dim, bool reverse)
-  private: true
+    factors[i + 1] * out[i + 1]`. It differentiates a running product without dividing. In a formula, use `scan`.
+  args: (Tensor factors, Tensor terms, int dim, bool reverse = false)
+  require:
+    - that: factors.shape == terms.shape
+      else: factors and terms must have the same shape
   kernel: recurrence
   cuda: recurrence_cuda
   backward: recurrence_grad
@@ -1514,6 +2125,50 @@
     } else {
       cat([full(x.shape.with(dim, 1), first, x.dtype), narrow(x, dim, 0, x.size(dim) - 1)], dim)
     }
+
+- op: cummax
+  doc: The largest element so far along `dim`, and its position. The last of equals wins, and so does NaN.
+  args: (Tensor x, int dim)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: chosen(x, leaders(ordered(x), dim, true), dim)
+
+- op: cummin
+  doc: The smallest element so far along `dim`, and its position. The last of equals wins, and so does NaN.
+  args: (Tensor x, int dim)
+  output: Tensor(values), Tensor(indices)
+  dtypes: float, int, bool
+  output_dtype: {indices: i64}
+  invoke: chosen(x, leaders(ordered(x), dim, false), dim)
+
+- op: leaders
+  doc: The positions of `cummax` or `cummin`.
+  args: (Tensor x, int dim, bool largest)
+  private: true
+  dtypes: float, int
+  output_dtype: {out: i64}
+  kernel: leaders
+  cuda: leaders_cuda
+
+- op: logcumsumexp
+  doc: '`log(cumsum(exp(x)))` along `dim`, without overflow. An infinite result passes no gradient.'
+  args: (Tensor x, int dim)
+  invoke: |
+    let lines = around(x, dim);
+    reshape(running_log_sum(lines, cummax(detach(lines), 1)[0]), x.shape)
+
+- op: running_log_sum
+  doc: '`logcumsumexp` along the middle dimension, given the largest element so far.'
+  args: (Tensor x, Tensor peak)
+  private: true
+  non_differentiable: peak
+  axes: {x: a t b, peak: a t b, out: a t b}
+  formula: |
+    let earlier = peak.at(t = t - 1).unwrap_or(peak);
+    let sums = scan(if earlier == peak { 1 } else { exp(earlier - peak) }, if isinf(peak) { 0 } else { exp(x - peak) }, t);
+    if isinf(peak) { peak } else { peak + log(sums) }
+  backward: auto
 
 - op: sort
   doc: The elements in order along `dim`, and where each came from. Equal ones keep their order, and NaN is the largest.
@@ -1601,33 +2256,212 @@
     - outer(randn([2], f64), randn([3], f64))
     - outer(randn([0], f64), randn([2], f64))
 
-- op: scaled_dot_product_attention
+- op: cdist
   doc: >
-    `softmax(scale * query key^T + attn_mask) value` over the last two dimensions, where the others broadcast. It keeps
-    no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true where a
-    query may see a key, and a float mask is added. With `is_causal`, query `i` also sees no key after key `i`. A query
-    that sees no key gets zeros. Scores are in f32 unless the inputs are f64. Backward finds the weights again from
-    them, with a relative error of about 1e-7 times the largest score, so scores past 1e6 give no usable gradient.
-  args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal = false, float? scale)
-  output: Tensor(out), Tensor(log_sum_exp)
-  intermediate: log_sum_exp
+    The `vector_norm` of order `p` of each row of `x` less each row of `y`. Leading dimensions broadcast. For order 2
+    and more than 25 rows it takes a matrix product, whatever the call's precision in at least f32. A distance is then
+    only within about 1e-3 of the spread of the rows in f32, and 1e-7 in f64, which matters if it is near zero.
+  args: (Tensor x, Tensor y, float p = 2.0)
+  require:
+    - that: x.ndim >= 2 && y.ndim >= 2 && x.size(-1) == y.size(-1)
+      else: x and y must be matrices with rows of one length
+    - that: p >= 0.0
+      else: p must not be negative
+  invoke: |
+    if p == 1.0 {
+      block_distances(x, y)
+    } else if p == 2.0 && x.size(-2).max(y.size(-2)) > 25 && x.numel > 0 {
+      unrounded_distances(x, y)
+    } else {
+      distances(x, y, p)
+    }
+  examples:
+    - cdist(randn([2, 3, 4], f64), randn([5, 4], f64))
+    - cdist(randn([27, 3], f64), randn([2, 2, 3], f64))
+    - cdist(randn([3, 4], f64), randn([2, 4], f64), 1.0)
+    - cdist(randn([3, 4], f64), randn([0, 4], f64), 3.0)
+
+- op: distances
+  doc: '`cdist` of any order.'
+  args: (Tensor x, Tensor y, float p)
+  private: true
+  axes: &pairs {x: .. i d, y: .. j d, out: .. i j}
+  formula: vector_norm(x - y, p, d)
+  backward: auto
+
+- op: block_distances
+  doc: '`cdist` of order 1.'
+  args: (Tensor x, Tensor y)
+  private: true
+  axes: *pairs
+  formula: sum(abs(x - y), d)
+  backward: auto
+
+- op: unrounded_distances
+  doc: '`product_distances`, out of the reach of a lower precision.'
+  args: (Tensor x, Tensor y)
+  private: true
+  invoke: {func: unrounded_distances}
+
+- op: product_distances
+  doc: '`cdist` of order 2, by a matrix product.'
+  args: (Tensor x, Tensor y)
+  private: true
+  axes: *pairs
+  formula: |
+    // The origin moves among the rows, so that less cancels.
+    let origin = detach(mean(if isfinite(x) { x } else { 0 }, i));
+    let (from, to) = (x - origin, y - origin);
+    let squared = sum(square(from), d) + sum(square(to), d) - 2 * dot(from, to, d);
+    if squared <= 0 { 0 } else { sqrt(squared) }
+  backward: product_distances_grad
+
+- op: scaled_dot_product_attention
+  doc: |
+    `softmax(scale * query key^T + attn_mask) value` over the last two dimensions, where the others broadcast.
+
+    It keeps no matrix of scores. `scale` defaults to one over the root of the width of `query`. A bool mask is true
+    where a query may see a key, and a float mask is added. A query that sees no key gets zeros.
+
+    With `is_causal`, query `i` also sees no key after key `i`. With `causal_align` at `last`, as for a cache, both are
+    counted from the end. With `enable_gqa`, each head of `key` and `value`, in dimension -3, serves as many
+    neighbouring heads of `query`. `dropout_p` applies `dropout` to the weights.
+
+    Scores are in f32 unless the inputs are f64. Backward finds the weights again from them, with a relative error of
+    about 1e-7 times the largest score, so scores past 1e6 give no usable gradient.
+  args: >
+    (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal = false, float? scale,
+    bool enable_gqa = false, float dropout_p = 0.0, str causal_align = "first")
+  choices: {causal_align: [first, last]}
   any_dtype: attn_mask
-  infer_meta: attention_meta
-  kernel: attention
-  cuda: attention_cuda
-  cost: |
-    let pairs = if is_causal { 0.5 } else { 1.0 } * out.shape[..-1].product() * key.size(-2);
-    2.0 * pairs * (key.size(-1) + value.size(-1))
-  backward: scaled_dot_product_attention_grad
+  require:
+    - that: query.ndim >= 2 && key.ndim >= 2 && value.ndim >= 2
+      else: query, key and value must each have at least two dimensions
+    - that: |
+        !enable_gqa || query.ndim >= 3 && key.ndim >= 3 && value.ndim >= 3
+          && query.size(-3) % key.size(-3).max(1) == 0 && query.size(-3) % value.size(-3).max(1) == 0
+      else: with enable_gqa, the heads of key and of value must divide those of query
+    - that: 0.0 <= dropout_p && dropout_p <= 1.0
+      else: dropout_p must be between 0 and 1
+    - that: is_causal || causal_align == "first"
+      else: causal_align needs is_causal
+  invoke: |
+    let shift = if causal_align == "last" { key.size(-2) - query.size(-2) } else { 0 };
+    let diagonal = if is_causal { shift } else { None };
+    if enable_gqa && key.size(-3).min(value.size(-3)).min(query.size(-3)) > 0 {
+      let heads = query.size(-3);
+      let groups = if key.size(-3) == value.size(-3) { key.size(-3) } else { heads };
+      let mask = if attn_mask.is_some() && attn_mask.ndim >= 3 { in_groups(attn_mask, groups) } else { attn_mask };
+      let keys = if key.size(-3) == groups { key } else { repeat_interleave(key, heads / key.size(-3), -3) };
+      let values = if value.size(-3) == groups { value } else { repeat_interleave(value, heads / value.size(-3), -3) };
+      let out = attend(in_groups(query, groups), unsqueeze(keys, -3), unsqueeze(values, -3), mask, diagonal, scale, dropout_p);
+      flatten(out, -4, -3)
+    } else {
+      attend(query, key, value, attn_mask, diagonal, scale, dropout_p)
+    }
   examples:
     - scaled_dot_product_attention(randn([2, 2, 4, 3], f64), randn([2, 2, 4, 3], f64), randn([2, 2, 4, 2], f64), is_causal = true)
     - scaled_dot_product_attention(randn([2, 3, 4], f64), randn([1, 5, 4], f64), randn([1, 5, 2], f64), randn([3, 5], f64), scale = 0.5)
     - scaled_dot_product_attention(randn([3, 2], f64), randn([4, 2], f64), randn([4, 2], f64), randn([3, 4], f64) > 0)
     - scaled_dot_product_attention(randn([0, 2], f64), randn([3, 2], f64), randn([3, 2], f64))
+    - scaled_dot_product_attention(randn([4, 2, 3], f64), randn([2, 5, 3], f64), randn([2, 5, 2], f64), randn([4, 1, 5], f64), true, enable_gqa = true, causal_align = "last")
+    - scaled_dot_product_attention(randn([4, 3], f64), randn([2, 3], f64), randn([2, 2], f64), is_causal = true, causal_align = "last")
+
+- op: in_groups
+  doc: Splits the heads in dimension -3 into groups. A single one serves all.
+  args: (Tensor x, int groups)
+  private: true
+  dtypes: float, int, bool
+  invoke: if x.size(-3) == 1 { unsqueeze(x, -3) } else { reshape(x, [x.shape[..-3], groups, x.size(-3) / groups, x.shape[-2..]]) }
+
+- op: attend
+  doc: Attention in which query `i` sees no key after `i + diagonal`.
+  args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, int? diagonal, float? scale, float dropout_p)
+  private: true
+  any_dtype: attn_mask
+  require:
+    - that: attn_mask.is_none() || attn_mask.dtype == bool || attn_mask.dtype.is_float()
+      else: attn_mask must be bool or a float; cast it first
+    - that: |
+        attn_mask.is_none() || {
+          let batch = query.shape[..-2].broadcast(key.shape[..-2]).broadcast(value.shape[..-2]);
+          batch.broadcast(attn_mask.shape[..-2]) == batch
+        }
+      else: attn_mask does not broadcast to the shape of the scores
+  invoke: |
+    if dropout_p == 0.0 && (attn_mask.is_none() || !attn_mask.requires_grad) {
+      fused_attention(query, key, value, attn_mask, diagonal, scale)
+    } else {
+      let scores = [query.size(-2), key.size(-2)];
+      let mask = if attn_mask.is_some() { expand(attn_mask, [attn_mask.shape[..-2], scores]) } else { None };
+      let is_bool = attn_mask.is_some() && attn_mask.dtype == bool;
+      let (allowed, bias) = (if is_bool { mask } else { None }, if is_bool { None } else { mask });
+      let last = diagonal.unwrap_or(key.size(-2));
+      if dropout_p == 0.0 {
+        biased_attention(query, key, value, bias, last, scale)
+      } else {
+        dropout_attention(query, key, value, allowed, bias, last, scale, dropout_p)
+      }
+    }
+
+- op: fused_attention
+  doc: '`attend` without dropout, under a mask that takes no gradient.'
+  args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, int? diagonal, float? scale)
+  output: Tensor(out), Tensor(log_sum_exp)
+  intermediate: log_sum_exp
+  private: true
+  part_of: scaled_dot_product_attention
+  any_dtype: attn_mask
+  non_differentiable: attn_mask
+  infer_meta: attention_meta
+  kernel: attention
+  cuda: attention_cuda
+  cost: |
+    let pairs = if diagonal.is_some() { 0.5 } else { 1.0 } * out.shape[..-1].product() * key.size(-2);
+    2.0 * pairs * (key.size(-1) + value.size(-1))
+  backward: scaled_dot_product_attention_grad
+
+- op: biased_attention
+  doc: '`attend` with a learnt bias, whose gradient is summed over the batch a block at a time.'
+  args: (Tensor query, Tensor key, Tensor value, Tensor? bias, int diagonal, float? scale)
+  private: true
+  part_of: scaled_dot_product_attention
+  mixed: bias
+  axes: {query: .. i d, key: .. j d, value: .. j e, bias: .. i j, out: .. i e}
+  visible: j <= i + diagonal
+  formula: |
+    let products = dot(query, key, d) * scale.unwrap_or(rsqrt(maximum(count(d), 1)));
+    dot(softmax_or_zeros(products + bias.unwrap_or(0), j), value, j)
+  backward: auto
+
+- op: dropout_attention
+  doc: '`attend` with dropout, which backward draws again.'
+  args: (Tensor query, Tensor key, Tensor value, Tensor? allowed, Tensor? bias, int diagonal, float? scale, float p)
+  private: true
+  part_of: scaled_dot_product_attention
+  mask: allowed
+  mixed: bias
+  axes: {query: .. i d, key: .. j d, value: .. j e, allowed: .. i j, bias: .. i j, out: .. i e}
+  visible: j <= i + diagonal
+  formula: |
+    let products = dot(query, key, d) * scale.unwrap_or(rsqrt(maximum(count(d), 1)));
+    let scores = if allowed.unwrap_or(true) { products + bias.unwrap_or(0) } else { -INFINITY };
+    dot(dropout(softmax_or_zeros(scores, j), p), value, j)
+  backward: auto
+
+- op: softmax_or_zeros
+  doc: '`softmax`, but with zeros for a row that is all -inf.'
+  args: (Tensor x, int dim)
+  private: true
+  reduce: dim
+  formula: |
+    let e = exp(x - if max(x) == -INFINITY { 0 } else { max(x) });
+    e * (1 / if sum(e) == 0 { 1 } else { sum(e) })
+  backward: softmax_or_zeros_grad
 
 - op: attention_weights
   doc: The softmax of scaled and masked scores, with zeros for a query that sees no key.
-  args: (Tensor scores, Tensor? mask, bool is_causal)
+  args: (Tensor scores, Tensor? mask, int? diagonal)
   private: true
   any_dtype: mask
   invoke: |
@@ -1638,9 +2472,8 @@
     } else {
       scores + cast(mask, scores.dtype)
     };
-    let seen = if is_causal { where(tril(ones(scores.shape[-2..], bool)), masked, -INFINITY) } else { masked };
-    let blind = all(seen == -INFINITY, -1, true);
-    masked_fill(softmax(masked_fill(seen, blind, 0.0), -1), blind, 0.0)
+    let seen = if diagonal.is_some() { where(tril(ones(scores.shape[-2..], bool), diagonal), masked, -INFINITY) } else { masked };
+    softmax_or_zeros(seen, -1)
 
 - op: rotary_embedding
   doc: >
@@ -1711,9 +2544,9 @@
   doc: >
     The cross-correlation of `x`, which is `[batch, channels, height, width]` with or without the batch, with `weight`,
     which is `[out channels, channels / groups, height, width]`. A list with one value applies to height and width.
-    `weight` and `bias` have the dtype of `x`, or are halves where that is f32. On a CPU, large dense 3 x 3 kernels at
-    stride 1 use Winograd's method unless they are f64. An output's error is then relative to the largest input in its
-    window, even one whose weight is zero.
+    `weight` and `bias` have the dtype of `x`, or are halves where that is f32. On a CPU, large dense kernels of 3 x 3
+    at stride 1, or of 4 x 4 at stride 2, use Winograd's method unless they are f64. An output's error is then relative
+    to the largest input in its window, even one whose weight is zero.
   args: >
     (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
     int[] dilation = {1}, int groups = 1)
@@ -1727,6 +2560,126 @@
     - conv2d(randn([2, 4, 5, 4], f64), randn([2, 2, 3, 2], f64), randn([2], f64), [2, 1], [1], [1, 2], 2)
     - conv2d(randn([2, 3, 3], f64), randn([3, 2, 1, 1], f64))
     - conv2d(randn([0, 1, 3, 3], f64), randn([2, 1, 2, 2], f64), randn([2], f64))
+
+- op: conv3d
+  doc: >
+    As `conv2d`, for an `x` of `[batch, channels, depth, height, width]` and a `weight` with a depth too. Each list has
+    one value or three.
+  args: >
+    (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0},
+    int[] dilation = {1}, int groups = 1)
+  any_dtype: weight, bias
+  require:
+    - that: x.ndim == 4 || x.ndim == 5
+      else: x must be [batch, channels, depth, height, width], with or without the batch
+    - that: weight.ndim == 5 && weight.size(2) > 0
+      else: weight must be [out channels, in channels / groups, depth, height, width]
+    - that: |
+        [stride.len(), padding.len(), dilation.len()].map(|len| if len == 1 || len == 3 { 1 } else { 0 }).product() == 1
+      else: stride, padding and dilation must each have one value or three
+    - that: stride[0] > 0 && dilation[0] > 0 && padding[0] >= 0
+      else: stride and dilation must be positive, and padding must not be negative
+    - that: x.size(-3) + 2 * padding[0] > dilation[0] * (weight.size(2) - 1)
+      else: the kernel is deeper than x with its padding
+    - that: x.size(-4) == weight.size(1) * groups
+      else: x must have the in channels of weight in each of the groups
+  invoke: |
+    // Each slice of the result is a conv2d, whose channels are the slices that it reads.
+    let slices = stack_slices(x, weight.size(2), stride[0], padding[0], dilation[0]);
+    let out = conv2d(flatten(slices, 0, -4), flatten(weight, 1, 2), bias, stride[-2..], padding[-2..], dilation[-2..], groups);
+    contiguous(transpose(reshape(out, [slices.shape[..-3], out.shape[1..]]), -4, -3))
+  backward: conv3d_grad
+  examples:
+    - conv3d(randn([2, 4, 4, 3, 4], f64), randn([2, 2, 2, 3, 2], f64), randn([2], f64), [2, 1, 2], [1], [2, 1, 1], 2)
+    - conv3d(randn([2, 3, 3, 3], f64), randn([3, 2, 2, 1, 1], f64))
+
+- op: stack_slices
+  doc: For each window along the depth, its slices as channels.
+  args: (Tensor x, int size, int stride, int padding, int dilation)
+  private: true
+  axes: {x: .. c d h w, out: .. i (c k) h w}
+  sizes: {k: size, i: (count(d) + 2 * padding - dilation * (size - 1) - 1) / stride + 1}
+  formula: x.at(d = i * stride + k * dilation - padding).unwrap_or(0)
+  backward: auto
+
+- op: unstack_slices
+  doc: The transpose of `stack_slices` for an input of this `depth`.
+  args: (Tensor slices, int depth, int size, int stride, int padding, int dilation)
+  private: true
+  axes: {slices: .. i (c k) h w, out: .. c d h w}
+  sizes: {k: size, d: depth}
+  formula: |
+    let start = d + padding - k * dilation;
+    sum(slices.at(i = if start % stride == 0 { floor(start / stride) } else { -1 }).unwrap_or(0), k)
+  backward: auto
+
+- op: conv_transpose1d
+  doc: As `conv_transpose2d`, for an `x` of `[batch, channels, length]` and a `weight` with one size.
+  args: >
+    (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] output_padding = {0},
+    int groups = 1, int[] dilation = {1})
+  any_dtype: weight, bias
+  require:
+    - that: x.ndim == 2 || x.ndim == 3
+      else: x must be [batch, channels, length] or [channels, length]
+    - that: weight.ndim == 3
+      else: weight must be [in channels, out channels / groups, size]
+    - that: stride.len() == 1 && padding.len() == 1 && output_padding.len() == 1 && dilation.len() == 1
+      else: stride, padding, output_padding and dilation must each have one value
+  invoke: |
+    let (rows, filters) = (unsqueeze(x, -2), unsqueeze(weight, -2));
+    squeeze(conv_transpose2d(rows, filters, bias, [1, stride], [0, padding], [0, output_padding], groups, [1, dilation]), -2)
+  examples:
+    - conv_transpose1d(randn([2, 4, 3], f64), randn([4, 1, 3], f64), randn([2], f64), [2], [1], [1], 2)
+
+- op: conv_transpose2d
+  doc: >
+    The transpose of `conv2d` as a function of its input, plus `bias`. `weight` is `[channels, out channels / groups,
+    height, width]`. `output_padding` lengthens the result at its end, by less than the stride or the dilation.
+  args: >
+    (Tensor x, Tensor weight, Tensor? bias, int[] stride = {1}, int[] padding = {0}, int[] output_padding = {0},
+    int groups = 1, int[] dilation = {1})
+  any_dtype: weight, bias
+  require:
+    - that: x.ndim == 3 || x.ndim == 4
+      else: x must be [batch, channels, height, width] or [channels, height, width]
+    - that: weight.ndim == 4 && weight.size(0) == x.size(-3)
+      else: weight must be [channels of x, out channels / groups, height, width]
+    - that: x.size(-2) > 0 && x.size(-1) > 0
+      else: the height and width of x must not be 0
+    - that: weight.dtype == x.dtype || x.dtype == f32 && (weight.dtype == bf16 || weight.dtype == f16)
+      else: weight must have the dtype of x, or be a half where that is f32
+    - that: groups > 0 && x.size(-3) % groups == 0
+      else: groups must divide the channels of x
+    - that: bias.is_none() || bias.shape == [weight.size(1) * groups] && (bias.dtype == x.dtype || bias.dtype == weight.dtype)
+      else: bias must have one element for each out channel, and the dtype of x or weight
+    - that: |
+        [stride.len(), padding.len(), output_padding.len(), dilation.len()].map(|len| if len == 1 || len == 2 { 1 } else { 0 }).product() == 1
+      else: stride, padding, output_padding and dilation must each have one value or two
+    - that: stride[0].min(stride[-1]).min(dilation[0]).min(dilation[-1]) > 0
+      else: stride and dilation must be positive
+    - that: |
+        [0, -1].map(|at| if 0 <= output_padding[at] && output_padding[at] < stride[at].max(dilation[at]) { 1 } else { 0 }).product() == 1
+      else: output_padding must not be negative, and must be less than stride or dilation
+    - that: |
+        [0, -1].map(|at| ((x.shape[-2..][at] - 1) * stride[at] + dilation[at] * (weight.shape[2..][at] - 1) + output_padding[at] + 1 - 2 * padding[at]).max(0).min(1)).product() == 1
+      else: padding leaves nothing of the result
+  invoke: |
+    let spans = [0, -1].map(|at| (x.shape[-2..][at] - 1) * stride[at] + dilation[at] * (weight.shape[2..][at] - 1) + 1);
+    let plane = [0, -1].map(|at| spans[at] + output_padding[at] - 2 * padding[at]);
+    let shape = [x.shape[..-3], weight.size(1) * groups, plane];
+    let out = conv2d_to_input(whole_signal(x, stride, output_padding), weight, shape, stride, padding, dilation, groups);
+    if bias.is_some() { out + reshape(cast(bias, x.dtype), [bias.numel, 1, 1]) } else { out }
+  backward: conv_transpose2d_grad
+  examples:
+    - conv_transpose2d(randn([2, 4, 3, 2], f64), randn([4, 1, 3, 2], f64), randn([2], f64), [2, 1], [1, 0], [1, 0], 2)
+    - conv_transpose2d(randn([2, 2, 3], f64), randn([2, 3, 2, 2], f64), output_padding = [2, 1], dilation = [3])
+
+- op: whole_signal
+  doc: Adds a zero for each window of `conv2d` that starts in the `output_padding`.
+  args: (Tensor x, int[] stride, int[] output_padding)
+  private: true
+  invoke: pad_to(x, [x.shape[..-2], [0, -1].map(|at| x.shape[-2..][at] + output_padding[at] / stride[at])])
 
 - op: conv2d_to_input
   doc: The transpose of `conv2d` as a function of its input, which has `shape`.
@@ -1746,6 +2699,41 @@
   cuda: conv2d_to_weight_cuda
   cost: 2.0 * signal.numel * shape[1..].product()
   backward: conv2d_to_weight_grad
+
+- op: max_pool1d
+  doc: As `max_pool2d`, over the last dimension of a 2-d or 3-d `x`.
+  args: >
+    (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0}, int[] dilation = {1},
+    bool ceil_mode = false)
+  dtypes: float, int
+  require:
+    - &sequences
+      that: x.ndim == 2 || x.ndim == 3
+      else: x must be [batch, channels, length] or [channels, length]
+    - that: kernel_size.len() == 1 && stride.len() <= 1 && padding.len() == 1 && dilation.len() == 1
+      else: kernel_size, stride, padding and dilation must each have one value
+  invoke: |
+    let step = [stride, kernel_size][0];
+    squeeze(max_pool2d(unsqueeze(x, -2), [1, kernel_size], [1, step], [0, padding], [1, dilation], ceil_mode), -2)
+  examples:
+    - max_pool1d(randn([2, 2, 6], f64), [3], [2], [1], ceil_mode = true)
+    - max_pool1d(randn([2, 5], f64), [2])
+
+- op: avg_pool1d
+  doc: As `avg_pool2d`, over the last dimension of a 2-d or 3-d `x`.
+  args: >
+    (Tensor x, int[] kernel_size, int[] stride = {}, int[] padding = {0},
+    bool ceil_mode = false, bool count_include_pad = true)
+  require:
+    - *sequences
+    - that: kernel_size.len() == 1 && stride.len() <= 1 && padding.len() == 1
+      else: kernel_size, stride and padding must each have one value
+  invoke: |
+    let step = [stride, kernel_size][0];
+    squeeze(avg_pool2d(unsqueeze(x, -2), [1, kernel_size], [1, step], [0, padding], ceil_mode, count_include_pad), -2)
+  examples:
+    - avg_pool1d(randn([2, 2, 6], f64), [3], [2], [1], true, false)
+    - avg_pool1d(randn([2, 5], f64), [2])
 
 - op: max_pool2d
   doc: >
@@ -1789,6 +2777,294 @@
   kernel: avg_unpool2d
   cuda: avg_unpool2d_cuda
   backward: avg_unpool2d_grad
+
+# ---- Resampling ------------------------------------------------------------------------------------------------------
+
+- op: adaptive_avg_pool2d
+  doc: >
+    Brings the last two dimensions of a 3-d or 4-d `x` to `output_size`. Each result is the mean of the elements that
+    its share of the plane touches.
+  args: (Tensor x, int[] output_size)
+  require:
+    - that: (x.ndim == 3 || x.ndim == 4) && x.size(-2) > 0 && x.size(-1) > 0
+      else: x must be [batch, channels, height, width] or [channels, height, width], with a height and a width
+    - that: (output_size.len() == 1 || output_size.len() == 2) && output_size[0] >= 0 && output_size[-1] >= 0
+      else: output_size must have one value or two, which must not be negative
+  invoke: |
+    if output_size[0] == 1 && output_size[-1] == 1 {
+      mean(x, [-2, -1], true)
+    } else {
+      x.resize(-2, output_size[0], "area").resize(-1, output_size[-1], "area")
+    }
+  examples:
+    - adaptive_avg_pool2d(randn([2, 2, 5, 4], f64), [3, 6])
+    - adaptive_avg_pool2d(randn([2, 3, 3], f64), [1])
+
+- op: interpolate
+  doc: >
+    Resizes the one to three dimensions after `[batch, channels]` to `size`. With `align_corners`, which is for the
+    linear and cubic modes, the centres of the corner elements stay in place, and otherwise their outer edges do.
+    `nearest` rounds positions down, while `nearest-exact` goes by centres. Positions are exact in every dtype.
+  args: (Tensor x, int[] size, str mode = "nearest", bool align_corners = false)
+  choices: &resizing {mode: [nearest, nearest-exact, area, linear, bilinear, trilinear, bicubic]}
+  require:
+    - that: 3 <= x.ndim && x.ndim <= 5 && size.len() == x.ndim - 2
+      else: x must have one to three dimensions after the batch and the channels, and size a value for each
+    - that: |
+        [size, x.shape[2..]].map(|each| each.max(0).min(1)).product() == 1
+      else: size must be positive, as must the sizes of x that it replaces
+    - that: size.len() == match mode { "linear" => 1, "bilinear" => 2, "bicubic" => 2, "trilinear" => 3, _ => size.len() }
+      else: linear is for one dimension, bilinear and bicubic for two, and trilinear for three
+    - that: |
+        !align_corners || mode != "nearest" && mode != "nearest-exact" && mode != "area"
+      else: align_corners is for the linear and cubic modes
+  invoke: |
+    // Single elements move only along the last dimension, so that goes while the tensor is smallest.
+    let is_growing = size.product() > x.shape[2..].product();
+    let first = if is_growing { resize(x, -1, size[-1], mode, align_corners) } else { x };
+    let second = if size.len() > 1 { resize(first, -2, size[-2], mode, align_corners) } else { first };
+    let third = if size.len() > 2 { resize(second, -3, size[-3], mode, align_corners) } else { second };
+    resize(third, -1, size[-1], mode, align_corners)
+  examples:
+    - interpolate(randn([2, 2, 5], f64), [7])
+    - interpolate(randn([1, 2, 3, 4], f64), [5, 2], "nearest-exact")
+    - interpolate(randn([1, 2, 3, 4], f64), [5, 9], "bilinear")
+    - interpolate(randn([1, 1, 5, 4], f64), [3, 5], "bicubic", true)
+    - interpolate(randn([1, 1, 2, 3, 4], f64), [3, 1, 2], "trilinear", true)
+    - interpolate(randn([0, 2, 5], f64), [2], "area")
+
+- op: resize
+  doc: '`interpolate` along one dimension.'
+  args: (Tensor x, int dim, int size, str mode, bool align_corners = false)
+  private: true
+  choices: *resizing
+  invoke: |
+    let lines = around(x, dim);
+    let resized = if size == x.size(dim) {
+      lines
+    } else {
+      match mode {
+        "nearest" => resize_by_nearest(lines, size, false),
+        "nearest-exact" => resize_by_nearest(lines, size, true),
+        "area" => resize_by_area(lines, size),
+        "bicubic" => resize_by_cubics(lines, size, align_corners),
+        _ => resize_by_lines(lines, size, align_corners),
+      }
+    };
+    reshape(resized, x.shape.with(dim, size))
+
+- op: resize_by_nearest
+  doc: Each result is one element of the middle dimension.
+  args: (Tensor x, int size, bool by_centres)
+  private: true
+  axes: &resized {x: a t b, out: a i b}
+  sizes: {i: size}
+  formula: x.at(t = floor((2 * i + if by_centres { 1 } else { 0 }) * count(t) / (2 * size)))
+  backward: auto
+
+- op: resize_by_area
+  doc: Each result is the mean of the elements that it touches.
+  args: (Tensor x, int size)
+  private: true
+  axes: *resized
+  sizes: {i: size, k: "count(t) / size.max(1) + if count(t) % size.max(1) == 0 { 0 } else { 2 }"}
+  formula: |
+    let start = floor(i * count(t) / size);
+    let end = floor(((i + 1) * count(t) + size - 1) / size);
+    sum(x.at(t = if start + k < end { start + k } else { -1 }).unwrap_or(0), k) / (end - start)
+  backward: auto
+
+- op: resize_by_lines
+  doc: Each result is a blend of its two neighbours, of which one past an end repeats it.
+  args: (Tensor x, int size, bool align_corners)
+  private: true
+  axes: *resized
+  sizes: {i: size}
+  formula: |
+    let (left, fraction) = source_of(i, count(t), size, align_corners);
+    (1 - fraction) * x.at(t = maximum(left, 0)) + fraction * x.at(t = minimum(left + 1, count(t) - 1))
+  backward: auto
+
+- op: resize_by_cubics
+  doc: The same with four neighbours.
+  args: (Tensor x, int size, bool align_corners)
+  private: true
+  axes: *resized
+  sizes: {i: size, k: 4}
+  formula: |
+    let (left, fraction) = source_of(i, count(t), size, align_corners);
+    sum(tap_weight(fraction, k, true) * x.at(t = minimum(maximum(left + k - 1, 0), count(t) - 1)), k)
+  backward: auto
+
+- op: source_of
+  doc: Where a position comes from when `old` items become `size`. It is a quotient of whole numbers, and so exact.
+  args: (Tensor position, int old, int size, bool align_corners)
+  output: Tensor(whole), Tensor(fraction)
+  private: true
+  index: position
+  output_dtype: {whole: i64, fraction: f64}
+  formula: |
+    let above = if align_corners { position * (old - 1) } else { (2 * position + 1) * old - size };
+    let below = if align_corners { maximum(size - 1, 1) } else { 2 * size };
+    let whole = floor(above / below);
+    let fraction = (above - whole * below) / below;
+
+- op: tap_weight
+  doc: The weight of one of the two or four neighbours of a position, given its `fraction`. The cubic is Keys's at -3/4.
+  args: (Tensor fraction, Tensor tap, bool is_cubic)
+  private: true
+  non_differentiable: tap
+  formula: |
+    let near = if tap < if is_cubic { 2 } else { 1 } { fraction } else { 1 - fraction };
+    let inner = (1.25 * near - 2.25) * square(near) + 1;
+    let outer = -0.75 * near * square(1 - near);
+    if !is_cubic { 1 - near } else if tap == 0 || tap == 3 { outer } else { inner }
+  backward: auto
+
+- op: grid_sample
+  doc: >
+    Reads `x`, which is `[batch, channels, height, width]`, at the points of `grid`, which is `[batch, new height, new
+    width, 2]`. A point runs from -1 to 1 across, and then down. With a depth in both, it has three coordinates.
+    `padding_mode` says what lies outside, and `align_corners` is as in `interpolate`.
+  args: (Tensor x, Tensor grid, str mode = "bilinear", str padding_mode = "zeros", bool align_corners = false)
+  choices: &sampling {mode: [bilinear, nearest, bicubic], padding_mode: [zeros, border, reflection]}
+  mixed: grid
+  require:
+    - that: (x.ndim == 4 || x.ndim == 5) && x.shape[2..].product() > 0
+      else: x must have two or three dimensions after the batch and the channels, none of them empty
+    - that: grid.ndim == x.ndim && grid.size(0) == x.size(0) && grid.size(-1) == x.ndim - 2
+      else: grid must have the batch and the rank of x, and a coordinate for each dimension after the channels
+  invoke: |
+    let samples = if x.ndim == 4 && mode == "bilinear" {
+      sample_plane(x, grid, padding_mode, align_corners)
+    } else {
+      sample_any(x, grid, mode, padding_mode, align_corners)
+    };
+    reshape(samples, [x.shape[..2], grid.shape[1..-1]])
+  examples:
+    - grid_sample(randn([2, 2, 3, 4], f64), randn([2, 2, 3, 2], f64))
+    - grid_sample(randn([1, 9, 3, 1], f64), randn([1, 2, 3, 2], f64), "bilinear", "reflection")
+    - grid_sample(randn([1, 2, 3, 4], f64), randn([1, 2, 3, 2], f64), "nearest", "border", true)
+    - grid_sample(randn([1, 2, 3, 4], f64), randn([1, 2, 3, 2], f64), "bicubic", "reflection")
+    - grid_sample(randn([1, 1, 2, 3, 2], f64), randn([1, 2, 1, 2, 3], f64), "bilinear", "reflection", true)
+
+- op: sample_plane
+  doc: The usual `grid_sample`. On a CPU it is `blend_corners` of `pixel_positions`, and elsewhere `sample_any`.
+  args: (Tensor x, Tensor grid, str padding_mode, bool align_corners)
+  private: true
+  choices: &outside {padding_mode: [zeros, border, reflection]}
+  mixed: grid
+  invoke: {func: sample_plane}
+
+- op: pixel_positions
+  doc: Coordinates of a grid in pixels, given the size of the dimension of each.
+  args: (Tensor grid, Tensor size, str padding_mode, bool align_corners)
+  private: true
+  choices: *outside
+  non_differentiable: size
+  formula: bring_inside(in_pixels(grid, size, align_corners), size, padding_mode, align_corners)
+  backward: auto
+
+- op: blend_corners
+  doc: Blends the four pixels around each point, where those outside are zeros. A formula reads them one by one.
+  args: (Tensor x, Tensor points)
+  private: true
+  mixed: points
+  kernel: blend_corners
+  backward: blend_corners_grad
+
+- op: spread_corners
+  doc: The transpose of `blend_corners` as a function of `x`.
+  args: (Tensor signal, Tensor points, int height, int width)
+  private: true
+  mixed: points
+  kernel: spread_corners
+  backward: spread_corners_grad
+
+- op: corner_slopes
+  doc: The gradient of the points of `blend_corners`, which is a difference of blends at whole positions.
+  args: (Tensor x, Tensor points, Tensor signal)
+  private: true
+  mixed: points
+  invoke: |
+    stack([0, 1].map(|along| {
+      let step = constant([1 - along, along], points.dtype);
+      let before = where(step == 1, floor(detach(points)), points);
+      let wide = cast(x, points.dtype);
+      sum(cast(signal, points.dtype) * (blend_corners(wide, before + step) - blend_corners(wide, before)), 1)
+    }), -1)
+
+- op: sample_any
+  doc: '`grid_sample` in any mode, with its points in one dimension.'
+  args: (Tensor x, Tensor grid, str mode, str padding_mode, bool align_corners)
+  private: true
+  choices: *sampling
+  mixed: grid
+  invoke: |
+    let (depth, height, width) = [1, x.shape[2..]][-3..];
+    sample(flatten(x, 2), flatten(grid, 1, -2), depth, height, width, mode, padding_mode, align_corners)
+
+- op: sample
+  doc: '`grid_sample` of flattened volumes. `u`, `v` and `w` count the neighbours across, down and in depth.'
+  args: (Tensor x, Tensor grid, int depth, int height, int width, str mode, str padding_mode, bool align_corners)
+  private: true
+  choices: *sampling
+  mixed: grid
+  axes: {x: n c cell, grid: n point p, out: n c point}
+  sizes:
+    u: match mode { "nearest" => 1, "bilinear" => 2, "bicubic" => 4 }
+    v: count(u)
+    w: if count(p) == 2 { 1 } else { count(u) }
+  formula: |
+    let (column, across) = neighbour(grid.at(p = 0).unwrap_or(0), u, width, mode, padding_mode, align_corners);
+    let (row, down) = neighbour(grid.at(p = 1).unwrap_or(0), v, height, mode, padding_mode, align_corners);
+    let (slice, inward) = neighbour(grid.at(p = 2).unwrap_or(0), w, depth, mode, padding_mode, align_corners);
+    let is_flat = count(p) == 2;
+    let layer = if is_flat { 0 } else { slice };
+    let place = if minimum(minimum(column, row), layer) < 0 { -1 } else { (layer * height + row) * width + column };
+    sum(across * down * (if is_flat { 1 } else { inward }) * x.at(cell = place).unwrap_or(0), u, v, w)
+  backward: auto
+
+- op: neighbour
+  doc: The position of one neighbour of a coordinate of a grid, or -1 if it has none there, and its weight.
+  args: (Tensor coordinate, Tensor tap, int size, str mode, str padding_mode, bool align_corners)
+  output: Tensor(position), Tensor(weight)
+  private: true
+  choices: *sampling
+  non_differentiable: tap
+  output_dtype: {position: i64}
+  formula: |
+    let is_cubic = mode == "bicubic";
+    let unbounded = in_pixels(coordinate, size, align_corners);
+    // A cubic's neighbours are each brought inside, and otherwise the point itself is.
+    let source = if is_cubic { unbounded } else { bring_inside(unbounded, size, padding_mode, align_corners) };
+    let own = if mode == "nearest" { round(source) } else { floor(source) + tap - if is_cubic { 1 } else { 0 } };
+    let inside = if is_cubic { bring_inside(own, size, padding_mode, align_corners) } else { own };
+    let position = if 0 <= inside && inside < size { inside } else { -1 };
+    let weight = if mode == "nearest" { 1 } else { tap_weight(source - floor(source), tap, is_cubic) };
+  backward: auto
+
+- op: in_pixels
+  doc: A coordinate of a grid as a position along a dimension of `size` items.
+  args: (Tensor coordinate, Tensor size, bool align_corners)
+  private: true
+  non_differentiable: size
+  formula: coordinate * (if align_corners { size - 1 } else { size } / 2) + (size - 1) / 2
+  backward: auto
+
+- op: bring_inside
+  doc: Where `padding_mode` takes a position along a dimension of `size` items.
+  args: (Tensor position, Tensor size, str padding_mode, bool align_corners)
+  private: true
+  non_differentiable: size
+  choices: *outside
+  formula: |
+    let edge = if align_corners { 0 } else { -0.5 };
+    let period = maximum(2 * (size - 1 - 2 * edge), 1);
+    let reflected = edge + abs(position - edge - period * round((position - edge) / period));
+    let near = if padding_mode == "reflection" { reflected } else { position };
+    if padding_mode == "zeros" { position } else if near <= 0 { 0 } else if near >= size - 1 { size - 1 } else { near }
+  backward: auto
 
 # ---- Optimizers ------------------------------------------------------------------------------------------------------
 

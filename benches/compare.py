@@ -50,6 +50,22 @@ AXES_WORK = {
     "mean of 16 embeddings, 8,192 words of 128": "8192x128:mean_embedding",
     "pairwise L1 distance, 1,024 points of 64": "1024x64:pairwise_l1",
 }
+# The sizes are images, channels and side, or for distances the batch, the width and the points.
+VISION_WORK = {
+    "batch norm, 32 x 64 x 56 x 56": "32x64x56:batch_norm",
+    "batch norm, 32 x 512 x 7 x 7": "32x512x7:batch_norm",
+    "bilinear, 8 x 64 planes from 64 to 128": "8x64x64:enlarge",
+    "bilinear, 8 x 3 planes from 512 to 320": "8x3x512:shrink",
+    "`grid_sample`, 8 x 32 x 64 x 64": "8x32x64:grid_sample",
+    "`grid_sample`, 8 x 3 x 256 x 256": "8x3x256:grid_sample",
+    "transposed 4 x 4 of stride 2, 128 channels of 32 x 32": "8x128x32:conv_transpose",
+    "transposed 4 x 4 of stride 2, 512 channels of 8 x 8": "16x512x8:conv_transpose",
+    "`conv3d`, 32 channels of 24 x 24 x 24": "2x32x24:conv3d",
+    "`cdist`, 2,048 points of 128": "1x128x2048:cdist",
+    "`cdist` of order 1, 1,024 points of 64": "1x64x1024:cdist_1",
+    "`cdist` of order 3, 512 points of 64": "1x64x512:cdist_3",
+    "ResNet-18, SGD step on 16 x 224 x 224": "16x3x224:resnet",
+}
 STEPS = 2048
 SEQUENCE_WORK = {
     "causal attention": "causal_attention",
@@ -116,6 +132,12 @@ def compare_axes(rounds: int) -> None:
     print_table(["Forward and backward, ms", *EVERYONE[:3], "Lead"], rows)
 
 
+def compare_vision(rounds: int) -> None:
+    workers = [Worker(name) for name in EVERYONE[:2]]
+    rows = (row(label, race(workers, f"vision:{work}", rounds, burst=2)) for label, work in VISION_WORK.items())
+    print_table(["Forward and backward, ms", *EVERYONE[:2], "Lead"], rows)
+
+
 def compare_sequences(rounds: int) -> None:
     workers = [Worker(name) for name in EVERYONE[:3]]
     rows = (row(label, race(workers, f"sequence:{STEPS}:{work}", rounds, 1)) for label, work in SEQUENCE_WORK.items())
@@ -156,6 +178,7 @@ def main() -> None:
         "halves": lambda rounds: halves.compare(rounds, SQUARE, DISTILGPT2),
         "others": compare_others,
         "axes": compare_axes,
+        "vision": compare_vision,
         "sequences": compare_sequences,
         "bandwidth": compare_bandwidth,
         "recompute": lambda rounds: recompute.compare_policies(rounds, args.plot),

@@ -11,7 +11,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.checkpoint import checkpoint
 
@@ -131,6 +131,61 @@ def conv2d(images: int, inputs: int, side: int, outputs: int, kernel: int, strid
     return differentiated([x, weight, noise([outputs], 3, 0.1)], forward)
 
 
+def vision(name: str, images: int, channels: int, side: int) -> Case:
+    if name.startswith("cdist"):
+        points = [noise([images, side, channels], salt, 1) for salt in (1, 2)]
+        return differentiated(points, partial(torch.cdist, p=float(name.partition("_")[2] or 2)))
+    x = noise([images, channels, side, side, *[side] * (name == "conv3d")], 1, 1)
+    if name == "resnet":
+        return resnet(x)
+    cases: dict[str, tuple[list[Tensor], Forward]] = {
+        "batch_norm": (
+            [noise([channels], 3, 0.5, 1), noise([channels], 4, 0.1)],
+            lambda x, weight, bias: F.batch_norm(x, None, None, weight, bias, training=True),
+        ),
+        "enlarge": ([], partial(F.interpolate, size=2 * side, mode="bilinear")),
+        "shrink": ([], partial(F.interpolate, size=5 * side // 8, mode="bilinear")),
+        "grid_sample": ([noise([images, side, side, 2], 2, 1.05)], partial(F.grid_sample, align_corners=False)),
+        "conv_transpose": (
+            [noise([channels, channels // 2, 4, 4], 2, 0.1), noise([channels // 2], 3, 0.1)],
+            partial(F.conv_transpose2d, stride=2, padding=1),
+        ),
+        "conv3d": ([noise([channels, channels, 3, 3, 3], 2, 0.1)], partial(F.conv3d, padding=1)),
+    }
+    others, forward = cases[name]
+    return differentiated([x, *others], forward)
+
+
+def resnet(images: Tensor) -> Case:
+    def unit(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Module:
+        conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+        conv.weight.data = noise(list(conv.weight.shape), 2, 0.05)
+        return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+    def block(inputs: int, outputs: int) -> tuple[nn.Module, nn.Module]:
+        stride = outputs // inputs
+        residual = nn.Sequential(unit(inputs, outputs, 3, stride), nn.ReLU(True), unit(outputs, outputs, 3, 1))
+        return residual, unit(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    stem = nn.Sequential(unit(images.size(1), 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
+    body = list(itertools.starmap(block, itertools.pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512])))
+    head, labels = noise([1000, 512], 3, 0.05).requires_grad_(), scramble(len(images), 6) % 1000
+    params = [param for part in itertools.chain([stem], *body) for param in part.parameters()]
+    optimizer = torch.optim.SGD([head, *params], lr=1e-5, momentum=0.9, fused=True)
+
+    def step(_: str) -> Tensor:
+        x = stem(images)
+        for residual, shortcut in body:
+            x = residual(x).add_(shortcut(x)).relu_()
+        loss = F.cross_entropy(F.linear(F.adaptive_avg_pool2d(x, 1).flatten(1), head), labels)
+        torch.autograd.backward(loss)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss
+
+    return step
+
+
 def product(variant: str, rows: int, inputs: int, outputs: int) -> Case:
     dtype = HALVES.get(variant, torch.float32)
     x, weight = noise([rows, inputs], 1, 1).to(dtype), noise([outputs, inputs], 2, 0.1).to(dtype)
@@ -233,6 +288,7 @@ def prepare(work: str, wrap: Wrap) -> Case:
         "chain": chain,
         "axes": partial(with_axes, variant, wrap),
         "sequence": partial(on_sequence, variant, wrap),
+        "vision": partial(vision, variant),
         "attention": attention,
         "conv2d": conv2d,
     }

@@ -88,7 +88,7 @@ pub use opforge_macros::kernel;
 pub use ops::slicing::{Slice, Slices};
 pub use param::Param;
 pub use recompute::recompute;
-pub use tensor::{Element, IntegerElement, Meta, Tensor, gpu_count, synchronize};
+pub use tensor::{Element, IntegerElement, Meta, MoreMethods, Tensor, gpu_count, synchronize};
 
 /// Calling ops by name.
 pub mod dynamic {

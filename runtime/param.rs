@@ -30,6 +30,7 @@ struct Cell {
     /// Leads to `leaf` unless the parameter is frozen.
     value: RwLock<Tensor>,
     leaf: Arc<Leaf>,
+    is_buffer: bool,
     replacements: AtomicU64,
     /// For a half that was loaded from wider floats and has not been trained yet, the way to those.
     unrounded: Mutex<Option<Source>>,
@@ -45,10 +46,25 @@ impl Param {
         Ok(param)
     }
 
-    /// A parameter that is not trained, such as a running statistic.
+    /// A parameter that is not trained, until [`Param::set_trainable`] thaws it.
     pub fn frozen(value: Tensor) -> Result<Self> {
-        let value = RwLock::new(as_state(value)?);
-        Ok(Self(Arc::new(Cell { value, leaf: Arc::default(), replacements: 0.into(), unrounded: Mutex::default() })))
+        Self::untrained(value, false)
+    }
+
+    /// State that is saved with a model but can never be trained, such as a running statistic.
+    /// [`Module::buffers`](crate::nn::Module::buffers) lists it, and [`Module::params`](crate::nn::Module::params) does not.
+    pub fn buffer(value: Tensor) -> Result<Self> {
+        Self::untrained(value, true)
+    }
+
+    fn untrained(value: Tensor, is_buffer: bool) -> Result<Self> {
+        let (value, unrounded) = (RwLock::new(as_state(value)?), Mutex::default());
+        Ok(Self(Arc::new(Cell { value, leaf: Arc::default(), is_buffer, replacements: 0.into(), unrounded })))
+    }
+
+    /// Whether [`Param::buffer`] made it.
+    pub fn is_buffer(&self) -> bool {
+        self.0.is_buffer
     }
 
     /// The current value, through which a gradient reaches the parameter unless it is frozen.
@@ -98,6 +114,7 @@ impl Param {
     /// Freezes or thaws it. Freezing drops its gradient.
     pub fn set_trainable(&self, trainable: bool) -> Result<()> {
         let mut value = self.write();
+        ensure!(!trainable || !self.is_buffer(), Autograd, "a buffer cannot be trained");
         ensure!(!trainable || value.dtype().is_float(), DType, "only a float can be trained, not {:?}", value.meta());
         *value = value.clone().with_edge(trainable.then(|| Edge::Leaf(self.0.leaf.clone())));
         if !trainable {
@@ -198,7 +215,8 @@ impl std::hash::Hash for Param {
 
 impl std::fmt::Debug for Param {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Param({:?}{})", self.meta(), if self.is_trainable() { "" } else { ", frozen" })
+        let untrained = if self.is_buffer() { ", buffer" } else { ", frozen" };
+        write!(f, "Param({:?}{})", self.meta(), if self.is_trainable() { "" } else { untrained })
     }
 }
 

@@ -5,6 +5,7 @@ mod gpt;
 mod ops;
 mod protocol;
 mod sequences;
+mod vision;
 
 use opforge::memory::{Ledger, release_cached_memory};
 use opforge::recompute::Budget;
@@ -37,6 +38,7 @@ fn counted(name: &str, given: &[usize], variant: &str) -> Result<protocol::Case<
         "copy" => copy(sizes(given)?),
         "axes" => axes::case(variant, sizes(given)?),
         "sequence" => sequences::case(variant, sizes(given)?),
+        "vision" => vision::case(variant, sizes(given)?),
         "attention" => ops::attention(sizes(given)?),
         "product" => ops::product(sizes(given)?, variant),
         "conv2d" => ops::conv2d(sizes(given)?),

@@ -40,7 +40,6 @@ pub struct Builder {
     ops: Vec<PathBuf>,
     backward: Vec<PathBuf>,
     standard: bool,
-    methods: Vec<String>,
 }
 
 impl Builder {
@@ -61,11 +60,10 @@ impl Builder {
         self
     }
 
-    /// Builds the standard ops, and passes their signatures on to the build scripts of dependent crates, with the names
-    /// of the hand-written `methods` of `Tensor`.
+    /// Builds the standard ops, and passes their signatures on to the build scripts of dependent crates.
     #[doc(hidden)]
-    pub fn standard(mut self, methods: Vec<String>) -> Self {
-        (self.standard, self.methods) = (true, methods);
+    pub fn standard(mut self) -> Self {
+        self.standard = true;
         self
     }
 
@@ -101,7 +99,7 @@ impl Builder {
         write_if_changed(&out_dir.join(GENERATED), &crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
-            let signatures = Standard::describe(&library, &self.methods, &definitions);
+            let signatures = Standard::describe(&library, &definitions);
             write_if_changed(&path, &signatures)?;
             // A procedural macro cannot see cargo's metadata, so `define_ops!` carries the text along.
             let carrier = quote::quote! {

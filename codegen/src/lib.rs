@@ -12,6 +12,7 @@ pub mod derive;
 mod diagnostic;
 mod emit;
 mod evaluate;
+mod inherent;
 mod inspect;
 #[doc(hidden)]
 pub mod ir;

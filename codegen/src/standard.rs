@@ -6,18 +6,17 @@ use std::sync::OnceLock;
 use crate::check::{Gradients, Setting};
 use crate::diagnostic::Report;
 use crate::load::Text;
-use crate::model::{DType, Library, Op, OutputDType, Signature, Type};
+use crate::model::{DType, Library, Op, OutputDType, Signature};
 use crate::parse::signature::{self, Param};
 use crate::{Definitions, Source};
 
 /// The line after which the text holds the definitions themselves.
 const DEFINITIONS: &str = "\ndefinitions\n";
 
-/// The signatures of the standard ops, which a user's rules may call, and the methods that `Tensor` already has.
+/// The signatures of the standard ops, which a user's rules may call.
 #[derive(Debug, Default)]
 pub struct Standard {
     signatures: BTreeMap<String, Signature>,
-    methods: BTreeSet<String>,
     private: BTreeSet<String>,
     /// Their YAML, which is read only if a formula or a gradient check has to follow a call.
     definitions: String,
@@ -36,7 +35,6 @@ impl Standard {
         let mut standard = Self { definitions: definitions.to_owned(), ..Self::none() };
         for line in text.lines() {
             match line.split_once(' ') {
-                Some(("method", name)) => drop(standard.methods.insert(name.to_owned())),
                 Some(("private", name)) => drop(standard.private.insert(name.to_owned())),
                 Some(("op", rest)) => drop(standard.add(rest)),
                 _ => {}
@@ -46,8 +44,8 @@ impl Standard {
     }
 
     /// One line an op, as in `op f(Tensor x, str mode = "a") -> Tensor(out); choices mode: a,b; bool out`.
-    /// Then a line `method name` for each hand-written method of `Tensor`, and then the definitions.
-    pub(crate) fn describe(library: &Library, methods: &[String], definitions: &Definitions) -> String {
+    /// Then the definitions.
+    pub(crate) fn describe(library: &Library, definitions: &Definitions) -> String {
         let line = |op: &Op| {
             if op.private {
                 return format!("private {}\n", op.name);
@@ -59,7 +57,7 @@ impl Standard {
             parts.extend(bools.map(|output| format!("bool {}", output.name)));
             parts.join("; ") + "\n"
         };
-        let lines = library.ops.iter().map(line).chain(methods.iter().map(|name| format!("method {name}\n")));
+        let lines = library.ops.iter().map(line);
         let files = definitions.sources.iter().map(|(source, _)| String::from_utf8_lossy(&source.bytes));
         lines.collect::<String>() + DEFINITIONS + &files.collect::<Vec<_>>().join("\n")
     }
@@ -82,12 +80,7 @@ impl Standard {
                     choices.split(',').map(str::to_owned).collect();
             }
         }
-        let name = header.name.text;
-        if signature.args.first().is_some_and(|first| first.ty == Type::Tensor && !first.optional) {
-            self.methods.extend(signature.args.iter().any(|arg| !arg.is_required()).then(|| format!("{name}_with")));
-            self.methods.insert(name.clone());
-        }
-        self.signatures.insert(name, signature);
+        self.signatures.insert(header.name.text, signature);
         Some(())
     }
 
@@ -111,9 +104,5 @@ impl Standard {
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.signatures.keys().map(String::as_str)
-    }
-
-    pub(crate) fn has_method(&self, name: &str) -> bool {
-        self.methods.contains(name)
     }
 }

@@ -82,20 +82,19 @@ impl CompositeMode {
     /// If a name is unknown, or has no fused gradient.
     pub fn except<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         for name in names {
-            let mut ops = self.tables.iter().chain([&ops::OPS]).flat_map(|table| table.0);
-            let named =
-                |op: &&&OpDef| op.name == name || op.gradient.as_ref().is_some_and(|gradient| gradient.name == name);
-            match ops.find(named) {
-                Some(op @ OpDef { gradient: Some(Gradient { fused: Some(_), .. }), .. }) => {
-                    Arc::make_mut(&mut self.opted_out).push(op)
-                }
-                Some(_) => {
-                    bail!(Argument, "`{name}` cannot opt out of composite mode: it has no fused gradient of its own")
-                }
-                None => {
-                    bail!(Argument, "`{name}` cannot opt out of composite mode: there is no such op or backward entry")
-                }
+            let is_named =
+                |op: &&OpDef| op.name == name || op.gradient.as_ref().is_some_and(|gradient| gradient.name == name);
+            let mut tables = self.tables.iter().chain([&ops::OPS]).map(|table| table.0.iter().copied());
+            let Some(table) = tables.find(|table| table.clone().any(|op| is_named(&op))) else {
+                bail!(Argument, "`{name}` cannot opt out of composite mode: there is no such op or backward entry")
+            };
+            // The parts of an op have its name too.
+            let is_fused = |op: &&OpDef| matches!(op.gradient, Some(Gradient { fused: Some(_), .. }));
+            let fused: Vec<_> = table.filter(is_named).filter(is_fused).collect();
+            if fused.is_empty() {
+                bail!(Argument, "`{name}` cannot opt out of composite mode: it has no fused gradient of its own")
             }
+            Arc::make_mut(&mut self.opted_out).extend(fused);
         }
         Ok(self)
     }

@@ -50,9 +50,9 @@ pub fn member(library: OpTable, number: usize) -> &'static OpDef {
     library.0[number]
 }
 
-/// A standard op, private or not.
+/// A standard op, private or not. Its parts may have its name.
 pub fn standard_op(name: &str) -> Option<&'static OpDef> {
-    crate::ops::OPS.0.iter().copied().find(|op| op.name == name)
+    crate::ops::OPS.0.iter().copied().filter(|op| op.name == name).min_by_key(|op| op.private)
 }
 
 pub fn compute(context: &Context) -> Value {

@@ -95,15 +95,26 @@ impl Init {
         self.param("weight", shape, self.weights.unwrap_or(default))
     }
 
+    /// A [buffer](Param::buffer) of any dtype, which starts with `value` throughout unless it is stored.
+    pub fn buffer(&self, name: &str, shape: &[usize], dtype: DType, value: f64) -> Result<Param> {
+        let name = join(&self.path, name);
+        let made = match &self.source {
+            Source::Seed(_) => Tensor::filled(shape, dtype, Scalar::Float(value), Account::State),
+            Source::Stored(read) => fitted(read, &name, &Meta::new(shape, dtype)).map(Fitted::into_value),
+        };
+        made.and_then(Param::buffer).map_err(|error| error.context(format_args!("buffer `{name}`")))
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        matches!(self.source, Source::Stored(_))
+    }
+
     fn make(&self, name: &str, shape: &[usize], fill: Fill) -> Result<Param> {
         let dtype = self.dtype;
         ensure!(dtype.is_float(), DType, "only a float can be trained, not {dtype}");
         let seed = match &self.source {
             Source::Seed(seed) => *seed,
-            Source::Stored(read) => {
-                let (read, name) = (read.clone(), name.to_owned());
-                return Fitted::read(Arc::new(move || read(&name)), &Meta::new(shape, dtype))?.into_param();
-            }
+            Source::Stored(read) => return fitted(read, name, &Meta::new(shape, dtype))?.into_param(),
         };
         // Halves are rounded from the same f32 draws.
         let drawn = Stream::new(seed).for_parameter(name).scope(|| match fill {
@@ -113,6 +124,11 @@ impl Init {
         })?;
         Param::new(drawn.converted(dtype)?)
     }
+}
+
+fn fitted(read: &Arc<Reader>, name: &str, wanted: &Meta) -> Result<Fitted> {
+    let (read, name) = (read.clone(), name.to_owned());
+    Fitted::read(Arc::new(move || read(&name)), wanted)
 }
 
 impl fmt::Debug for Init {

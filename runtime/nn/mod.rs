@@ -1,6 +1,7 @@
 //! Models: named parameters, their initial values, and the common layers.
 //!
-//! A clone of a layer shares its parameters, as a clone of a [`Param`](crate::Param) does.
+//! A clone of a layer shares its parameters, as a clone of a [`Param`](crate::Param) does. A layer takes its input
+//! as an op does, so one passed by value is freed as early as it can be.
 //!
 //! ```
 //! use opforge::nn::{Init, Linear, Module};
@@ -27,15 +28,19 @@
 //! # Ok::<(), opforge::Error>(())
 //! ```
 
+mod convolutions;
 mod init;
 mod layers;
 mod module;
+mod norms;
 mod params;
 pub(crate) mod stored;
 
+pub use convolutions::{Conv1d, Conv2d, ConvTranspose2d};
 pub use init::{Fill, Init};
-pub use layers::{Conv2d, Dropout, Embedding, LayerNorm, Linear, RmsNorm};
+pub use layers::{Dropout, Embedding, Linear};
 pub use module::{Mode, Module, Visitor};
+pub use norms::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 /// A field takes `#[module(skip)]`, `#[module(rename = "name")]`, or `#[module(flatten)]`, which adds nothing to the
 /// names in it. The only field of a tuple struct or variant is flattened. Numbers, strings and tensors need no
 /// attribute. A field of any other type must be a module or be skipped, so that no parameter is left out by mistake.

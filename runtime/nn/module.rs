@@ -36,12 +36,22 @@ pub trait Module {
     /// The parameters, frozen ones included, with names such as `blocks.0.norm.weight`. One that is tied into several
     /// places is listed once, under its first name.
     fn params(&self) -> Params {
+        self.params_and_buffers().filter(|_, param| !param.is_buffer())
+    }
+
+    /// The [buffers](Param::buffer), named in the same way.
+    fn buffers(&self) -> Params {
+        self.params_and_buffers().filter(|_, param| param.is_buffer())
+    }
+
+    /// All that is saved and loaded.
+    fn params_and_buffers(&self) -> Params {
         let mut visitor = Visitor::new(None);
         self.visit(&mut visitor);
         visitor.found.into_iter().collect()
     }
 
-    /// Switches every [`Mode`] in it, and with that its dropout.
+    /// Switches every [`Mode`] in it, and with that its dropout and batch norm.
     fn set_training(&self, training: bool) {
         self.visit(&mut Visitor::new(Some(training)));
     }

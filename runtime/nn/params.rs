@@ -7,12 +7,16 @@ use crate::{Param, Result, ensure};
 
 /// Distinct parameters with their names, in the order of the model's fields. It is itself a [`Module`].
 #[derive(Clone, Debug, Default)]
-pub struct Params(Vec<(String, Param)>);
+pub struct Params {
+    distinct: Vec<(String, Param)>,
+    /// The further names of those that are tied.
+    aliases: Vec<(String, Param)>,
+}
 
 impl Params {
     /// Each name with its parameter.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Param)> {
-        self.0.iter().map(|(name, param)| (name.as_str(), param))
+        self.distinct.iter().map(|(name, param)| (name.as_str(), param))
     }
 
     /// The names alone.
@@ -28,17 +32,19 @@ impl Params {
     /// Those that `keep` accepts.
     #[must_use]
     pub fn filter(&self, mut keep: impl FnMut(&str, &Param) -> bool) -> Self {
-        Self(self.0.iter().filter(|(name, param)| keep(name, param)).cloned().collect())
+        let distinct: Vec<_> = self.distinct.iter().filter(|(name, param)| keep(name, param)).cloned().collect();
+        let aliases = self.aliases.iter().filter(|(_, tied)| distinct.iter().any(|(_, param)| param == tied));
+        Self { aliases: aliases.cloned().collect(), distinct }
     }
 
     /// How many there are.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.distinct.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.distinct.is_empty()
     }
 
     /// The number of elements in all of them.
@@ -46,9 +52,10 @@ impl Params {
         self.iter().map(|(_, param)| param.meta().numel()).sum()
     }
 
-    /// Freezes or thaws every float among them.
+    /// Freezes or thaws every float among them that is not a buffer.
     pub fn set_trainable(&self, trainable: bool) -> Result<()> {
-        self.iter().try_for_each(|(_, param)| param.set_trainable(trainable && param.dtype().is_float()))
+        let can_train = |param: &Param| param.dtype().is_float() && !param.is_buffer();
+        self.iter().try_for_each(|(_, param)| param.set_trainable(trainable && can_train(param)))
     }
 
     /// Drops their gradients.
@@ -56,10 +63,15 @@ impl Params {
         self.iter().for_each(|(_, param)| param.zero_grad());
     }
 
+    /// The names that a parameter has besides its first.
+    pub(crate) fn aliases_of<'a>(&'a self, param: &'a Param) -> impl Iterator<Item = &'a str> {
+        self.aliases.iter().filter(move |(_, tied)| tied == param).map(|(name, _)| name.as_str())
+    }
+
     /// For whatever is keyed by name, where two parameters of one name would be mixed up.
     pub(crate) fn by_name(self) -> Result<BTreeMap<String, Param>> {
         let mut map = BTreeMap::new();
-        for (name, param) in self.0 {
+        for (name, param) in self.distinct {
             ensure!(!map.contains_key(&name), Argument, "two different parameters are named `{name}`");
             map.insert(name, param);
         }
@@ -71,13 +83,14 @@ impl Params {
 impl<S: Into<String>> FromIterator<(S, Param)> for Params {
     fn from_iter<I: IntoIterator<Item = (S, Param)>>(named: I) -> Self {
         let mut seen = HashSet::new();
-        let distinct = named.into_iter().filter(|(_, param)| seen.insert(std::sync::Arc::as_ptr(param.leaf())));
-        Self(distinct.map(|(name, param)| (name.into(), param)).collect())
+        let named = named.into_iter().map(|(name, param)| (name.into(), param));
+        let (distinct, aliases) = named.partition(|(_, param)| seen.insert(std::sync::Arc::as_ptr(param.leaf())));
+        Self { distinct, aliases }
     }
 }
 
 impl Module for Params {
     fn visit(&self, visitor: &mut Visitor) {
-        self.iter().for_each(|(name, param)| visitor.field(name, param));
+        self.distinct.iter().chain(&self.aliases).for_each(|(name, param)| visitor.field(name, param));
     }
 }

@@ -36,6 +36,10 @@ impl Fitted {
         Ok(Self { value, unrounded: (is_rounded && is_from_file).then_some(source) })
     }
 
+    pub(crate) fn into_value(self) -> Tensor {
+        self.value
+    }
+
     pub(crate) fn into_param(self) -> Result<Param> {
         Param::new(self.value).inspect(|param| param.set_unrounded(self.unrounded))
     }

@@ -1,8 +1,11 @@
 //! What a rule can do with shapes and attributes. The generator's table of builtins has the types.
 #![allow(missing_docs, reason = "for generated code only")]
 
+use opforge_kernels::layout::broadcast_shapes;
+
 use super::Value;
 use super::typed::get;
+use crate::ints::sizes;
 use crate::tensor::position;
 use crate::{DType, Error, ErrorKind, Meta, Result, Slice, Tensor, bail, bf16, ensure, f16};
 
@@ -24,6 +27,10 @@ pub fn ndim(x: &Value) -> Result<Value> {
 
 pub fn numel(x: &Value) -> Result<Value> {
     Ok(count(get::<Meta>(x)?.numel()))
+}
+
+pub fn requires_grad(x: &Value) -> Result<Value> {
+    Ok(x.tensor().is_some_and(Tensor::requires_grad).into())
 }
 
 pub fn size(x: &Value, dim: &Value) -> Result<Value> {
@@ -128,6 +135,13 @@ pub fn without(list: &Value, index: &Value) -> Result<Value> {
     let mut values = get::<&[i64]>(list)?.to_vec();
     values.remove(place(list, index)?);
     Ok(values.into())
+}
+
+pub fn broadcast(a: &Value, b: &Value) -> Result<Value> {
+    let Some(shape) = broadcast_shapes(&sizes(get(a)?)?, &sizes(get(b)?)?) else {
+        bail!(Shape, "the shapes {a:?} and {b:?} do not broadcast")
+    };
+    Ok(Value::Ints(shape.iter().map(|&size| size as i64).collect()))
 }
 
 pub fn item(list: &Value, index: &Value) -> Result<Value> {
@@ -261,8 +275,8 @@ macro_rules! by_name {
 }
 
 by_name! {
-    (a): shape dtype ndim numel is_float least greatest detach is_some is_none len product sum neg not;
+    (a): shape dtype ndim numel requires_grad is_float least greatest detach is_some is_none len product sum neg not;
     (a): sqrt abs exp log log2 floor ceil round trunc;
-    (a, b): size axis contains without min max pow item subscript add sub mul div quotient rem eq ne lt le gt ge;
+    (a, b): size axis contains without broadcast min max pow item subscript add sub mul div quotient rem eq ne lt le gt ge;
     (a, b, c): with slice;
 }

@@ -15,7 +15,7 @@ fn attention_meta(
     key: &Meta,
     value: &Meta,
     attn_mask: Option<&Meta>,
-    _is_causal: bool,
+    _diagonal: Option<i64>,
     _scale: Option<f64>,
 ) -> Result<(Meta, Meta)> {
     let shapes = [query, key, value].map(Meta::shape);
@@ -30,8 +30,6 @@ fn attention_meta(
     };
     rows.push(queries);
     if let Some(mask) = attn_mask {
-        let dtype = mask.dtype();
-        ensure!(!dtype.is_integer(), DType, "attn_mask must be bool or a float, not {dtype}; cast it first");
         let scores = [&rows[..], &[keys]].concat();
         ensure!(
             broadcasts_to(mask.shape(), &scores),
@@ -49,13 +47,13 @@ fn attention(
     key: &Tensor,
     value: &Tensor,
     attn_mask: Option<&Tensor>,
-    is_causal: bool,
+    diagonal: Option<i64>,
     scale: Option<f64>,
 ) -> Result<(Tensor, Tensor)> {
     let (shape, rows) = (context.output(0)?.shape(), context.output(1)?.shape());
     with_float!(query.dtype(), F => {
         let inputs = Inputs::new(context, [query, key, value], attn_mask)?;
-        let attention = inputs.attention::<F>(batch_of(shape), is_causal, scale);
+        let attention = inputs.attention::<F>(batch_of(shape), diagonal, scale);
         let (mut out, mut log_sum_exp) = (Heads::like(query, shape)?, Array::new(rows)?);
         attention.forward(out.matrices(), &mut log_sum_exp, &mut Array::new(&[attention.scratch_len()])?);
         Ok((out.finish()?, log_sum_exp.into_tensor()))
@@ -63,7 +61,6 @@ fn attention(
 }
 
 #[kernel(in super)]
-#[allow(clippy::type_complexity, reason = "one gradient for each input")]
 fn attention_grad(
     context: &Context,
     query: &Tensor,
@@ -73,36 +70,34 @@ fn attention_grad(
     out: &Tensor,
     log_sum_exp: &Tensor,
     out_grad: &Tensor,
-    is_causal: bool,
+    diagonal: Option<i64>,
     scale: Option<f64>,
-) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
     // Each head has gradients of its own, and an empty result may have any number of heads.
     if out.numel() == 0 {
         let zeros = |name, input: &Tensor| context.wants(name).then(|| input.zeros_like()).transpose();
-        let mask = attn_mask.map_or(Ok(None), |mask| zeros("attn_mask", mask))?;
-        return Ok((zeros("query", query)?, zeros("key", key)?, zeros("value", value)?, mask));
+        return Ok((zeros("query", query)?, zeros("key", key)?, zeros("value", value)?));
     }
-    let (batch, scores) = (batch_of(out.shape()), [query.size(-2)?, key.size(-2)?]);
+    let batch = batch_of(out.shape());
     with_float!(query.dtype(), F => {
-        let heads = |name: &str, input: &Tensor, matrix: &[usize]| {
-            context.wants(name).then(|| Heads::<F>::like(input, &[batch, matrix].concat())).transpose()
+        let heads = |name: &str, input: &Tensor| {
+            let shape = [batch, &input.shape()[input.ndim() - 2..]].concat();
+            context.wants(name).then(|| Heads::<F>::like(input, &shape)).transpose()
         };
-        let own = |name: &str, input: &Tensor| heads(name, input, &input.shape()[input.ndim() - 2..]);
-        let mask_grad = attn_mask.map_or(Ok(None), |mask| heads("attn_mask", mask, &scores))?;
-        let mut grads = [own("query", query)?, own("key", key)?, own("value", value)?, mask_grad];
+        let mut grads = [heads("query", query)?, heads("key", key)?, heads("value", value)?];
 
         let inputs = Inputs::new(context, [query, key, value], attn_mask)?;
-        let attention = inputs.attention(batch, is_causal, scale);
+        let attention = inputs.attention(batch, diagonal, scale);
         let (exact_out, out_grad) = (Factor::unrounded(out)?, Factor::new(context, out_grad)?);
         let is_exact = out.dtype() == F::DTYPE && attention.precision != Precision::BF16;
         let out = is_exact.then(|| exact_out.strided());
         let saved = Saved { out, out_grad: out_grad.strided(), log_sum_exp: &log_sum_exp.values()? };
         let mut scratch = Array::new(&[attention.backward_scratch_len(&saved)])?;
-        let [query, key, value, mask] = grads.each_mut().map(|grad| grad.as_mut().map_or(Vec::new(), Heads::matrices));
-        attention.backward(saved, Gradients { query, key, value, mask }, &mut scratch);
+        let [query, key, value] = grads.each_mut().map(|grad| grad.as_mut().map_or(Vec::new(), Heads::matrices));
+        attention.backward(saved, Gradients { query, key, value }, &mut scratch);
 
-        let [query, key, value, mask] = grads.map(|grad| grad.map(Heads::finish).transpose());
-        Ok((query?, key?, value?, mask?))
+        let [query, key, value] = grads.map(|grad| grad.map(Heads::finish).transpose());
+        Ok((query?, key?, value?))
     })
 }
 
@@ -125,7 +120,12 @@ impl Inputs {
         })
     }
 
-    fn attention<'a, F: Float>(&'a self, batch: &'a [usize], causal: bool, scale: Option<f64>) -> Attention<'a, F> {
+    fn attention<'a, F: Float>(
+        &'a self,
+        batch: &'a [usize],
+        diagonal: Option<i64>,
+        scale: Option<f64>,
+    ) -> Attention<'a, F> {
         let [query, key, value] = self.operands.each_ref().map(Factor::strided);
         let mask = match (&self.allowed, &self.bias) {
             (Some(allowed), _) => Mask::Allow(allowed.strided()),
@@ -133,7 +133,8 @@ impl Inputs {
             _ => Mask::None,
         };
         let scale = F::of(scale.unwrap_or(1.0 / (query.matrix_shape()[1].max(1) as f64).sqrt()));
-        Attention { batch, query, key, value, mask, causal, scale, precision: self.precision }
+        let diagonal = diagonal.map(|diagonal| diagonal as isize);
+        Attention { batch, query, key, value, mask, diagonal, scale, precision: self.precision }
     }
 }
 

@@ -1,10 +1,10 @@
 //! Ops that read or add at the positions in a tensor of indices.
 
-use opforge_kernels::cpu::{Axis, index};
+use opforge_kernels::cpu::{Arithmetic, Axis, index};
 use opforge_kernels::with_stored;
 
 use super::compute::{Operand, at_least_1d, axis_of, resized, with_float, with_number};
-use crate::kernel::{Array, Context};
+use crate::kernel::{Array, Context, Stored};
 use crate::{Meta, Result, Tensor, ensure, kernel};
 
 #[kernel(in super)]
@@ -105,7 +105,7 @@ fn gather(_: &Context, x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
 }
 
 #[kernel(in super)]
-fn scatter_add_meta(x: &Meta, dim: i64, index: &Meta, src: &Meta) -> Result<Meta> {
+fn scatter_meta(x: &Meta, dim: i64, index: &Meta, src: &Meta) -> Result<Meta> {
     check_within(index, "x", x, Some(x.axis(dim)?))?;
     check_within(index, "src", src, None)?;
     Ok(x.clone())
@@ -113,24 +113,26 @@ fn scatter_add_meta(x: &Meta, dim: i64, index: &Meta, src: &Meta) -> Result<Meta
 
 #[kernel(in super)]
 fn scatter_add(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
+    with_number!(x.dtype(), T => scattered(x, dim, index, src, T::plus))
+}
+
+#[kernel(in super)]
+fn scatter(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
+    with_stored!(x.dtype(), T => scattered(x, dim, index, src, |_: T, new| new))
+}
+
+fn scattered<T: Stored>(
+    x: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    src: &Tensor,
+    join: impl Fn(T, T) -> T + Sync,
+) -> Result<Tensor> {
     if index.numel() == 0 {
         return Ok(x.clone());
     }
     let used = src.restrided(at_least_1d(index.shape()), at_least_1d(src.strides()), 0)?;
-    with_number!(x.dtype(), T => {
-        let mut out = Array::<T>::copy_of(x)?;
-        index::scatter_add(&mut out, x.shape(), x.meta().axis(dim)?, &index.values()?, &used.values()?, index.shape())?;
-        out.into_tensor_as(x.dtype())
-    })
-}
-
-#[kernel(in super)]
-fn one_hot(indices: &Tensor, mut num_classes: i64) -> Result<Tensor> {
-    if num_classes == -1 {
-        ensure!(indices.numel() > 0, Shape, "there are no indices from which to infer num_classes");
-        num_classes = indices.amax()?.item::<i64>()?.max(0).saturating_add(1);
-    }
-    let (index, shape) = (indices.unsqueeze(-1)?, [indices.shape(), &[num_classes as usize]].concat());
-    let zeros = Tensor::zeros((), indices.dtype())?.expand(shape)?;
-    zeros.scatter_add(-1, &index, index.ones_like()?)
+    let mut out = Array::<T>::copy_of(x)?;
+    index::scatter(&mut out, x.shape(), x.meta().axis(dim)?, &index.values()?, &used.values()?, index.shape(), join)?;
+    out.into_tensor_as(x.dtype())
 }

@@ -119,3 +119,10 @@ pub(super) fn expanded_bias(bias: &Tensor, out: &Meta) -> Result<Tensor> {
 pub(super) fn broadcasts_to(shape: &[usize], target: &[usize]) -> bool {
     broadcast_shapes(shape, target).is_some_and(|both| both[..] == *target)
 }
+
+/// Squared lengths cancel against the products, so those must not be rounded to bf16.
+#[kernel(in super)]
+fn unrounded_distances(x: &Tensor, y: &Tensor) -> Result<Tensor> {
+    let op = &super::__opforge::product_distances::OP;
+    crate::Precision::F32.scope(|| crate::call::glue::call_for_one(op, &mut [x.into(), y.into()]))
+}

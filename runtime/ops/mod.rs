@@ -1,4 +1,4 @@
-//! The standard ops, as free functions. Each is also a method of [`Tensor`](crate::Tensor).
+//! The standard ops, as free functions. Each that starts with a tensor is also a method of it.
 //!
 //! A free function can take its input by value, and then reuses the buffer if nothing else shares it. Where an op
 //! has defaults, `NAME_with` takes them as options.
@@ -17,6 +17,7 @@
 mod attention;
 mod compute;
 mod conv;
+mod counting;
 mod creation;
 mod cuda;
 mod indexing;
@@ -25,6 +26,7 @@ mod linalg;
 mod operators;
 mod pooling;
 mod rearranging;
+mod sampling;
 mod scans;
 pub(crate) mod slicing;
 mod transfer;

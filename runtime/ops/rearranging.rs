@@ -90,8 +90,6 @@ fn margins(pad: &[i64], ndim: usize) -> impl Iterator<Item = (usize, [i64; 2])> 
 
 #[kernel(in super)]
 fn pad_meta(x: &Meta, pad: &[i64], _value: f64) -> Result<Meta> {
-    let fits = pad.len().is_multiple_of(2) && pad.len() / 2 <= x.ndim();
-    ensure!(fits, Argument, "pad must hold pairs, at most one for each dimension of x");
     let mut shape = Dims::from_slice(x.shape());
     for (dim, margins) in margins(pad, x.ndim()) {
         let (size, [before, after]) = (shape[dim] as i128, margins.map(i128::from));

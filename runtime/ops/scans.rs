@@ -29,6 +29,13 @@ fn recurrence(_: &Context, factors: &Tensor, terms: &Tensor, dim: i64, reverse: 
 }
 
 #[kernel(in super)]
+fn leaders(_: &Context, x: &Tensor, dim: i64, largest: bool) -> Result<Tensor> {
+    let (axis, mut out) = (axis_of(x, dim)?, Array::new(x.shape())?);
+    with_number!(x.dtype(), T => scan::leaders::<T>(&mut out, &x.values()?, axis, largest));
+    Ok(out.into_tensor())
+}
+
+#[kernel(in super)]
 fn prod_meta(x: &Meta, dim: i64, keepdim: bool) -> Result<Meta> {
     let axis = x.axis(dim)?;
     let others: Dims = x.shape().iter().enumerate().filter(|&(at, _)| at != axis).map(|(_, &size)| size).collect();

@@ -20,7 +20,7 @@ impl Rank {
         optimizer: &Optimizer,
     ) -> Result<()> {
         self.together(|rank| {
-            rank.ties.census(&mut rank.mailbox, "save", &model.params().by_name()?)?;
+            rank.ties.census(&mut rank.mailbox, "save", &model.params_and_buffers().by_name()?)?;
             let tensors = checkpoint::tensors(model, optimizer)?;
             let own = tensors.iter().map(|(name, tensor)| (name.clone(), Description::of(&tensor.meta()))).collect();
             let lists = rank.mailbox.meet("list what to save", own)?;
@@ -40,7 +40,11 @@ impl Rank {
         optimizer: &mut Optimizer,
     ) -> Result<Checkpoint> {
         self.together(|rank| {
-            let names = rank.ties.census(&mut rank.mailbox, "load", &model.params().by_name()?)?.into_keys().collect();
+            let names = rank
+                .ties
+                .census(&mut rank.mailbox, "load", &model.params_and_buffers().by_name()?)?
+                .into_keys()
+                .collect();
             // On machines with disks of their own, one may have an older file.
             let confirm =
                 |found: &Checkpoint| rank.mailbox.meet(&format!("resume from step {}", found.step()), ()).map(drop);

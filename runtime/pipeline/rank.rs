@@ -70,7 +70,7 @@ impl Rank {
         mut forward: impl FnMut(usize, Vec<Tensor>, &B) -> Result<Output>,
     ) -> Result<Report> {
         let forward = &mut |stage, inputs, index: usize| forward(stage, inputs, &microbatches[index]);
-        self.together(|rank| rank.train(earlier, model.params(), microbatches.len(), forward))
+        self.together(|rank| rank.train(earlier, model.params_and_buffers(), microbatches.len(), forward))
     }
 
     /// Runs any number of microbatches forward only, under [`no_grad`]. The last stage may return a loss, or tensors

@@ -72,7 +72,7 @@ impl Checkpoint {
 
     /// Restores the model, the optimizer's state and the thread's random stream, or on any error none of them.
     pub fn load(path: impl AsRef<Path>, model: &impl Module, optimizer: &mut Optimizer) -> Result<Self> {
-        let names = model.params().names().map(str::to_owned).collect();
+        let names = model.params_and_buffers().names().map(str::to_owned).collect();
         Self::load_if(path.as_ref(), model, optimizer, &names, |_| Ok(()))
     }
 
@@ -93,7 +93,7 @@ impl Checkpoint {
         let (checkpoint, stream) = Self::parse(&file)?;
         file.refuse_strays(|name| names.contains(name) || name.starts_with(OPTIMIZER_PREFIX))?;
         let mut values = Vec::new();
-        for (name, param) in part.params().by_name()? {
+        for (name, param) in part.params_and_buffers().by_name()? {
             values.push((file.read_exactly(&name, &param.meta())?, param));
         }
         let key = |name: &str| format!("{OPTIMIZER_PREFIX}{name}");
@@ -129,7 +129,7 @@ impl Checkpoint {
 /// The weights and the optimizer's state, under their names in the file.
 pub(crate) fn tensors(model: &impl Module, optimizer: &Optimizer) -> Result<BTreeMap<String, Tensor>> {
     let mut tensors = BTreeMap::new();
-    for (name, param) in model.params().by_name()? {
+    for (name, param) in model.params_and_buffers().by_name()? {
         ensure!(!name.starts_with(OPTIMIZER_PREFIX), Argument, "a checkpoint reserves the name `{name}`");
         tensors.insert(name, param.tensor().detach());
     }

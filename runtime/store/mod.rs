@@ -15,6 +15,9 @@
 //! ```
 
 pub(crate) mod checkpoint;
+mod float8;
+mod index;
+mod shard;
 mod weights;
 pub(crate) mod write;
 
@@ -25,6 +28,9 @@ pub use write::save;
 use safetensors::Dtype;
 
 use crate::DType;
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 const DTYPES: [(DType, Dtype); 9] = [
     (DType::F64, Dtype::F64),

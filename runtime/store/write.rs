@@ -14,9 +14,10 @@ use crate::{Error, ErrorKind, Meta, Result, Tensor, bail, ensure};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// Writes a model's parameters under their names.
+/// Writes a model's parameters and buffers under their names.
 pub fn save(path: impl AsRef<Path>, model: &impl Module) -> Result<()> {
-    let tensors = model.params().by_name()?.into_iter().map(|(name, param)| (name, param.tensor())).collect();
+    let tensors =
+        model.params_and_buffers().by_name()?.into_iter().map(|(name, param)| (name, param.tensor())).collect();
     write_all(path.as_ref(), HashMap::new(), &tensors)
 }
 
@@ -49,7 +50,7 @@ pub(crate) fn write(
     written.map_err(|error| error.context(format_args!("cannot write {}", path.display())))
 }
 
-fn header(notes: HashMap<String, String>, contents: &[(String, Meta)]) -> Result<Vec<u8>> {
+fn header(mut notes: HashMap<String, String>, contents: &[(String, Meta)]) -> Result<Vec<u8>> {
     let (mut entries, mut end) = (Vec::new(), 0);
     for (name, meta) in contents {
         ensure!(name != "__metadata__", Argument, "the format reserves the name `{name}`");
@@ -58,8 +59,10 @@ fn header(notes: HashMap<String, String>, contents: &[(String, Meta)]) -> Result
         end = data_offsets.1;
         entries.push((name.clone(), TensorInfo { dtype, shape: meta.shape().to_vec(), data_offsets }));
     }
+    // Hugging Face's tools refuse a file that does not say whose layouts it has.
+    notes.insert("format".into(), "pt".into());
     let invalid = |error: &dyn std::fmt::Display| Error::new(ErrorKind::Format, error);
-    let header = Metadata::new((!notes.is_empty()).then_some(notes), entries).map_err(|error| invalid(&error))?;
+    let header = Metadata::new(Some(notes), entries).map_err(|error| invalid(&error))?;
     let mut header = serde_json::to_value(header).map_err(|error| invalid(&error))?;
     // The same contents then give the same bytes.
     header.sort_all_objects();

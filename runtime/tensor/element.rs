@@ -11,7 +11,7 @@ use crate::{Device, Error, ErrorKind, Result, ensure};
 ///
 /// It is sealed, so that more types can join it. `i64` is its only integer, which is what makes
 /// `Tensor::vector(&[1, 2])` an i64 tensor. The others are [`IntegerElement`]s.
-#[diagnostic::on_unimplemented(note = "for u8, i8 and i32, use `Tensor::from_integers` and `Tensor::to_integers`")]
+#[diagnostic::on_unimplemented(note = "for u8, i8 and i32, use `Tensor::from_integers` and `to_integers`")]
 pub trait Element: Copy + sealed::Sealed {}
 
 /// A Rust integer that a tensor can hold: `u8`, `i8`, `i32` or `i64`. It is sealed.
@@ -99,13 +99,8 @@ impl Tensor {
     }
 
     /// The elements in row-major order. Floats convert to any float type; an i64 or bool tensor must be read as such.
-    /// For the other integers there is [`Tensor::to_integers`].
+    /// For the other integers there is [`to_integers`](super::MoreMethods::to_integers).
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.to_elements()
-    }
-
-    /// The elements of an integer tensor in row-major order. `T` must be their own type.
-    pub fn to_integers<T: IntegerElement>(&self) -> Result<Vec<T>> {
         self.to_elements()
     }
 
@@ -128,6 +123,13 @@ impl Tensor {
     pub fn item<T: Element>(&self) -> Result<T> {
         ensure!(self.numel() == 1, Shape, "item needs a tensor of one element, not of shape {:?}", self.shape());
         Ok(self.to_vec()?[0])
+    }
+}
+
+impl super::MoreMethods {
+    /// The elements of an integer tensor in row-major order. `T` must be their own type.
+    pub fn to_integers<T: IntegerElement>(&self) -> Result<Vec<T>> {
+        self.0.to_elements()
     }
 }
 

@@ -7,6 +7,7 @@ mod device;
 mod display;
 mod element;
 mod meta;
+mod more_methods;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ pub use device::{gpu_count, synchronize};
 pub use element::{Element, IntegerElement};
 pub use meta::Meta;
 pub(crate) use meta::{axis, position};
+pub use more_methods::MoreMethods;
 
 use crate::autograd::Edge;
 use crate::{Result, ensure};

@@ -27,6 +27,18 @@ fn pointwise_ops_read_any_layout() {
 }
 
 #[test]
+fn special_functions_and_sampling_match() {
+    on_gpu(|| {
+        let x = (random(&[40], F64) * 3.0)?;
+        compare([&x], |[x]| x.lgamma());
+        compare([&x], |[x]| x.polygamma(2)?.asinh());
+        compare([&x], |[x]| x.sin()?.erfinv());
+        compare([&random(&[2, 3, 4, 5], F32), &random(&[2, 3, 3, 2], F32)], |[x, grid]| x.grid_sample(grid));
+        Ok(())
+    });
+}
+
+#[test]
 fn broadcast_gradients_are_summed() {
     on_gpu(|| {
         let pairs: [[&[usize]; 2]; 5] =

@@ -51,6 +51,11 @@ fn attention_matches_with_masks_and_broadcast_heads() {
         compare(inputs.each_ref(), |[query, key, value, mask]| {
             ops::scaled_dot_product_attention_with(query, key, value, options().attn_mask(mask).scale(0.3))
         });
+        compare([&random(&[4, 3, 2], F32), &random(&[2, 5, 2], F32)], |[query, key]| {
+            let cached = options().is_causal(true).causal_align(ops::ScaledDotProductAttentionCausalAlign::Last);
+            let attend = |options| ops::scaled_dot_product_attention_with(&query, &key, &key, options);
+            attend(cached.clone().enable_gqa(true))? + attend(cached.enable_gqa(true).dropout_p(0.5))?
+        });
         let no_keys = [&[2, 5, 4][..], &[2, 0, 4], &[2, 0, 3]].map(|shape| random(shape, F32));
         compare(no_keys.each_ref(), |[query, key, value]| ops::scaled_dot_product_attention(query, key, value));
         Ok(())
@@ -65,6 +70,10 @@ fn indices_read_and_add() {
         compare([&x, &indices(5, &[9])], |[x, index]| x.index_select(1, index));
         compare([&x, &indices(5, &[3, 8, 4])], |[x, index]| x.gather(1, index));
         compare([&x, &indices(5, &[3, 4, 4]), &x], |[x, index, source]| x.scatter_add(1, index, source));
+        compare([&x, &indices(5, &[3, 4, 4]), &x], |[x, index, source]| x.scatter(1, index, source));
+        compare([&x], |[x]| x.masked_select(x.gt(0)?));
+        compare([&x], |[x]| x.gt(9)?.nonzero());
+        compare([&indices(4, &[3, 37, 2])], |[x]| x.cummax(1)?.1 - x.cummin(1)?.1);
         Ok(())
     });
 }

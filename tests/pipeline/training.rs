@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use opforge::nn::{Fill, Init, Linear, Module};
+use opforge::nn::{BatchNorm, Fill, Init, Linear, Module};
 use opforge::optim::{AdamW, Optimizer};
 use opforge::pipeline::{Output, Pipeline, Rank, Report, Schedule};
 use opforge::random::{self, Stream};
@@ -17,6 +17,7 @@ on_both_transports!(
     p15_every_schedule_gives_the_unsplit_loss_and_gradients_with_dropout_on,
     a_resumed_run_continues_bit_for_bit,
     a_trace_has_a_lane_for_each_rank_and_no_gradient_twice,
+    batch_norm_tracks_each_microbatch_once_and_is_saved,
 );
 
 const LAYERS: usize = 8;
@@ -165,5 +166,35 @@ fn a_trace_has_a_lane_for_each_rank_and_no_gradient_twice(lab: &mut Lab) {
         };
         assert_eq!(named(Kind::Action), schedule.actions(rank).iter().map(ToString::to_string).collect::<Vec<_>>());
         assert_eq!(named(Kind::Backward).iter().filter(|name| name.starts_with("sin")).count(), 3);
+    }
+}
+
+fn batch_norm_tracks_each_microbatch_once_and_is_saved(lab: &mut Lab) {
+    fn norms(stages: impl Iterator<Item = usize>) -> Result<BTreeMap<usize, BatchNorm>> {
+        stages.map(|stage| Ok((stage, BatchNorm::new(&Init::new(0).dtype(DType::F64), 4)?))).collect()
+    }
+    let path = lab.folder.join("statistics");
+    for schedule in lab.schedules() {
+        let path = path.clone();
+        lab.run(Pipeline::new(schedule), move |rank| {
+            let stages = rank.schedule().stages();
+            let batches = Stream::new(0).scope(|| [(); 5].map(|()| Tensor::randn([3, 4], DType::F64).unwrap()));
+            let (whole, part) = (norms(0..stages)?, norms(rank.stages().iter().copied())?);
+            for batch in &batches {
+                whole.values().try_fold(batch.clone(), |x, norm| norm.forward(x)?.exp())?;
+            }
+            rank.accumulate(&part, &batches, |stage, inputs, batch| {
+                let forward = || part[&stage].forward(inputs.first().unwrap_or(batch))?.exp();
+                pass_on(recompute(forward), stage + 1 == stages)
+            })?;
+            rank.save(&Checkpoint::new(1), &path, &part, &Optimizer::new(&part, AdamW::new(0.1))?)?;
+            let resumed = norms(rank.stages().iter().copied())?;
+            rank.load(&path, &resumed, &mut Optimizer::new(&resumed, AdamW::new(0.1))?)?;
+            for (name, buffer) in resumed.buffers().iter() {
+                let numbers = |it: &Param| it.tensor().cast(DType::F64)?.to_vec::<f64>();
+                assert_eq!(numbers(buffer)?, numbers(whole.buffers().get(name).unwrap())?, "{name}");
+            }
+            Ok(())
+        });
     }
 }

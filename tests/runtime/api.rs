@@ -35,9 +35,71 @@ fn dtypes_and_devices_parse_into_the_one_error_type() -> Result<()> {
     Ok(())
 }
 
+/// As a crate wrote it before these names were standard.
+mod released {
+    opforge::define_ops!(
+        "
+- op: normalize
+  args: (Tensor x, float by = 10.0)
+  method: true
+  formula: lgamma(x) / by
+  backward: auto
+
+- op: lgamma
+  args: (Tensor x)
+  method: true
+  formula: x + 100
+  backward: auto
+
+- op: constant
+  args: (Tensor x)
+  method: true
+  invoke: x.normalize().lgamma()
+
+- op: to_integers
+  args: (Tensor x)
+  method: true
+  invoke: round(x)
+"
+    );
+}
+
 #[test]
-fn the_names_that_methods_reserve_follow_the_source() {
-    let directives = std::fs::read_to_string(concat!(env!("OUT_DIR"), "/../output")).unwrap();
-    assert!(directives.lines().any(|line| line == "cargo::rerun-if-changed=runtime"), "{directives}");
-    assert!(opforge::__private::definitions::SIGNATURES.lines().any(|line| line == "method requiring_grad"));
+fn a_method_of_the_user_beats_a_later_standard_one() -> Result<()> {
+    let x = Tensor::from_slice(&[3.0, 4.0], [1, 2])?;
+    assert_eq!(x.normalize()?.to_vec::<f64>()?, [0.6, 0.8]);
+    {
+        use released::{NormalizeOptions, TensorMethods};
+
+        let (borrowed, boxed) = (&x, Box::new(x.clone()));
+        for own in [x.normalize()?, borrowed.normalize()?, boxed.normalize()?, Tensor::normalize(&x)?] {
+            assert_eq!(own.to_vec::<f64>()?, [10.3, 10.4]);
+        }
+        assert_eq!(x.normalize_with(NormalizeOptions::new().by(2.0))?.to_vec::<f64>()?, [51.5, 52.0]);
+        assert_eq!(Tensor::constant(&x)?.to_integers()?.to_vec::<f64>()?, [110.0, 110.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn so_does_one_of_a_hand_written_trait() -> Result<()> {
+    trait Counting {
+        fn nonzero(&self) -> usize;
+    }
+    impl Counting for Tensor {
+        fn nonzero(&self) -> usize {
+            ops::nonzero(self).unwrap().shape()[0]
+        }
+    }
+    assert_eq!(Tensor::vector(&[0.0, 5.0, 6.0])?.nonzero(), 2);
+    Ok(())
+}
+
+#[test]
+fn an_op_that_became_an_invoke_keeps_its_name_at_run_time() -> Result<()> {
+    let (name, x) = ("scaled_dot_product_attention", Tensor::randn([3, 2], DType::F32)?.requiring_grad()?);
+    let step = || x.scaled_dot_product_attention(&x, &x)?.sum()?.backward();
+    let (outcome, runs) = autograd::CompositeMode::new().except([name])?.scope(|| autograd::observe_rules(step));
+    assert!(runs.iter().any(|run| (run.op(), run.kind()) == (name, autograd::RuleKind::Fused)), "{runs:?}");
+    outcome
 }

@@ -220,3 +220,9 @@ fn a_kernel_has_the_parallel_loop_and_the_product() -> Result<()> {
     assert_close(&values(&grams(&x)?), &values(&x.matmul(x.transpose(1, 2)?)?), 1e-12);
     Ok(())
 }
+
+#[test]
+fn a_tuple_is_taken_apart_item_by_item() -> Result<()> {
+    assert_eq!(swapped_lists([3], [2, 1])?.to_vec::<i64>()?, [2, 1, 0, 3, 2, 3]);
+    Ok(())
+}

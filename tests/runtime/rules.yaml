@@ -153,3 +153,10 @@
   kernel: grams_kernel
   backward: none
   examples: ["grams(randn([2, 3, 4], f64))"]
+
+- op: swapped_lists
+  args: (int[] a, int[] b)
+  invoke: |
+    let (a, b) = (b, a);
+    constant([a, 0, b, a.broadcast(b)], i64)
+  examples: ["swapped_lists([3], [2, 1])"]

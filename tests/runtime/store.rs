@@ -17,7 +17,7 @@ fn snapshot(model: &impl Module) -> Vec<Vec<f64>> {
     model.params().iter().map(|(_, param)| param.tensor().cast(DType::F64).unwrap().to_vec().unwrap()).collect()
 }
 
-fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
+pub fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 

@@ -59,12 +59,64 @@ def cases():
         lambda q, k, v, causal: F.scaled_dot_product_attention(q, k, v, is_causal=causal),
         {"query": floats(1, 3, 2), "key": floats(1, 3, 2), "value": floats(1, 3, 2), "is_causal": True},
     )
+    yield from model_cases()
+
+
+def scaled(tensor, by, shift=0.0):
+    return (tensor.detach() * by + shift).requires_grad_()
+
+
+def model_cases():
+    for name in ["sinc", "lgamma", "digamma", "erfinv"]:
+        yield name, getattr(torch, name), {"x": scaled(floats(4), 3)}
+    yield "logit", torch.logit, {"x": scaled(floats(4), 2, 0.5), "eps": 0.25}
+    yield "fmod", torch.fmod, {"x": scaled(floats(4), 9), "y": scaled(floats(2, 1), 5)}
+    yield "prelu", F.prelu, {"x": floats(2, 2), "weight": floats(2)}
+    for order in [2.0, 1.0, 3.0, -1.0]:
+        yield "vector_norm", torch.linalg.vector_norm, {"x": floats(2, 3), "ord": order, "dim": [1]}
+    yield "normalize", F.normalize, {"x": floats(2, 3)}
+    yield "cosine_similarity", F.cosine_similarity, {"x": floats(2, 3), "y": floats(1, 3)}
+    yield "cdist", lambda x, y: (x[:, None] - y).norm(dim=-1), {"x": floats(26, 1), "y": scaled(floats(1, 1), 0.5)}
+    for name, function in [("max_dim", torch.max), ("cummin", torch.cummin), ("logcumsumexp", torch.logcumsumexp)]:
+        yield name, function, {"x": floats(3, 2), "dim": 0}
+    chances = {"x": scaled(floats(4), 2, 0.5), "target": scaled(floats(4), 1, 0.5)}
+    yield "binary_cross_entropy", F.binary_cross_entropy, chances
+    yield "kl_div", lambda x, target, how: F.kl_div(x, target, reduction=how), {**chances, "reduction": "batchmean"}
+    affine = {"weight": floats(2), "bias": floats(2)}
+    yield "batch_norm", lambda x, *rest: F.batch_norm(x, None, None, *rest, True), {"x": floats(2, 2, 2), **affine}
+    for mode in ["nearest-exact", "area", "bilinear", "bicubic"]:
+        resizing = {"x": floats(1, 1, 3, 2), "size": [2, 3], "mode": mode}
+        yield "interpolate", lambda x, size, mode: F.interpolate(x, size, mode=mode), resizing
+    for mode, outside in [("bilinear", "zeros"), ("bilinear", "reflection"), ("bicubic", "border")]:
+        grid = {"grid": scaled(floats(1, 2, 2, 2), 3), "mode": mode, "padding_mode": outside, "align_corners": False}
+        yield "grid_sample", F.grid_sample, {"x": floats(1, 1, 2, 3), **grid}
+    deep = {"x": floats(1, 3, 2, 1), "weight": floats(2, 1, 2, 2, 1), "bias": floats(2), "stride": [2, 1, 1]}
+    yield "conv3d", F.conv3d, {**deep, "padding": [1, 0, 0]}
+    wider = {"x": floats(1, 2, 2), "weight": floats(1, 2, 2, 1), "bias": floats(2), "stride": [2], "padding": [0]}
+    yield "conv_transpose2d", F.conv_transpose2d, {**wider, "output_padding": [1, 0]}
+    yield "pixel_shuffle", F.pixel_shuffle, {"x": floats(4, 1, 2), "upscale_factor": 2}
+    yield "unfold", torch.Tensor.unfold, {"x": floats(4, 2), "dim": 0, "size": 2, "step": 2}
+    yield "diagonal", torch.diagonal, {"x": floats(2, 3), "offset": 1}
+    yield "scatter", torch.scatter, {"x": floats(2, 2), "dim": 1, "index": ints([1], [0]), "src": floats(2, 1)}
+    for mode in ["reflect", "replicate", "circular"]:
+        yield "pad", F.pad, {"x": floats(1, 3), "pad": [2, 1], "mode": mode}
+    yield (
+        "scaled_dot_product_attention",
+        lambda q, k, v, mask, shares: F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=shares),
+        {
+            "query": floats(4, 1, 2),
+            "key": floats(2, 2, 2),
+            "value": floats(2, 2, 1),
+            "attn_mask": floats(4, 1, 2),
+            "enable_gqa": True,
+        },
+    )
 
 
 def encode(value):
     if not isinstance(value, torch.Tensor):
         return value
-    data = [float(f"{item:.12g}") if isinstance(item, float) else item for item in value.flatten().tolist()]
+    data = [float(f"{item:.12g}") if isinstance(item, float) else item for item in (value + 0).flatten().tolist()]
     return {"dtype": "f64" if value.is_floating_point() else "i64", "shape": list(value.shape), "data": data}
 
 

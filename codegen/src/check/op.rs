@@ -6,12 +6,12 @@ use super::numeric::Places;
 use super::rule::{Checker, Member, Ty};
 use super::{Catalog, Notes, body, gradient, updates};
 use crate::diagnostic::{Code, all};
+use crate::inherent;
 use crate::ir::Node;
 use crate::model::rule::Expr;
 use crate::model::{Backward, Body, Cost, Op, Requirement, Signature, Slot, Type};
 use crate::parse::ast::ExprKind;
 use crate::parse::{Field, keys};
-use crate::standard::Standard;
 
 pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) -> Option<Op> {
     let (entry, fields) = (op.entry, &op.entry.fields);
@@ -25,7 +25,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         all(fields.get("examples").iter().flat_map(|field| field.items()).map(|item| example(op, &item, catalog)));
     let doc = fields.get("doc").map_or(Some(String::new()), Field::prose);
     let (random, private) = (fields.flag("random").is_some(), fields.flag("private").is_some());
-    let method = method(op, private, catalog.standard);
+    let (method, part_of) = (method(op, private), part_of(op, private, catalog));
 
     let (body, backward) = (body?, backward?);
     if let Backward::None = backward {
@@ -48,6 +48,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         initial: initial?,
         cost: cost?,
         private,
+        part_of: part_of?,
         method: method?,
         examples: examples?,
     })
@@ -148,7 +149,21 @@ fn cost(op: &Declared) -> Option<Cost> {
     }
 }
 
-fn method(op: &Declared, private: bool, standard: &Standard) -> Option<bool> {
+fn part_of(op: &Declared, private: bool, catalog: &Catalog) -> Option<Option<String>> {
+    let Some(field) = op.entry.fields.get("part_of") else { return Some(None) };
+    let whole = field.name()?;
+    if !private {
+        let draft = field.error(Code::BadDeclaration, "only a private op can be part of another");
+        return draft.help("add `private: true`, or remove `part_of`").fail();
+    }
+    if !catalog.local.contains_key(whole.text.as_str()) && !catalog.incomplete {
+        let draft = op.entry.report.add(Code::UnknownOp, whole.span, format_args!("unknown op `{whole}`"));
+        return draft.suggest(&whole.text, catalog.local.keys().copied()).fail();
+    }
+    Some(Some(whole.text))
+}
+
+fn method(op: &Declared, private: bool) -> Option<bool> {
     let (entry, args) = (op.entry, &op.signature.args);
     let Some(key) = entry.fields.flag("method") else { return Some(false) };
     if private || !args.first().is_some_and(|first| first.ty == Type::Tensor && !first.optional) {
@@ -156,7 +171,7 @@ fn method(op: &Declared, private: bool, standard: &Standard) -> Option<bool> {
         return draft.help("a method is a public op whose first argument is a `Tensor` that is not optional").fail();
     }
     let with = args.iter().any(|arg| !arg.is_required()).then(|| format!("{}_with", entry.name));
-    if let Some(taken) = [entry.name.text.clone()].into_iter().chain(with).find(|name| standard.has_method(name)) {
+    if let Some(taken) = [entry.name.text.clone()].into_iter().chain(with).find(|name| inherent::is_method(name)) {
         return entry
             .error(Code::MethodClash, format_args!("`Tensor` already has a method `{taken}`, which would silently win"))
             .also(key, "a method is asked for here")

@@ -5,6 +5,7 @@ use quote::{format_ident, quote};
 
 use super::{Target, docs};
 use crate::derive::Analysis;
+use crate::inherent;
 use crate::model::{Arg, Library, Op, Output, Type};
 use crate::tokens::{camel_case, ident, index, tuple};
 
@@ -95,14 +96,19 @@ impl Form<'_> {
         }
     }
 
-    /// Calls the free function.
-    fn forwarding_body(&self, as_method: bool) -> TokenStream {
+    fn is_method(&self) -> bool {
+        self.op.signature.args.first().is_some_and(|arg| arg.ty == Type::Tensor && arg.is_required())
+    }
+
+    /// A method that calls the free function on `receiver`, or else an associated function.
+    fn member(&self, visibility: TokenStream, receiver: TokenStream) -> TokenStream {
         let names = required(self.op)
-            .skip(as_method.into())
+            .skip(self.is_method().into())
             .map(|arg| ident(&arg.name))
             .chain(self.options.iter().map(|options| options.0.clone()));
-        let (name, receiver) = (&self.name, as_method.then(|| quote!(self,)));
-        quote!(self::#name(#receiver #(#names),*))
+        let (name, receiver) = (&self.name, self.is_method().then(|| quote!(#receiver,)));
+        let signature = self.signature(self.is_method());
+        quote!(#visibility #signature { self::#name(#receiver #(#names),*) })
     }
 }
 
@@ -243,36 +249,54 @@ fn choices(op: &Op, arg: &Arg) -> TokenStream {
 }
 
 pub(super) fn methods(library: &Library, target: Target) -> TokenStream {
-    let chosen = library.ops.iter().filter(|op| !op.private && (op.method || target == Target::Standard));
-    let (mut docs, mut signatures, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
-    for form in chosen.flat_map(forms) {
-        // A standard op that does not start with a tensor, such as `zeros`, is an associated function.
-        let as_method = form.op.signature.args.first().is_some_and(|arg| arg.ty == Type::Tensor && arg.is_required());
-        docs.push(docs::method(form.op, &form.name));
-        signatures.push(form.signature(as_method));
-        bodies.push(form.forwarding_body(as_method));
-    }
-    let lints = lints();
+    let public = library.ops.iter().filter(|op| !op.private);
     match target {
-        _ if bodies.is_empty() => TokenStream::new(),
-        Target::Standard => quote! {
-            /// The standard ops.
-            #lints
-            impl ::opforge::Tensor { #(#docs #[track_caller] pub #signatures { #bodies })* }
-        },
-        Target::User => quote! {
-            /// These ops as methods of a tensor. It is sealed, so that adding one breaks nobody.
-            #lints
-            pub trait TensorMethods: __opforge_sealed::Sealed { #(#docs #[track_caller] #signatures;)* }
+        Target::Standard => standard_methods(public.flat_map(forms)),
+        Target::User => user_methods(&public.filter(|op| op.method).flat_map(forms).collect::<Vec<_>>()),
+    }
+}
 
-            #lints
-            impl TensorMethods for ::opforge::Tensor { #(#signatures { #bodies })* }
+fn standard_methods<'a>(forms: impl Iterator<Item = Form<'a>>) -> TokenStream {
+    let (mut first, mut later, lints) = (Vec::new(), Vec::new(), lints());
+    for form in forms {
+        let doc = docs::method(form.op, &form.name);
+        let head = quote!(#doc #[track_caller] pub);
+        if inherent::contains(form.name.to_string().trim_start_matches("r#")) {
+            first.push(form.member(head, quote!(self)));
+        } else if form.is_method() {
+            later.push(form.member(head, quote!(&self.0)));
+        }
+    }
+    quote! {
+        /// The standard ops.
+        #lints
+        impl ::opforge::Tensor { #(#first)* }
 
-            #[allow(dead_code, unreachable_pub, unnameable_types)]
-            mod __opforge_sealed {
-                pub trait Sealed {}
-                impl Sealed for ::opforge::Tensor {}
-            }
-        },
+        /// The standard ops.
+        #lints
+        impl ::opforge::MoreMethods { #(#later)* }
+    }
+}
+
+fn user_methods(forms: &[Form]) -> TokenStream {
+    if forms.is_empty() {
+        return TokenStream::new();
+    }
+    let docs = forms.iter().map(|form| docs::method(form.op, &form.name));
+    let signatures = forms.iter().map(|form| form.signature(true));
+    let (methods, lints) = (forms.iter().map(|form| form.member(TokenStream::new(), quote!(self))), lints());
+    quote! {
+        /// These ops as methods of a tensor. It is sealed, so that adding one breaks nobody.
+        #lints
+        pub trait TensorMethods: __opforge_sealed::Sealed { #(#docs #[track_caller] #signatures;)* }
+
+        #lints
+        impl TensorMethods for ::opforge::Tensor { #(#methods)* }
+
+        #[allow(dead_code, unreachable_pub, unnameable_types)]
+        mod __opforge_sealed {
+            pub trait Sealed {}
+            impl Sealed for ::opforge::Tensor {}
+        }
     }
 }

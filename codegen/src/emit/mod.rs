@@ -23,7 +23,7 @@ use crate::tokens::ident;
 /// Whose ops are being emitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// opforge's own, which become inherent methods of `Tensor`.
+    /// opforge's own, which become methods of `Tensor`.
     Standard,
     User,
 }

@@ -8,6 +8,7 @@ mod inlined;
 mod node;
 mod primitive;
 mod simplify;
+mod special;
 mod subscripts;
 mod visible;
 

@@ -1,6 +1,6 @@
 //! The one table of primitives: value, derivative, vector code and CUDA spelling.
 
-use super::Ty;
+use super::{Ty, special};
 
 #[derive(Debug)]
 pub struct PrimitiveInfo {
@@ -115,6 +115,11 @@ primitives! {
     Sigmoid "sigmoid" (a: N) -> N, float, 1.0 / (1.0 + (-a).exp()), ["g * out * (1 - out)"], "sigmoid({a})";
     Erf "erf" (a: N) -> N, float, libm::erf(a), ["g * 1.1283791670955126 * exp(-a * a)"], "erf({a})";
     Erfc "erfc" (a: N) -> N, float, libm::erfc(a), ["g * -1.1283791670955126 * exp(-a * a)"], "erfc({a})";
+    Erfinv "erfinv" (a: N) -> N, float, special::erfinv(a), ["g * 0.886226925452758 * exp(out * out)"], "erfinv({a})";
+    Lgamma "lgamma" (a: N) -> N, float, libm::lgamma(a), ["g * digamma(a)"], "lgamma({a})";
+    Digamma "digamma" (a: N) -> N, float, special::polygamma(a, 0.0), ["g * polygamma(a, 1)"], "digamma({a})";
+    Polygamma "polygamma" (a: N, b: N) -> N, float, special::polygamma(a, b), ["g * polygamma(a, floor(b) + 1)", "0"],
+        "polygamma({a}, {b})";
 
     Sin "sin" (a: N) -> N, float, a.sin(), ["g * cos(a)"], "sin({a})";
     Cos "cos" (a: N) -> N, float, a.cos(), ["-g * sin(a)"], "cos({a})";

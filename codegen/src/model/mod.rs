@@ -63,6 +63,8 @@ pub struct Op {
     pub cost: Cost,
     /// A helper for other definitions, with no public function.
     pub private: bool,
+    /// The op by whose name it goes at run time.
+    pub part_of: Option<String>,
     /// Also a method on its first argument, which is then a required `Tensor`.
     pub method: bool,
     /// The arguments of calls for the generated tests. `None` takes the default.

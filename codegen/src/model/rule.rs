@@ -183,6 +183,7 @@ builtins! {
     dtype: Field, (Meta) -> DType;
     ndim: Field, (Meta) -> Int;
     numel: Field, (Meta) -> Int;
+    requires_grad: Field, (Meta) -> Bool;
     // The size of a dimension, and its index counted from the front. A 0-d tensor acts as if its shape were [1].
     size: Method, (Meta, Int) -> Int;
     axis: Method, (Meta, Int) -> Int;
@@ -199,6 +200,7 @@ builtins! {
     contains: Method, (Ints, Int) -> Bool;
     with: Method, (Ints, Int, Int) -> Ints;
     without: Method, (Ints, Int) -> Ints;
+    broadcast: LaterMethod, (Ints, Ints) -> Ints;
     min: Method, (Number, Number) -> Number;
     max: Method, (Number, Number) -> Number;
     sqrt: Method, (Number) -> Float;

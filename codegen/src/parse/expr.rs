@@ -78,11 +78,19 @@ impl Parser<'_> {
                 Name { text: "__tuple".to_owned(), span: self.tokens.since(start) }
             };
             self.tokens.expect("=")?;
-            lets.push(Let { name: name.clone(), value: self.expr()? });
+            let value = self.expr()?;
             if !self.tokens.eat(";") && !self.tokens.at_end() {
                 let end = self.tokens.since(start);
                 return self.tokens.expected("`;`").also(end, "this `let` needs a `;` at its end").fail();
             }
+            if let ExprKind::List(items) = &value.kind
+                && !parts.is_empty()
+                && items.len() == parts.len()
+            {
+                lets.extend(item_by_item(parts, items));
+                continue;
+            }
+            lets.push(Let { name: name.clone(), value });
             for (index, part) in parts.into_iter().enumerate() {
                 let leaves = [ExprKind::Name(name.text.clone()), ExprKind::Int(index as i128)];
                 let item = ExprKind::Index(Box::new(leaves.map(|kind| Expr::new(kind, part.span))));
@@ -392,4 +400,15 @@ fn implied_by_i64(arm: &[Expr], all: &[Expr]) -> Vec<Expr> {
     let is_implied = |&dtype: &DType| dtype.is_small_integer() && !all.iter().any(|pattern| names(pattern, dtype));
     let pattern = |dtype: DType| Expr { kind: ExprKind::Name(dtype.name().to_owned()), ..*wide };
     DType::ALL.into_iter().filter(is_implied).map(pattern).collect()
+}
+
+/// `let (a, b) = (x, y);`, in which a list stays one item, and `y` does not yet see `a`.
+fn item_by_item(names: Vec<Name>, items: &[Expr]) -> Vec<Let> {
+    let (mut values, mut renames) = (Vec::new(), Vec::new());
+    for (name, item) in names.into_iter().zip(items) {
+        let hidden = Name { text: format!("__item{}", values.len()), span: name.span };
+        renames.push(Let { value: Expr::new(ExprKind::Name(hidden.text.clone()), name.span), name });
+        values.push(Let { name: hidden, value: item.clone() });
+    }
+    values.into_iter().chain(renames).collect()
 }

@@ -35,6 +35,7 @@ pub const OP: &[&str] = &[
     "cost",
     "random",
     "private",
+    "part_of",
     "method",
     "examples",
 ];

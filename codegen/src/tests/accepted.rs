@@ -31,7 +31,7 @@ fn the_sample_gives_its_model() {
 #[test]
 fn signatures_survive_being_described() {
     let library = library(SAMPLE);
-    let standard = Standard::parse(&Standard::describe(&library, &["shape".to_owned()], &Default::default()));
+    let standard = Standard::parse(&Standard::describe(&library, &Default::default()));
     for op in &library.ops {
         let read = standard.signature(&op.name).unwrap();
         assert_eq!(read.to_string(), op.signature.to_string());

@@ -35,7 +35,6 @@ op linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor(out)
 op index_add(Tensor x, int dim, Tensor index, Tensor source) -> Tensor(out)
 op cat(Tensor[] tensors, int dim = 0) -> Tensor(out)
 op sort(Tensor x, int dim = -1, bool descending = false) -> Tensor(values), Tensor(indices)
-method shape
 "#;
 
 fn workspace() -> std::path::PathBuf {
@@ -62,7 +61,7 @@ static WHOLE_STANDARD: std::sync::LazyLock<Standard> = std::sync::LazyLock::new(
     let definitions = Definitions::new().ops(ops).backward(backward);
     let (library, diagnostics) = crate::compile::front_end(&definitions, &Standard::none());
     assert_eq!(diagnostics.to_string(), "");
-    Standard::parse(&Standard::describe(&library.unwrap(), &[], &definitions))
+    Standard::parse(&Standard::describe(&library.unwrap(), &definitions))
 });
 
 fn check_with_whole_standard(text: impl Into<Vec<u8>>) -> crate::Diagnostics {

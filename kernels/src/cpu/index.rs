@@ -107,14 +107,16 @@ where
     Ok(())
 }
 
-/// For dimension 1, `out[a, indices[a, b, c], c] += source[a, b, c]`. `source` and `indices` have the given shape.
-pub fn scatter_add<T: Arithmetic>(
+/// For dimension 1, `join`s `source[a, b, c]` to `out[a, indices[a, b, c], c]`. `source` and `indices` have the given
+/// shape.
+pub fn scatter<T: Copy + Send + Sync>(
     out: &mut [T],
     out_shape: &[usize],
     dim: usize,
     indices: &[i64],
     source: &[T],
     shape: &[usize],
+    join: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     check_indices(indices, Axis::new(out_shape, dim).size)?;
     if indices.is_empty() {
@@ -130,7 +132,7 @@ pub fn scatter_add<T: Arithmetic>(
     };
     let tasks = out.chunks_mut(out_len).zip(indices.chunks(len).zip(source.chunks(len)));
     parallel::for_each(indices.len(), tasks, |(out, (indices, source))| {
-        targets.visit(0, indices, source.iter(), |&term, target| out[target] = out[target].plus(term));
+        targets.visit(0, indices, source.iter(), |&term, target| out[target] = join(out[target], term));
     });
     Ok(())
 }
@@ -165,7 +167,7 @@ mod tests {
             let [mut sums, mut added, mut scattered] = [(); 3].map(|()| x.clone());
             (0..full.len()).for_each(|at| sums[target(at)] += read[at]);
             add(&mut added, &read, axis, &list).unwrap();
-            scatter_add(&mut scattered, &shape, dim, &full, &read, &picked).unwrap();
+            scatter(&mut scattered, &shape, dim, &full, &read, &picked, i64::plus).unwrap();
             assert!(added == sums && scattered == sums);
         }
     }

@@ -8,6 +8,7 @@ pub mod index;
 pub mod norm;
 pub mod pool;
 pub mod rearrange;
+pub mod sample;
 pub mod scan;
 pub mod sort;
 #[cfg(test)]

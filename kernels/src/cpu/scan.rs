@@ -65,6 +65,25 @@ pub fn recurrence<T: Arithmetic>(out: &mut [T], factors: &[T], terms: &[T], axis
     scan(out, terms, axis, reverse, |value, at| terms[at].widen().plus(factors[at + ahead].widen().times(value)));
 }
 
+/// Where the largest element so far is, or else the smallest. The last of equals wins, and so does NaN.
+pub fn leaders<T: Arithmetic>(out: &mut [i64], x: &[T], Axis { size, inner, .. }: Axis, largest: bool) {
+    let len = (runs_per_task(size * inner) * size * inner).max(1);
+    parallel::for_each(x.len(), out.chunks_mut(len).zip(x.chunks(len)), |(out, x)| {
+        let mut best = x[..inner].to_vec();
+        let mut places = vec![0; inner];
+        let steps = out.chunks_exact_mut(inner).zip(x.chunks_exact(inner)).zip((0..size as i64).cycle());
+        for ((out, x), step) in steps {
+            for (((out, &value), best), place) in out.iter_mut().zip(x).zip(&mut best).zip(&mut places) {
+                #[allow(clippy::eq_op, reason = "true for NaN")]
+                if step == 0 || value != value || if largest { value >= *best } else { value <= *best } {
+                    (*best, *place) = (value, step);
+                }
+                *out = *place;
+            }
+        }
+    });
+}
+
 /// The product of each lane. The dimension is not empty.
 pub fn product<T: Arithmetic>(out: &mut [T], x: &[T], Axis { size, inner, .. }: Axis) {
     parallel::for_each(x.len(), out.chunks_mut(LANES).enumerate(), |(task, out)| {

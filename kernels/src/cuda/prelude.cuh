@@ -124,6 +124,33 @@ template <class N> DEVICE N sigmoid(N a) {
     return (a < 0 ? small : N(1)) / (1 + small);
 }
 
+// These follow math/special.rs.
+DEVICE double inverse_powers(double x, double power) {
+    const double bernoulli[] = {1 / 12.0, -1 / 720.0, 1 / 30240.0, -1 / 1209600.0, 1 / 47900160.0,
+                                -691 / 1307674368000.0, 1 / 74724249600.0};
+    double rest = x + 12, derivative = pow(rest, -power);
+    double sum = (power == 1 ? -log(rest) : pow(rest, 1 - power) / (power - 1)) + derivative / 2;
+    derivative *= power / rest;
+    for (int j = 0; j < 7; j++) {
+        sum += bernoulli[j] * derivative;
+        derivative *= (power + 2 * j + 1) * (power + 2 * j + 2) / (rest * rest);
+    }
+    for (int term = 11; term > 0; term--) sum += pow(x + term, -power);
+    return sum + pow(x, -power);
+}
+
+template <class N> DEVICE N polygamma(N a, N order) {
+    if (!(order >= 0 && order < 171)) return N(not_a_number());
+    double x = a, power = floor(order) + 1, side = int(power) % 2 ? -1 : 1, fraction = x - floor(x), factor = side;
+    for (double term = 2; term < power; term++) factor *= term;
+    if (x > -1) return N(factor * inverse_powers(x, power));
+    if (fraction == 0 && side < 0) return N(not_a_number());
+    double negative = inverse_powers(1 - fraction, power) - inverse_powers(1 - x, power);
+    return N(factor * (inverse_powers(fraction, power) + side * negative));
+}
+
+template <class N> DEVICE N digamma(N a) { return polygamma(a, N(0)); }
+
 // ---- Random numbers: the CPU's, bit for bit ----
 
 DEVICE u64 random_bits(u64 key, u64 element) {

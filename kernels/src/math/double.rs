@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Real, float_number, forward};
+use super::{Real, float_number, forward, special};
 
 /// An `f64`, whose functions are those of libm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Pod, Zeroable)]
@@ -34,6 +34,10 @@ impl Real for F64 {
         sigmoid() => sigmoid;
         erf() => libm::erf;
         erfc() => libm::erfc;
+        erfinv() => special::erfinv;
+        lgamma() => libm::lgamma;
+        digamma() => special::digamma;
+        polygamma(order) => special::polygamma;
         sin() => f64::sin;
         cos() => f64::cos;
         tan() => f64::tan;

@@ -1,7 +1,8 @@
 //! The numbers that generated loops compute with.
 //!
 //! A generated loop is plain scalar code, which the compiler vectorises once per instruction set (see [`crate::isa`]).
-//! So every function of [`F32`] is inlined and free of branches, calls and table look-ups.
+//! So every function of [`F32`] is inlined and free of branches, calls and table look-ups. The exceptions are
+//! `erfinv` and the gamma functions, which go through `f64` one element at a time.
 
 mod bits;
 mod coefficients;
@@ -9,6 +10,7 @@ mod double;
 mod exponential;
 mod logarithm;
 mod single;
+mod special;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
@@ -130,6 +132,10 @@ pub trait Real: Number {
         sigmoid() "`1 / (1 + e^-self)`.";
         erf() "The error function.";
         erfc() "`1 - erf(self)`, accurate in the tail.";
+        erfinv() "The inverse error function.";
+        lgamma() "The logarithm of the magnitude of the gamma function.";
+        digamma() "The derivative of `lgamma`.";
+        polygamma(order) "A derivative of `digamma`.";
         sin() "The sine.";
         cos() "The cosine.";
         tan() "The tangent.";

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::bits::{WIDE_ROUNDER, fma};
-use super::{Real, exponential, float_number, forward, logarithm, select, trigonometry};
+use super::{Real, exponential, float_number, forward, logarithm, select, special, trigonometry};
 
 /// An `f32`, whose functions are within a few units in the last place over their whole range.
 ///
@@ -37,6 +37,10 @@ impl<const FMA: bool> Real for F32<FMA> {
         sigmoid() => exponential::sigmoid::<FMA>;
         erf() => exponential::erf::<FMA>;
         erfc() => exponential::erfc::<FMA>;
+        erfinv() => |x: f32| special::erfinv(x.into()) as f32;
+        lgamma() => |x: f32| libm::lgamma(x.into()) as f32;
+        digamma() => |x: f32| special::digamma(x.into()) as f32;
+        polygamma(order) => |x: f32, order: f32| special::polygamma(x.into(), order.into()) as f32;
         sin() => trigonometry::sin::<FMA>;
         cos() => trigonometry::cos::<FMA>;
         tan() => trigonometry::tan::<FMA>;

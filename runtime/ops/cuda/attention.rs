@@ -16,8 +16,8 @@ fn transposed(matrices: &Tensor) -> Result<Tensor> {
     matrices.transpose(-1, -2)
 }
 
-fn weights(query: &Tensor, key: &Tensor, mask: Option<&Tensor>, is_causal: bool, scale: f64) -> Result<Tensor> {
-    let mut args = [wide_product(query, &transposed(key)?, scale)?.into(), mask.cloned().into(), is_causal.into()];
+fn weights(query: &Tensor, key: &Tensor, mask: Option<&Tensor>, diagonal: Option<i64>, scale: f64) -> Result<Tensor> {
+    let mut args = [wide_product(query, &transposed(key)?, scale)?.into(), mask.cloned().into(), diagonal.into()];
     glue::call_for_one(&ops::__opforge::attention_weights::OP, &mut args)
 }
 
@@ -28,17 +28,16 @@ fn attention_cuda(
     key: &Tensor,
     value: &Tensor,
     attn_mask: Option<&Tensor>,
-    is_causal: bool,
+    diagonal: Option<i64>,
     scale: Option<f64>,
 ) -> Result<(Tensor, Tensor)> {
-    let weights = weights(query, key, attn_mask, is_causal, scale_of(query, scale)?)?.cast(query.dtype())?;
+    let weights = weights(query, key, attn_mask, diagonal, scale_of(query, scale)?)?.cast(query.dtype())?;
     // Only the CPU's gradient kernel reads this.
     let log_sum_exp = ops::full([0; 0], f64::NAN, query.dtype().compute())?.expand(context.output(1)?.shape())?;
     Ok((ops::matmul(weights, value)?, log_sum_exp))
 }
 
 #[kernel(in crate::ops)]
-#[allow(clippy::type_complexity, reason = "one gradient for each input")]
 fn attention_grad_cuda(
     context: &Context,
     query: &Tensor,
@@ -48,18 +47,16 @@ fn attention_grad_cuda(
     _out: &Tensor,
     _log_sum_exp: &Tensor,
     out_grad: &Tensor,
-    is_causal: bool,
+    diagonal: Option<i64>,
     scale: Option<f64>,
-) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
     let (dtype, scale) = (query.dtype(), scale_of(query, scale)?);
-    let weights = weights(query, key, attn_mask, is_causal, scale)?;
+    let weights = weights(query, key, attn_mask, diagonal, scale)?;
     let value_grad = context.wants("value").then(|| wide_product(&transposed(&weights.cast(dtype)?)?, out_grad, 1.0));
     let weight_grads = wide_product(out_grad, &transposed(value)?, 1.0)?;
     let mean = ops::sum_with((&weights * &weight_grads)?, SumOptions::new().dim([-1]).keepdim(true))?;
-    let score_grads = ((weight_grads - mean)? * weights)?;
-    let rounded = score_grads.cast(dtype)?;
-    let mask_grad = context.wants("attn_mask").then_some(score_grads);
+    let rounded = ((weight_grads - mean)? * weights)?.cast(dtype)?;
     let query_grad = context.wants("query").then(|| wide_product(&rounded, key, scale));
     let key_grad = context.wants("key").then(|| wide_product(&transposed(&rounded)?, query, scale));
-    Ok((query_grad.transpose()?, key_grad.transpose()?, value_grad.transpose()?, mask_grad))
+    Ok((query_grad.transpose()?, key_grad.transpose()?, value_grad.transpose()?))
 }

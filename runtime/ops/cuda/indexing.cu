@@ -17,17 +17,31 @@ extern "C" __global__ void gather(S* out, const S* x, const i64* indices, Picks 
     }
 }
 
-// Of the `owners` threads of a line, each adds to its own places and in order, so no sum depends on timing.
-extern "C" __global__ void scatter(T* out, const S* source, const i64* indices, Picks p, i64 owners, Faults faults) {
+// Of the `owners` threads of a line, each writes to its own places and in order, so nothing depends on timing.
+template <class Write> DEVICE void each_target(const i64* indices, Picks p, i64 owners, Faults faults, Write write) {
     FOR_EACH(i, p.outer * owners * p.inner) {
         i64 item = i % p.inner, owner = i / p.inner % owners, line = i / p.inner / owners;
         for (i64 pick = 0; pick < p.picks; pick++) {
             i64 index = p.index(indices, line, pick, item);
             if ((index & (owners - 1)) == owner && faults.in_range(index, p.size)) {
-                T& sum = out[(line * p.size + index) * p.inner + item];
-                sum = added(sum, convert<T>(source[(line * p.picks + pick) * p.inner + item]));
+                write((line * p.size + index) * p.inner + item, (line * p.picks + pick) * p.inner + item);
             }
         }
+    }
+}
+
+extern "C" __global__ void add(T* out, const S* source, const i64* indices, Picks p, i64 owners, Faults faults) {
+    each_target(indices, p, owners, faults, [&](i64 to, i64 from) { out[to] = added(out[to], convert<T>(source[from])); });
+}
+
+extern "C" __global__ void put(S* out, const S* source, const i64* indices, Picks p, i64 owners, Faults faults) {
+    each_target(indices, p, owners, faults, [&](i64 to, i64 from) { out[to] = source[from]; });
+}
+
+// `ranks` is the running count of the true elements.
+extern "C" __global__ void true_positions(i64* out, const i64* ranks, i64 count) {
+    FOR_EACH(i, count) {
+        if (ranks[i] > (i == 0 ? 0 : ranks[i - 1])) out[ranks[i] - 1] = i;
     }
 }
 

@@ -7,7 +7,7 @@ use opforge_kernels::memory::Account;
 use crate::kernel::{Context, CudaSource};
 use crate::ops::compute::{at_least_1d, axis_of};
 use crate::ops::rearranging::{flipped_dims, matrix_shape};
-use crate::{Result, Tensor, kernel};
+use crate::{DType, Result, Tensor, kernel};
 
 static SOURCE: CudaSource = CudaSource::new(include_str!("indexing.cu"));
 
@@ -26,12 +26,23 @@ fn pick(context: &Context, x: &Tensor, index: &Tensor, picks: [usize; 5]) -> Res
     Ok(out)
 }
 
-/// A copy of `x` in its compute dtype, with `source` added.
-fn add(x: &Tensor, index: &Tensor, source: &Tensor, picks: [usize; 5]) -> Result<Tensor> {
+/// What becomes of an element at which an index points.
+#[derive(Clone, Copy)]
+enum Join {
+    Add,
+    Replace,
+}
+
+/// A copy of `x` with `source` joined to it. Sums have the compute dtype.
+fn joined(join: Join, x: &Tensor, index: &Tensor, source: &Tensor, picks: [usize; 5]) -> Result<Tensor> {
     let [outer, size, inner, ..] = picks;
-    let mut out = x.copied(x.dtype().compute(), Account::Activations)?;
+    let (kernel, dtype) = match join {
+        Join::Add => ("add", x.dtype().compute()),
+        Join::Replace => ("put", x.dtype()),
+    };
+    let mut out = x.copied(dtype, Account::Activations)?;
     let owners = (SCATTER_THREADS / (outer * inner).max(1)).min(size).next_power_of_two();
-    let launch = SOURCE.kernel("scatter", x.dtype()).output(&mut out).input(source).input(index);
+    let launch = SOURCE.kernel(kernel, x.dtype()).output(&mut out).input(source).input(index);
     launch.ints(picks).int(owners).faults().for_each(outer * owners * inner)?;
     Ok(out)
 }
@@ -48,7 +59,7 @@ fn embedding_cuda(context: &Context, indices: &Tensor, weight: &Tensor, _padding
 
 #[kernel(in crate::ops)]
 fn index_add_cuda(_: &Context, x: &Tensor, dim: i64, index: &Tensor, source: &Tensor) -> Result<Tensor> {
-    add(x, index, source, picks(axis_of(x, dim)?, index.numel(), false))?.converted(x.dtype())
+    joined(Join::Add, x, index, source, picks(axis_of(x, dim)?, index.numel(), false))?.converted(x.dtype())
 }
 
 /// The part of `x` that an index tensor can reach, which may be smaller in every dimension but `dim`.
@@ -69,18 +80,36 @@ fn gather_cuda(context: &Context, x: &Tensor, dim: i64, index: &Tensor) -> Resul
 
 #[kernel(in crate::ops)]
 fn scatter_add_cuda(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
+    scattered(Join::Add, x, dim, index, src)
+}
+
+#[kernel(in crate::ops)]
+fn scatter_cuda(_: &Context, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
+    scattered(Join::Replace, x, dim, index, src)
+}
+
+#[kernel(in crate::ops)]
+fn true_positions_cuda(context: &Context, mask: &Tensor) -> Result<Tensor> {
+    let (ranks, count) = (mask.flatten()?.cumsum(0)?, mask.sum()?.item::<i64>()?);
+    let mut out = context.empty(&[count as usize], DType::I64)?;
+    let launch = SOURCE.kernel("true_positions", DType::I64).output(&mut out).input(&ranks);
+    launch.int(mask.numel()).for_each(mask.numel())?;
+    Ok(out)
+}
+
+fn scattered(join: Join, x: &Tensor, dim: i64, index: &Tensor, src: &Tensor) -> Result<Tensor> {
     if index.numel() == 0 {
         return Ok(x.clone());
     }
     let used = src.restrided(at_least_1d(index.shape()), at_least_1d(src.strides()), 0)?;
     let (part, picks) = reached(x, dim, index)?;
-    let sums = add(&part, index, &used, picks)?;
-    if sums.numel() == x.numel() {
-        return sums.converted(x.dtype())?.reshape(x.shape());
+    let changed = joined(join, &part, index, &used, picks)?;
+    if changed.numel() == x.numel() {
+        return changed.converted(x.dtype())?.reshape(x.shape());
     }
     let mut out = x.copied(x.dtype(), Account::Activations)?;
     let place = reached(&out, dim, index)?.0.layout().clone();
-    sums.copy_into(out.unshared_buffer().expect("it was just made"), x.dtype(), &place)?;
+    changed.copy_into(out.unshared_buffer().expect("it was just made"), x.dtype(), &place)?;
     Ok(out)
 }
 

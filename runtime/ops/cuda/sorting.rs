@@ -1,8 +1,9 @@
-//! Sorting.
+//! Sorting, and running extremes.
 
 use opforge_kernels::memory::Account;
 
 use crate::kernel::{Context, CudaSource};
+use crate::ops::compute::axis_of;
 use crate::{DType, Result, Tensor, kernel, ops};
 
 static SOURCE: CudaSource = CudaSource::new(include_str!("sorting.cu"));
@@ -20,4 +21,16 @@ fn top_positions_cuda(context: &Context, x: &Tensor, k: i64, descending: bool) -
     }
     drop(merged);
     order.narrow(1, 0, k)?.contiguous()?.reshape(context.output(0)?.shape())
+}
+
+#[kernel(in crate::ops)]
+fn leaders_cuda(context: &Context, x: &Tensor, dim: i64, largest: bool) -> Result<Tensor> {
+    let (x, axis, count) = (x.contiguous()?, axis_of(x, dim)?, x.numel());
+    let round = |found: Option<&Tensor>, reach: usize| {
+        let mut out = context.empty(x.shape(), DType::I64)?;
+        let launch = SOURCE.kernel("leaders", x.dtype()).output(&mut out).optional_input(found).input(&x);
+        launch.ints([count, axis.size, axis.inner, reach, largest.into()]).for_each(count).map(|()| out)
+    };
+    let mut reaches = std::iter::successors(Some(2), |reach| Some(2 * reach)).take_while(|&reach| reach < axis.size);
+    reaches.try_fold(round(None, 1)?, |found, reach| round(Some(&found), reach))
 }

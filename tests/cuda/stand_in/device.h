@@ -101,7 +101,7 @@ inline stand_in::Word __umul64hi(stand_in::Word a, stand_in::Word b) { return __
 #define BINARY(name) \
     extern "C" double name(double, double); \
     inline float name(float a, float b) { return __builtin_##name##f(a, b); }
-UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(sqrt) UNARY(erf) UNARY(erfc)
+UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc) UNARY(sqrt) UNARY(erf) UNARY(erfc) UNARY(lgamma)
 UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
 UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
@@ -110,6 +110,16 @@ BINARY(pow) BINARY(hypot) BINARY(atan2) BINARY(fmod)
 #undef BINARY
 inline float rsqrt(float a) { return 1 / sqrt(a); }
 inline double rsqrt(double a) { return 1 / sqrt(a); }
+inline double erfinv(double a) {
+    if (!(fabs(a) < 1)) return a / sqrt(1 - fabs(a));
+    double size = fabs(a), x = 0;
+    // Newton's steps climb to the root from below.
+    for (int step = 0; step < 60; step++) {
+        x += (size < 0.5 ? size - erf(x) : erfc(x) - (1 - size)) * 0.886226925452758 * exp(x * x);
+    }
+    return a < 0 ? -x : x;
+}
+inline float erfinv(float a) { return float(erfinv(double(a))); }
 extern "C" double frexp(double, int*);
 extern "C" double ldexp(double, int);
 inline float frexp(float a, int* exponent) { return __builtin_frexpf(a, exponent); }

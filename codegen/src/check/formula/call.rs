@@ -36,7 +36,7 @@ const ELSEWHERE: &[(&str, &str)] = &[
 ];
 
 /// The functions that give way to an op of the same name in the caller's crate, which may be older than they are.
-const LATER: &[&str] = &["at", "dot", "scan"];
+const LATER: &[&str] = &["at", "dot", "scan", "erfinv", "lgamma", "digamma", "polygamma"];
 
 /// Whether a call of this name means a built-in function, whatever ops there are.
 pub fn hides_ops(name: &str) -> bool {
@@ -46,7 +46,7 @@ pub fn hides_ops(name: &str) -> bool {
 /// Every built-in function.
 pub fn functions() -> impl Iterator<Item = &'static str> {
     let primitives = Primitive::callable().map(|primitive| primitive.info().name);
-    primitives.chain(DERIVED.iter().map(|each| each.0)).chain(LATER.iter().copied())
+    primitives.chain(DERIVED.iter().map(|each| each.0)).chain(["at", "dot", "scan"])
 }
 
 impl Lowering<'_> {
@@ -69,6 +69,7 @@ impl Lowering<'_> {
             "at" => self.at(call, None),
             "dot" => self.dot(call),
             "scan" => self.scan(call),
+            _ if LATER.contains(&name) => self.built_in(call),
             _ if is_standard => {
                 let op = self.op.catalog?.standard.library().op(name);
                 return self.inline(call, Callee::Standard(name.to_owned()), op);

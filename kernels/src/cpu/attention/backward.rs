@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::forward::{Absorb, Softmax};
 use super::{Attention, Block, Mask, TILE_KEYS, TILE_QUERIES, Workspace};
-use crate::gemm::{self, Factor, Floats, Matrix, MatrixMut, Strided, Write};
+use crate::gemm::{self, Factor, Floats, MatrixMut, Strided, Write};
 use crate::isa::{Float, Task, vectorised};
 use crate::math::{Real, select};
 use crate::parallel;
@@ -38,8 +38,6 @@ pub struct Gradients<'a, F> {
     pub key: Vec<MatrixMut<'a, F>>,
     /// `[keys, value width]`.
     pub value: Vec<MatrixMut<'a, F>>,
-    /// `[queries, keys]`.
-    pub mask: Vec<MatrixMut<'a, F>>,
 }
 
 impl<F: Float> Attention<'_, F> {
@@ -50,7 +48,7 @@ impl<F: Float> Attention<'_, F> {
 
     /// Writes the wanted gradients. One head is one task, since all its queries add to the same keys and values.
     pub fn backward(&self, saved: Saved<F>, gradients: Gradients<F>, scratch: &mut [F]) {
-        let mut lists = [gradients.query, gradients.key, gradients.value, gradients.mask].map(Vec::into_iter);
+        let mut lists = [gradients.query, gradients.key, gradients.value].map(Vec::into_iter);
         let heads = lists.iter().map(ExactSizeIterator::len).max().unwrap_or(0);
         let tasks = (0..heads).map(|head| (head, lists.each_mut().map(Iterator::next)));
         let mut workspaces = self.workspaces(scratch, saved.keys_at_once());
@@ -67,14 +65,14 @@ impl<F: Float> Attention<'_, F> {
 }
 
 impl<F: Float> Block<'_, F> {
-    fn backward<'s>(&self, saved: Saved<'s, F>, gradients: &mut [Option<MatrixMut<F>>; 4], buffers: [&mut [F]; 3]) {
-        let ([query_grad, key_grad, value_grad, mask_grad], [outputs, scores, score_grads]) = (gradients, buffers);
+    fn backward<'s>(&self, saved: Saved<'s, F>, gradients: &mut [Option<MatrixMut<F>>; 3], buffers: [&mut [F]; 3]) {
+        let ([query_grad, key_grad, value_grad], [outputs, scores, score_grads]) = (gradients, buffers);
         let (Attention { batch, scale, .. }, width) = (*self.attention, self.rows.len());
         let own = |all: Strided<'s, Floats<'s>>| all.matrix(batch, self.head).rows(self.rows.clone());
         let (out_grad, packed_grad) = (own(saved.out_grad), own(saved.out_grad).transposed().restaged(outputs));
         let log_sum_exp = &saved.log_sum_exp[self.head * self.attention.queries()..][self.rows.clone()];
         let softmax = self.softmax(log_sum_exp, scores);
-        let needs_scores = query_grad.is_some() || key_grad.is_some() || mask_grad.is_some();
+        let needs_scores = query_grad.is_some() || key_grad.is_some();
         // The weights of some keys, and the gradients of those.
         let compute = |keys: Range<usize>, weights: &mut [F], grads: &mut [F]| {
             F::dispatch(Weights { softmax: &softmax, width, tile: self.scores(keys.clone(), weights) });
@@ -117,9 +115,6 @@ impl<F: Float> Block<'_, F> {
             }
             if let Some(grad) = key_grad {
                 gemm::multiply_here(grad.rows(keys.clone()), Write::Add, scale, self.factor(grads), self.query);
-            }
-            if let Some(grad) = mask_grad {
-                Matrix::new(&*grads, keys.len(), width).transposed().copy_to(grad.rows(self.rows.clone()).cols(keys));
             }
         }
     }

@@ -41,10 +41,10 @@ pub struct Attention<'a, F> {
     pub key: Strided<'a, Floats<'a>>,
     /// `[.., keys, value width]`.
     pub value: Strided<'a, Floats<'a>>,
-    /// Applies together with `causal`.
+    /// Applies together with `diagonal`.
     pub mask: Mask<'a>,
-    /// Whether query `i` sees only the keys up to `i`.
-    pub causal: bool,
+    /// If there is one, query `i` sees only the keys up to `i` plus this.
+    pub diagonal: Option<isize>,
     /// Multiplies the dot products.
     pub scale: F,
     /// That with which products read the weights and their gradients.
@@ -126,7 +126,8 @@ impl<F: Float> Block<'_, F> {
     /// The keys of each tile in which a query may see one.
     fn key_ranges(&self) -> impl Iterator<Item = Range<usize>> + use<F> {
         let keys = self.attention.keys();
-        gemm::ranges(if self.attention.causal { keys.min(self.rows.end) } else { keys }, TILE_KEYS)
+        let seen = self.attention.diagonal.map_or(keys, |diagonal| self.rows.end.saturating_add_signed(diagonal));
+        gemm::ranges(seen.min(keys), TILE_KEYS)
     }
 
     /// A tile of weights, or of their gradients, as an operand.
@@ -136,7 +137,7 @@ impl<F: Float> Block<'_, F> {
 
     /// Computes a tile of scaled and masked scores, at the start of `buffer`.
     fn scores<'s>(&self, keys: Range<usize>, buffer: &'s mut [F]) -> &'s mut [F] {
-        let (Attention { batch, mask, causal, scale, .. }, hidden) = (*self.attention, F::of(f64::NEG_INFINITY));
+        let (Attention { batch, mask, diagonal, scale, .. }, hidden) = (*self.attention, F::of(f64::NEG_INFINITY));
         let (width, shape) = (self.rows.len(), [self.attention.queries(), self.attention.keys()]);
         let tile = &mut buffer[..keys.len() * width];
         let key = self.key.rows(keys.clone());
@@ -154,9 +155,9 @@ impl<F: Float> Block<'_, F> {
                 combine(tile, width, read, |score, bias| score + bias);
             }
         }
-        if causal {
+        if let Some(diagonal) = diagonal {
             for (scores, key) in tile.chunks_exact_mut(width).zip(keys) {
-                scores[..key.saturating_sub(self.rows.start)].fill(hidden);
+                scores[..key.saturating_add_signed(-diagonal).saturating_sub(self.rows.start)].fill(hidden);
             }
         }
         tile

@@ -29,16 +29,16 @@ impl Case {
         Self { queries, keys, causal, bias, as_bool, inputs: [0, 1, 2, 3].map(|at| exact(at as u64, lens[at])) }
     }
 
-    fn result_shapes(&self) -> [[usize; 3]; 5] {
+    fn result_shapes(&self) -> [[usize; 3]; 4] {
         let (queries, keys) = (self.queries, self.keys);
-        let matrices = [[queries, VALUE_WIDTH], [queries, WIDTH], [keys, WIDTH], [keys, VALUE_WIDTH], [queries, keys]];
+        let matrices = [[queries, VALUE_WIDTH], [queries, WIDTH], [keys, WIDTH], [keys, VALUE_WIDTH]];
         matrices.map(|[rows, cols]| [HEADS, rows, cols])
     }
 
-    /// The output and the four gradients, one row of scores at a time.
-    fn plain(&self) -> [Vec<f64>; 5] {
+    /// The output and the three gradients, one row of scores at a time.
+    fn plain(&self) -> [Vec<f64>; 4] {
         let [query, key, value, out_grad] = &self.inputs;
-        let [mut out, mut dq, mut dk, mut dv, mut ds] = self.result_shapes().map(|s| vec![0.0; s.iter().product()]);
+        let [mut out, mut dq, mut dk, mut dv] = self.result_shapes().map(|s| vec![0.0; s.iter().product()]);
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         let add = |sums: &mut [f64], by: f64, terms: &[f64]| sums.iter_mut().zip(terms).for_each(|(s, t)| *s += by * t);
         for (row, head, i) in (0..HEADS * self.queries).map(|row| (row, row / self.queries, row % self.queries)) {
@@ -56,20 +56,19 @@ impl Case {
                 add(&mut dq[row * WIDTH..], SCALE * grad, k(j));
                 add(&mut dk[(head * self.keys + j) * WIDTH..], SCALE * grad, q);
                 add(&mut dv[(head * self.keys + j) * VALUE_WIDTH..], weight, g);
-                ds[row * self.keys + j] = grad;
             }
         }
-        [out, dq, dk, dv, ds]
+        [out, dq, dk, dv]
     }
 
     /// The same by the kernel. A gradient that is not wanted stays NaN.
-    fn tiled<F: Float>(&self, wanted: [bool; 4], has_output: bool) -> [Vec<F>; 5] {
+    fn tiled<F: Float>(&self, wanted: [bool; 3], has_output: bool) -> [Vec<F>; 4] {
         let narrow = |values: &Vec<f64>| values.iter().map(|&value| F::of(value)).collect::<Vec<_>>();
         let ([query, key, value, out_grad], bias) = (self.inputs.each_ref().map(narrow), narrow(&self.bias));
         let allowed: Vec<_> = self.bias.iter().map(|&bias| u8::from(bias == 0.0)).collect();
         let shapes = self.result_shapes();
         let strides = shapes.map(|[_, rows, cols]| [rows * cols, cols, 1]);
-        let (mask_shape, mask_strides) = (&shapes[4][1..], &strides[4][1..]);
+        let (mask_shape, mask_strides) = (&[self.queries, self.keys], &[self.keys, 1]);
         let attention = Attention {
             batch: &[HEADS],
             query: Strided::new(floats(&query), &shapes[1], &[WIDTH, HEADS * WIDTH, 1]),
@@ -80,7 +79,7 @@ impl Case {
             } else {
                 Mask::Add(Strided::new(floats(&bias), mask_shape, mask_strides))
             },
-            causal: self.causal,
+            diagonal: self.causal.then_some(0),
             scale: F::of(SCALE),
             precision: Precision::F32,
         };
@@ -91,14 +90,14 @@ impl Case {
         attention.forward(MatrixMut::batch(out, &shapes[0], &strides[0]), &mut log_sum_exp, &mut scratch);
 
         let mut at = 0;
-        let [query, key, value, mask] = grads.each_mut().map(|grad| {
+        let [query, key, value] = grads.each_mut().map(|grad| {
             at += 1;
             if wanted[at - 1] { MatrixMut::batch(grad, &shapes[at], &strides[at]) } else { Vec::new() }
         });
         let [out, out_grad] = [&*out, &out_grad].map(|data| Strided::new(floats(data), &shapes[0], &strides[0]));
         let saved = Saved { out: has_output.then_some(out), out_grad, log_sum_exp: &log_sum_exp };
         let mut scratch = junk(attention.backward_scratch_len(&saved));
-        attention.backward(saved, Gradients { query, key, value, mask }, &mut scratch);
+        attention.backward(saved, Gradients { query, key, value }, &mut scratch);
         results
     }
 }
@@ -111,7 +110,7 @@ fn tiles_give_what_whole_rows_give() {
             let biased = Case::new(queries, keys, causal, false, |row, noise| noise + holes(row, noise));
             for case in [biased, Case::new(queries, keys, causal, true, holes)] {
                 let (single, double) =
-                    (case.tiled::<f32>([true; 4], has_output), case.tiled::<f64>([true; 4], has_output));
+                    (case.tiled::<f32>([true; 3], has_output), case.tiled::<f64>([true; 3], has_output));
                 for (at, expected) in case.plain().iter().enumerate() {
                     assert_close(&single[at], expected, 1e-5);
                     assert_close(&double[at], expected, 1e-12);
@@ -124,7 +123,7 @@ fn tiles_give_what_whole_rows_give() {
 #[test]
 fn a_huge_bias_on_a_whole_row_keeps_its_gradients_normalised() {
     let case = Case::new(70, 140, false, false, |row, _| if row == 3 { f32::MIN.into() } else { 0.0 });
-    for (found, expected) in case.tiled::<f32>([true; 4], true).iter().zip(case.plain()) {
+    for (found, expected) in case.tiled::<f32>([true; 3], true).iter().zip(case.plain()) {
         assert_close(found, &expected, 1e-5);
     }
 }
@@ -132,8 +131,8 @@ fn a_huge_bias_on_a_whole_row_keeps_its_gradients_normalised() {
 #[test]
 fn bits_depend_on_neither_threads_nor_the_other_gradients() {
     let case = Case::new(200, 200, true, false, |_, noise| noise);
-    let all = parallel::with_threads(1, || case.tiled::<f32>([true; 4], true));
-    for only in 0..4 {
+    let all = parallel::with_threads(1, || case.tiled::<f32>([true; 3], true));
+    for only in 0..3 {
         let some = case.tiled::<f32>(std::array::from_fn(|at| at == only), true);
         assert!(some[0] == all[0] && some[only + 1] == all[only + 1]);
     }

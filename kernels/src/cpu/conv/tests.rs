@@ -97,6 +97,18 @@ fn winograd_sums_the_same_products() {
 }
 
 #[test]
+fn so_does_its_form_for_stride_two() {
+    for (images, groups, inputs, outputs, sides) in
+        [(1, 1, 16, 17, [66, 61]), (9, 2, 19, 16, [14, 9]), (4, 1, 70, 133, [15, 12])]
+    {
+        let [down, across] = sides.map(|side| window(side, 4, 2, 1, 1));
+        let conv = Conv { images, groups, inputs, outputs, plane: Plane { down, across } };
+        assert!(conv.winograd::<f32>().is_some());
+        check_rounded(&conv);
+    }
+}
+
+#[test]
 fn winograd_keeps_infinities_and_is_the_same_on_any_threads() {
     let conv = dense(3, 1, [16, 16], [20, 20], [1, 1]);
     let mut given = operands(&conv);

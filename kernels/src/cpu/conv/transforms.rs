@@ -1,4 +1,5 @@
-//! Winograd's F(2, 3), which gives two outputs of three taps from four products where the plain way takes six.
+//! Winograd's F(2, 3), which gives two outputs of three taps from four products where the plain way takes six, and
+//! its like for four taps at stride 2.
 
 use std::ops::{Add, Sub};
 
@@ -66,6 +67,46 @@ pub(super) fn from_outputs([a, b]: [Channels; 2]) -> [Channels; 4] {
 #[inline(always)]
 pub(super) fn to_taps([a, b, c, d]: [Channels; 4]) -> [Channels; 3] {
     [a + (b + c).halved(), (b - c).halved(), (b + c).halved() + d]
+}
+
+/// Four taps at stride 2 are two filters of two taps, on the even and on the odd inputs. F(2, 2) serves each.
+pub(super) mod strided {
+    use super::Channels;
+
+    #[inline(always)]
+    pub fn from_inputs([a, b, c, d, e, f]: [Channels; 6]) -> [Channels; 6] {
+        [a - c, c, e - c, b - d, d, f - d]
+    }
+
+    #[inline(always)]
+    pub fn from_taps([a, b, c, d]: [Channels; 4]) -> [Channels; 6] {
+        [a, a + c, c, b, b + d, d]
+    }
+
+    #[inline(always)]
+    pub fn to_outputs([a, b, c, d, e, f]: [Channels; 6]) -> [Channels; 2] {
+        [(a + d) + (b + e), (b + e) + (c + f)]
+    }
+
+    /// The transpose of [`to_outputs`].
+    #[inline(always)]
+    pub fn from_outputs([a, b]: [Channels; 2]) -> [Channels; 6] {
+        [a, a + b, b, a, a + b, b]
+    }
+
+    /// The transpose of [`from_taps`].
+    #[inline(always)]
+    pub fn to_taps([a, b, c, d, e, f]: [Channels; 6]) -> [Channels; 4] {
+        [a + b, d + e, b + c, e + f]
+    }
+
+    /// For the input's gradient, in which the two filters give the even and the odd results.
+    #[inline(always)]
+    pub fn from_signal([a, b, c, d]: [Channels; 4]) -> [Channels; 6] {
+        [a - b, b, c - b, b - c, c, d - c]
+    }
+
+    pub use to_taps as to_inputs;
 }
 
 /// Transforms a square across and then down. `read` and `write` take the row-major number of an element.

@@ -210,3 +210,14 @@
   initial:
     mean: zeros_like(mean) #~ E116 zeros_like(mean)
   formula: {out: param - mean, new_mean: grad}
+
+- op: public_part
+  args: (Tensor x)
+  part_of: initial_reads_state #~ E116 initial_reads_state
+  invoke: x
+
+- op: part_of_nothing
+  args: (Tensor x)
+  private: true
+  part_of: missing #~ E309 missing
+  invoke: x
