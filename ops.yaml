@@ -2335,8 +2335,6 @@
   choices: {causal_align: [first, last]}
   any_dtype: attn_mask
   require:
-    - that: query.ndim >= 2 && key.ndim >= 2 && value.ndim >= 2
-      else: query, key and value must each have at least two dimensions
     - that: |
         !enable_gqa || query.ndim >= 3 && key.ndim >= 3 && value.ndim >= 3
           && query.size(-3) % key.size(-3).max(1) == 0 && query.size(-3) % value.size(-3).max(1) == 0
@@ -2379,21 +2377,18 @@
   args: (Tensor query, Tensor key, Tensor value, Tensor? attn_mask, int? diagonal, float? scale, float dropout_p)
   private: true
   any_dtype: attn_mask
-  require:
-    - that: attn_mask.is_none() || attn_mask.dtype == bool || attn_mask.dtype.is_float()
-      else: attn_mask must be bool or a float; cast it first
-    - that: |
-        attn_mask.is_none() || {
-          let batch = query.shape[..-2].broadcast(key.shape[..-2]).broadcast(value.shape[..-2]);
-          batch.broadcast(attn_mask.shape[..-2]) == batch
-        }
-      else: attn_mask does not broadcast to the shape of the scores
   invoke: |
     if dropout_p == 0.0 && (attn_mask.is_none() || !attn_mask.requires_grad) {
       fused_attention(query, key, value, attn_mask, diagonal, scale)
     } else {
-      let scores = [query.size(-2), key.size(-2)];
-      let mask = if attn_mask.is_some() { expand(attn_mask, [attn_mask.shape[..-2], scores]) } else { None };
+      let batch = query.shape[..-2].broadcast(key.shape[..-2]).broadcast(value.shape[..-2]);
+      let mask = if attn_mask.is_some() {
+        // It must broadcast to the scores, but its gradient keeps its own batch.
+        let whole = expand(attn_mask, [batch, query.size(-2), key.size(-2)]);
+        expand(attn_mask, [attn_mask.shape[..-2], whole.shape[-2..]])
+      } else {
+        None
+      };
       let is_bool = attn_mask.is_some() && attn_mask.dtype == bool;
       let (allowed, bias) = (if is_bool { mask } else { None }, if is_bool { None } else { mask });
       let last = diagonal.unwrap_or(key.size(-2));

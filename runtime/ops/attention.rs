@@ -30,6 +30,8 @@ fn attention_meta(
     };
     rows.push(queries);
     if let Some(mask) = attn_mask {
+        let dtype = mask.dtype();
+        ensure!(!dtype.is_integer(), DType, "attn_mask must be bool or a float, not {dtype}; cast it first");
         let scores = [&rows[..], &[keys]].concat();
         ensure!(
             broadcasts_to(mask.shape(), &scores),

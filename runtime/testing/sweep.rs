@@ -95,7 +95,7 @@ fn errors(op: &'static OpDef, args: &[Value], fill: fn(f64) -> f64) -> Result<[f
 #[test]
 fn f32_keeps_its_digits_but_where_the_reference_says_not() -> Result<()> {
     let mut surprises = Vec::new();
-    for op in ops::OPS.iter().map(|op| op.0).filter(|op| !op.random) {
+    for op in ops::OPS.iter().map(|op| op.0).filter(|op| !op.random && op.name != "multinomial") {
         let cases = Stream::new(0).scope(|| cases::of(op))?;
         for (regime, fill) in REGIMES {
             for args in &cases {

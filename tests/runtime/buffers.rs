@@ -8,6 +8,9 @@ use opforge::{DType, Result, Tensor, recompute};
 
 use crate::support::{assert_close, assert_says, values};
 
+/// Runs a forward pass, and backward from its loss.
+type Passes = fn(&dyn Fn() -> Result<Tensor>) -> Result<()>;
+
 #[derive(Module)]
 struct Net {
     conv: Conv2d,
@@ -33,13 +36,9 @@ impl Net {
         self.params_and_buffers().iter().map(|(_, it)| values(&it.tensor().cast(DType::F64).unwrap())).collect()
     }
 
-    fn step(
-        &self,
-        optimizer: &mut Optimizer,
-        around: impl Fn(&dyn Fn() -> Result<Tensor>) -> Result<()>,
-    ) -> Result<()> {
+    fn step(&self, optimizer: &mut Optimizer, passes: Passes) -> Result<()> {
         let x = Tensor::linspace(-3.0, 40.0, 4 * 2 * 64, DType::F64)?.sin()?.reshape([4, 2, 8, 8])?;
-        around(&|| self.loss(&x))?;
+        passes(&|| self.loss(&x))?;
         optimizer.step()?;
         optimizer.zero_grad();
         Ok(())
@@ -78,16 +77,16 @@ fn batch_norm_tracks_in_training_and_uses_that_in_evaluation() -> Result<()> {
 
 #[test]
 fn recompute_changes_neither_statistics_nor_weights() -> Result<()> {
-    let train = |around: &dyn Fn(&dyn Fn() -> Result<Tensor>) -> Result<()>| {
+    let train = |passes: Passes| {
         let net = Net::new(&Init::new(0))?;
         let mut optimizer = Optimizer::new(&net, Sgd::new(0.1))?;
-        (0..3).try_for_each(|_| net.step(&mut optimizer, around)).map(|()| net.state())
+        (0..3).try_for_each(|_| net.step(&mut optimizer, passes)).map(|()| net.state())
     };
-    let plain = train(&|loss| loss()?.backward())?;
+    let plain = train(|loss| loss()?.backward())?;
     assert_eq!(plain[6], [3.0]);
-    assert_eq!(train(&|loss| recompute(loss)?.backward())?, plain);
-    assert_eq!(train(&|loss| Selective::new().scope(loss)?.backward())?, plain);
-    assert_eq!(train(&|loss| "1MiB".parse::<Budget>()?.scope(|| loss()?.backward()))?, plain);
+    assert_eq!(train(|loss| recompute(loss)?.backward())?, plain);
+    assert_eq!(train(|loss| Selective::new().scope(loss)?.backward())?, plain);
+    assert_eq!(train(|loss| "1MiB".parse::<Budget>()?.scope(|| loss()?.backward()))?, plain);
     Ok(())
 }
 

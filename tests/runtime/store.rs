@@ -247,17 +247,17 @@ fn format_1_is_read_and_written_to_the_byte() -> Result<()> {
     );
     let floats = [1.501_f32, 0.5, 0.25].map(f32::to_le_bytes).concat();
     let data = [&3_i64.to_le_bytes()[..], &floats, &opforge::bf16::from_f32(1.5).to_le_bytes()].concat();
-    let file = with_header(&format!("{header:0$}", header.len().next_multiple_of(8)), &data);
+    let file = |header: &str| with_header(&format!("{header:0$}", header.len().next_multiple_of(8)), &data);
 
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("run");
-    fs::write(&path, &file)?;
+    fs::write(&path, file(header))?;
     let model = Params::from_iter([("w", Param::new(Tensor::zeros([1], DType::BF16)?)?)]);
     let mut optimizer = Optimizer::new(&model, AdamW::new(1.0))?;
     let checkpoint = Checkpoint::load(&path, &model, &mut optimizer)?;
     assert_eq!(checkpoint, Checkpoint::new(3).with("epoch", 2));
     assert_eq!((snapshot(&model), Stream::current()), (vec![vec![1.5]], Stream::new(7).at(3, 1)));
     checkpoint.save(&path, &model, &optimizer)?;
-    assert_eq!(fs::read(&path)?, file);
+    assert_eq!(fs::read(&path)?, file(&header.replace(r#""opforge.checkpoint""#, r#""format":"pt","opforge.checkpoint""#)));
     Ok(())
 }

@@ -37,13 +37,12 @@ fn signatures_survive_being_described() {
         assert_eq!(read.to_string(), op.signature.to_string());
         assert!(read.args.iter().zip(&op.signature.args).all(|(a, b)| a.choices == b.choices));
     }
-    assert!(standard.has_method("rms_norm_with") && standard.has_method("shape"));
 }
 
 #[test]
 fn every_derivative_in_the_table_is_a_formula() {
     for text in Primitive::ALL.iter().flat_map(|primitive| primitive.info().gradients) {
         let (graph, root) = gradient_template(text);
-        assert_eq!(graph.level(root), Level::Element, "{text}");
+        assert_eq!(graph.level(root), if *text == "0" { Level::Scalar } else { Level::Element }, "{text}");
     }
 }

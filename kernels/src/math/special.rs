@@ -66,7 +66,7 @@ fn inverse_powers(x: f64, power: i32) -> f64 {
         sum += coefficient * derivative;
         derivative *= (exponent + step) * (exponent + step + 1.0) / (rest * rest);
     }
-    (0..TERMS).rev().fold(sum, |sum, term| sum + (x + f64::from(term)).recip().powi(power))
+    (1..TERMS).rev().fold(sum, |sum, term| sum + (x + f64::from(term)).recip().powi(power)) + x.recip().powi(power)
 }
 
 #[cfg(test)]
