@@ -58,7 +58,7 @@ from_packages() {
     local version package name
     version=$(cargo pkgid -p opforge | sed 's/.*[#@]//')
     # Verifying would build each crate once more. The install below builds them all from these files alone.
-    cargo package --workspace --exclude fused --exclude gpt2 --exclude random-formulas --locked --allow-dirty --no-verify
+    cargo package --workspace --exclude common --exclude fused --exclude gpt2 --exclude llama --exclude random-formulas --locked --allow-dirty --no-verify
     mkdir -p "$work/packages/.cargo"
     cd "$work/packages"
     echo '[patch.crates-io]' >.cargo/config.toml

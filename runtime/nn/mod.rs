@@ -28,17 +28,21 @@
 //! # Ok::<(), opforge::Error>(())
 //! ```
 
+mod cache;
 mod convolutions;
 mod init;
 mod layers;
+mod lora;
 mod module;
 mod norms;
 mod params;
 pub(crate) mod stored;
 
+pub use cache::Cache;
 pub use convolutions::{Conv1d, Conv2d, ConvTranspose2d};
 pub use init::{Fill, Init};
 pub use layers::{Dropout, Embedding, Linear};
+pub use lora::Lora;
 pub use module::{Mode, Module, Visitor};
 pub use norms::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 /// A field takes `#[module(skip)]`, `#[module(rename = "name")]`, or `#[module(flatten)]`, which adds nothing to the

@@ -1,6 +1,6 @@
 //! One checkpoint for all the ranks, in the format of an unsplit model.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::Rank;
@@ -20,15 +20,26 @@ impl Rank {
         optimizer: &Optimizer,
     ) -> Result<()> {
         self.together(|rank| {
-            rank.ties.census(&mut rank.mailbox, "save", &model.params_and_buffers().by_name()?)?;
-            let tensors = checkpoint::tensors(model, optimizer)?;
-            let own = tensors.iter().map(|(name, tensor)| (name.clone(), Description::of(&tensor.meta()))).collect();
-            let lists = rank.mailbox.meet("list what to save", own)?;
-            match rank.index() {
-                0 => rank.write(checkpoint, path.as_ref(), &tensors, lists),
-                _ => rank.serve(&tensors),
-            }
+            rank.gather(path.as_ref(), checkpoint.notes(), model, checkpoint::tensors(model, optimizer)?)
         })
+    }
+
+    /// As [`store::save`](crate::store::save), for the whole model, and written in the same way.
+    pub fn save_weights(&mut self, path: impl AsRef<Path>, model: &impl Module) -> Result<()> {
+        self.together(|rank| rank.gather(path.as_ref(), HashMap::new(), model, write::tensors(model)?))
+    }
+
+    fn gather(
+        &mut self,
+        path: &Path,
+        notes: HashMap<String, String>,
+        model: &impl Module,
+        tensors: BTreeMap<String, Tensor>,
+    ) -> Result<()> {
+        self.ties.census(&mut self.mailbox, "save", &model.params_and_buffers().by_name()?)?;
+        let own = tensors.iter().map(|(name, tensor)| (name.clone(), Description::of(&tensor.meta()))).collect();
+        let lists = self.mailbox.meet("list what to save", own)?;
+        if self.index() == 0 { self.write(notes, path, &tensors, lists) } else { self.serve(&tensors) }
     }
 
     /// As [`Checkpoint::load`], whatever the number of stages that saved it. Each rank reads its own part of the file,
@@ -54,7 +65,7 @@ impl Rank {
 
     fn write(
         &mut self,
-        checkpoint: &Checkpoint,
+        notes: HashMap<String, String>,
         path: &Path,
         own: &BTreeMap<String, Tensor>,
         lists: Vec<Vec<(String, Description)>>,
@@ -67,7 +78,7 @@ impl Rank {
             }
         }
         let mailbox = &mut self.mailbox;
-        write::write(path, checkpoint.notes(), contents, |name| match sources[name] {
+        write::write(path, notes, contents, |name| match sources[name] {
             0 => Ok(own[name].clone()),
             source => {
                 mailbox.send(source, Topic::State, Some(name), Vec::new())?;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::Weights;
-use super::write::write_all;
+use super::write::{self, write_all};
 use crate::nn::Module;
 use crate::optim::Optimizer;
 use crate::random::Stream;
@@ -128,10 +128,9 @@ impl Checkpoint {
 
 /// The weights and the optimizer's state, under their names in the file.
 pub(crate) fn tensors(model: &impl Module, optimizer: &Optimizer) -> Result<BTreeMap<String, Tensor>> {
-    let mut tensors = BTreeMap::new();
-    for (name, param) in model.params_and_buffers().by_name()? {
-        ensure!(!name.starts_with(OPTIMIZER_PREFIX), Argument, "a checkpoint reserves the name `{name}`");
-        tensors.insert(name, param.tensor().detach());
+    let mut tensors = write::tensors(model)?;
+    if let Some(name) = tensors.keys().find(|name| name.starts_with(OPTIMIZER_PREFIX)) {
+        bail!(Argument, "a checkpoint reserves the name `{name}`");
     }
     tensors.extend(optimizer.export()?.into_iter().map(|(name, tensor)| (format!("{OPTIMIZER_PREFIX}{name}"), tensor)));
     Ok(tensors)

@@ -16,9 +16,11 @@ const MAX_LINKS: usize = 40;
 
 /// Writes a model's parameters and buffers under their names.
 pub fn save(path: impl AsRef<Path>, model: &impl Module) -> Result<()> {
-    let tensors =
-        model.params_and_buffers().by_name()?.into_iter().map(|(name, param)| (name, param.tensor())).collect();
-    write_all(path.as_ref(), HashMap::new(), &tensors)
+    write_all(path.as_ref(), HashMap::new(), &tensors(model)?)
+}
+
+pub(crate) fn tensors(model: &impl Module) -> Result<BTreeMap<String, Tensor>> {
+    Ok(model.params_and_buffers().by_name()?.into_iter().map(|(name, param)| (name, param.tensor().detach())).collect())
 }
 
 pub(super) fn write_all(path: &Path, notes: HashMap<String, String>, tensors: &BTreeMap<String, Tensor>) -> Result<()> {

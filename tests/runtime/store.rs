@@ -258,6 +258,9 @@ fn format_1_is_read_and_written_to_the_byte() -> Result<()> {
     assert_eq!(checkpoint, Checkpoint::new(3).with("epoch", 2));
     assert_eq!((snapshot(&model), Stream::current()), (vec![vec![1.5]], Stream::new(7).at(3, 1)));
     checkpoint.save(&path, &model, &optimizer)?;
-    assert_eq!(fs::read(&path)?, file(&header.replace(r#""opforge.checkpoint""#, r#""format":"pt","opforge.checkpoint""#)));
+    assert_eq!(
+        fs::read(&path)?,
+        file(&header.replace(r#""opforge.checkpoint""#, r#""format":"pt","opforge.checkpoint""#))
+    );
     Ok(())
 }

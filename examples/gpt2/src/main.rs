@@ -1,16 +1,13 @@
 //! Trains GPT-2, and prints a sample of what it has learnt.
 
 mod options;
-mod progress;
 mod run;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use gpt2::{Config, Text, Tokenizer};
 use opforge::nn::Init;
-use opforge::pipeline::{Pipeline, Schedule};
 use opforge::store::Checkpoint;
-use opforge::trace::Trace;
 use options::Options;
 use run::Run;
 
@@ -24,27 +21,15 @@ fn main() -> Result<()> {
     })?;
     let text = Text::new(tokens, options.batch, options.seq)?;
 
-    // By default, the pipeline is one stage with one microbatch: plain training.
-    let (batch, microbatches) = (options.batch, options.microbatches.unwrap_or(options.stages));
-    ensure!(microbatches <= batch, "{batch} sequences cannot be cut into {microbatches} microbatches");
-    let mut pipeline =
-        Pipeline::new(Schedule::named(&options.schedule, options.stages, microbatches)?).tie("wte.weight");
-    let trace = options.trace.clone().map(|path| (path, Trace::new()));
-    if let Some((_, trace)) = &trace {
-        pipeline = pipeline.trace(trace);
-    }
-
     opforge::random::seed(options.seed);
+    let (machine, batch) = (options.machine.clone(), options.batch);
     let run = Run { init: init.dtype(options.dtype), config, text, options };
-    let mut samples = pipeline.run(move |rank| {
-        run.options.device.of_rank(rank.index())?.scope(|| run.options.precision.scope(|| run.on(rank)))
-    })?;
-    // Only rank 0 has a sample, so under MPI only its process goes on.
-    let Some(sample) = samples.swap_remove(0) else { return Ok(()) };
-    if !sample.is_empty() {
-        println!("{}", tokenizer.decode(&sample)?);
+    let samples = machine.run(batch, Some("wte.weight"), move |rank| run.on(rank))?;
+    // Only rank 0 has a sample, so under MPI only its process prints one.
+    for sample in samples.iter().filter(|sample| !sample.is_empty()) {
+        println!("{}", tokenizer.decode(sample)?);
     }
-    Ok(trace.map_or(Ok(()), |(path, trace)| trace.save(path))?)
+    Ok(())
 }
 
 fn choose_model(options: &Options) -> Result<(Config, Init, Tokenizer)> {

@@ -65,7 +65,7 @@ impl Gpt2 {
         let init = init.clone().weights(Fill::Normal(0.02));
         let mut stages = BTreeMap::new();
         for &index in indices {
-            let layers = index * layers / count..(index + 1) * layers / count;
+            let layers = common::share(layers, index, count);
             let h =
                 layers.map(|layer| Ok((layer, Block::new(&init.at("h").at(layer), config)?))).collect::<Result<_>>()?;
             stages.insert(index, Stage { input: None, h, output: None });

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
+use common::{Machine, float};
 use gpt2::Recompute;
-use opforge::recompute::Budget;
-use opforge::{DType, Device, ParseNameError, Precision};
-
-const SCHEDULES: [&str; 5] = ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"];
+use opforge::DType;
 
 /// Trains GPT-2. With no options: a small byte-level model, on a built-in text.
 #[derive(clap::Parser)]
@@ -23,15 +21,9 @@ pub struct Options {
     /// Write a checkpoint at the end
     #[arg(long)]
     pub save: Option<PathBuf>,
-    /// cpu, cuda:N, or cuda to deal the ranks out to all GPUs (a GPU needs the feature `cuda`)
-    #[arg(long, default_value = "cpu", value_parser = placement)]
-    pub device: Placement,
     /// Print a line of JSON for each step, and nothing else
     #[arg(long)]
     pub json: bool,
-    /// Write a timeline of the run, for Perfetto
-    #[arg(long)]
-    pub trace: Option<PathBuf>,
     /// Tokens to generate at the end
     #[arg(long, default_value_t = 240)]
     pub sample: usize,
@@ -48,9 +40,6 @@ pub struct Options {
     /// f32, bf16, f16 or f64
     #[arg(long, default_value = "f32", value_parser = float, help_heading = "Model")]
     pub dtype: DType,
-    /// How products read f32 operands: f32, bf16, or on a GPU tf32
-    #[arg(long, default_value = "f32", help_heading = "Model")]
-    pub precision: Precision,
 
     /// The step at which to stop, counting those of a resumed run
     #[arg(long, default_value_t = 1500, help_heading = "Training")]
@@ -73,44 +62,10 @@ pub struct Options {
     /// Seeds the weights, dropout and the sample
     #[arg(long, default_value_t = 0, help_heading = "Training")]
     pub seed: u64,
-
     /// What each block keeps for backward
-    #[arg(long, value_enum, default_value_t, help_heading = "Memory")]
+    #[arg(long, value_enum, default_value_t, help_heading = "Training")]
     pub recompute: Recompute,
-    /// The most activation memory for each rank, such as 64MiB
-    #[arg(long, help_heading = "Memory")]
-    pub budget: Option<Budget>,
 
-    /// Ranks: threads, or processes under mpirun. With interleaved and zb-v, each runs two smaller stages
-    #[arg(long, default_value_t = 1, help_heading = "Pipeline")]
-    pub stages: usize,
-    /// Parts into which a batch is cut [default: one for each rank]
-    #[arg(long, help_heading = "Pipeline")]
-    pub microbatches: Option<usize>,
-    /// The order of forward and backward passes
-    #[arg(long, default_value = "1f1b", value_parser = SCHEDULES, help_heading = "Pipeline")]
-    pub schedule: String,
-}
-
-#[derive(Clone, Copy)]
-pub enum Placement {
-    One(Device),
-    AllGpus,
-}
-
-impl Placement {
-    pub fn of_rank(self, rank: usize) -> opforge::Result<Device> {
-        Ok(match self {
-            Self::One(device) => device,
-            Self::AllGpus => Device::Cuda((rank % opforge::gpu_count()?.max(1)) as u8),
-        })
-    }
-}
-
-fn placement(name: &str) -> Result<Placement, ParseNameError> {
-    if name == "cuda" { Ok(Placement::AllGpus) } else { name.parse().map(Placement::One) }
-}
-
-fn float(name: &str) -> Result<DType, &'static str> {
-    name.parse::<DType>().ok().filter(|dtype| dtype.is_float()).ok_or("expected f32, bf16, f16 or f64")
+    #[command(flatten)]
+    pub machine: Machine,
 }

@@ -1,5 +1,6 @@
 //! What each rank does: build its stages, train, save and sample.
 
+use common::{Progress, Sampling};
 use gpt2::{Batch, Config, Gpt2, Text};
 use opforge::nn::{Init, Module};
 use opforge::optim::{AdamW, Optimizer};
@@ -8,9 +9,8 @@ use opforge::store::Checkpoint;
 use opforge::{DType, Result, Tensor};
 
 use crate::options::Options;
-use crate::progress::Progress;
 
-const TEMPERATURE: f64 = 0.5;
+const SAMPLING: Sampling = Sampling { temperature: 0.5, top_p: 1.0 };
 
 pub struct Run {
     pub options: Options,
@@ -21,11 +21,11 @@ pub struct Run {
 
 impl Run {
     /// Returns the sample's tokens, on rank 0.
-    pub fn on(&self, rank: &mut Rank) -> Result<Option<Vec<i64>>> {
+    pub fn on(&self, rank: &mut Rank) -> Result<Vec<i64>> {
         let model = Gpt2::part(&self.init, &self.config, rank.stages(), rank.schedule().stages())?;
         self.train(rank, &model)?;
         let sample = if self.options.json { Vec::new() } else { self.sample(rank, &model)? };
-        Ok((rank.index() == 0).then_some(sample))
+        Ok(if rank.index() == 0 { sample } else { Vec::new() })
     }
 
     fn train(&self, rank: &mut Rank, model: &Gpt2) -> Result<()> {
@@ -40,7 +40,7 @@ impl Run {
         let last_stage = rank.schedule().stages() - 1;
         let forward = |stage, mut inputs: Vec<Tensor>, batch: &Batch| {
             let x = inputs.pop().unwrap_or_else(|| batch.inputs.clone());
-            let loss = match options.budget {
+            let loss = match options.machine.budget {
                 _ if stage < last_stage => return Ok(model.forward(stage, x)?.into()),
                 // Whole logits would set a floor under the budget.
                 Some(_) => model.loss(stage, x, &batch.targets)?,
@@ -48,20 +48,11 @@ impl Run {
             };
             Ok(Output::loss(loss, batch.targets.numel() as f64))
         };
-        let mut progress = (rank.index() == 0).then(|| Progress::new(options, first));
+        let mut progress = (rank.index() == 0).then(|| Progress::new(first..options.steps, options.json));
         for step in first..options.steps {
             let microbatches = text.batch(step)?.split(rank.schedule().microbatches())?;
-            let report = match options.budget {
-                Some(budget) => budget.scope(|| rank.accumulate(model, &microbatches, forward))?,
-                None => rank.accumulate(model, &microbatches, forward)?,
-            };
-            let norm = match options.clip {
-                Some(max_norm) => rank.clip_grad_norm(model, max_norm)?,
-                None => rank.grad_norm(model)?,
-            };
-            rank.step(&mut optimizer)?;
-            optimizer.zero_grad();
-            progress.iter_mut().try_for_each(|progress| progress.advance(&report, norm))?;
+            let step = options.machine.step(rank, (model, &mut optimizer), options.clip, &microbatches, forward)?;
+            progress.iter_mut().try_for_each(|progress| progress.advance(&step, None))?;
         }
 
         let checkpoint = Checkpoint::new(options.steps.max(first)).with("config", serde_json::json!(config));
@@ -79,10 +70,7 @@ impl Run {
                 let y = model.forward(stage, inputs.pop().unwrap_or_else(|| context.clone()))?;
                 Ok(if stage < last_stage { y } else { y.slice((0, -1))?.cast(DType::F32)? }.into())
             })?;
-            // The largest logit after Gumbel noise is a draw from their softmax.
-            let logits = &report.outputs()[0][0];
-            let noise = Tensor::rand(logits.shape(), DType::F32)?.log()?.neg()?.log()?;
-            tokens.push((logits - noise * TEMPERATURE)?.argmax()?.item()?);
+            tokens.push(SAMPLING.draw(&report.outputs()[0][0])?);
         }
         Ok(tokens)
     }

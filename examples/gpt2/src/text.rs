@@ -81,7 +81,7 @@ impl Batch {
     pub fn split(&self, count: usize) -> opforge::Result<Vec<Self>> {
         let rows = self.inputs.size(0)?;
         let part = |index| {
-            let rows = index * rows / count..(index + 1) * rows / count;
+            let rows = common::share(rows, index, count);
             Ok(Self { inputs: self.inputs.slice(rows.clone())?, targets: self.targets.slice(rows)? })
         };
         (0..count).map(part).collect()

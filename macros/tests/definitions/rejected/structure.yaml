@@ -213,7 +213,7 @@
 
 - op: public_part
   args: (Tensor x)
-  part_of: initial_reads_state #~ E116 initial_reads_state
+  part_of: initial_reads_state #~ E116 part_of
   invoke: x
 
 - op: part_of_nothing
