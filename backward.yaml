@@ -348,7 +348,8 @@
     let signal = flatten(by_slice, 0, -4);
     let plane = [x.size(-4) * size, x.shape[-2..]];
     let spread = conv2d_to_input(signal, flatten(weight, 1, 2), [signal.size(0), plane], steps, margins, gaps, groups);
-    let x_grad = unstack_slices(reshape(spread, [by_slice.shape[..-3], plane]), x.size(-3), size, stride[0], padding[0], dilation[0]);
+    let stacked = reshape(spread, [by_slice.shape[..-3], plane]);
+    let x_grad = unstack_slices(stacked, x.size(-3), size, stride[0], padding[0], dilation[0]);
     let slices = flatten(stack_slices(x, size, stride[0], padding[0], dilation[0]), 0, -4);
     let filters = [weight.size(0), weight.size(1) * size, weight.shape[3..]];
     let weight_grad = reshape(conv2d_to_weight(signal, slices, filters, steps, margins, gaps, groups), weight.shape);
@@ -358,7 +359,9 @@
   forward: conv_transpose2d
   composite:
     x_grad: conv2d(out_grad, weight, None, stride, padding, dilation, groups)[..., ..x.size(-2), ..x.size(-1)]
-    weight_grad: conv2d_to_weight(whole_signal(x, stride, output_padding), out_grad, weight.shape, stride, padding, dilation, groups)
+    weight_grad: |
+      let signal = whole_signal(x, stride, output_padding);
+      conv2d_to_weight(signal, out_grad, weight.shape, stride, padding, dilation, groups)
     bias_grad: sum(out_grad, if x.ndim == 4 { [0, 2, 3] } else { [1, 2] })
 
 - backward_op: conv2d_to_input_grad

@@ -203,7 +203,7 @@
     - polygamma(rand([2], f64) / 4 - 1.75, constant([0, 2], f64))
 
 - op: sinc
-  doc: '`sin(pi x) / (pi x)`, and 1 at 0.'
+  doc: '`sin(pi x) / (pi x)`, and 1 at 0. Near its zeros, the gradient in f32 is only within about `1e-7 / x`.'
   args: (Tensor x)
   formula: |
     // Whole turns come off before the product with pi is rounded. Near 0, the quotient's gradient would cancel.
@@ -814,9 +814,11 @@
     let extreme = maximum(side * max(side * abs(x)), 0);
     let is_plain = extreme == 0 || !isfinite(extreme);
     // The usual orders are scaled by a power of two, which rounds nothing.
-    let unit = detach(if is_plain { 1 } else if ord == 1 || ord == 2 { exp2(ceil(log2(extreme)) - 1) } else { extreme });
+    let near = if ord == 1 || ord == 2 { exp2(ceil(log2(extreme)) - 1) } else { extreme };
+    let unit = detach(if is_plain { 1 } else { near });
     let size = abs(x) / unit;
-    let total = sum(if ord == 2 { square(x / unit) } else if ord == 1 { size } else if x == 0 { 0 } else { pow(size, ord) });
+    let power = if ord == 2 { square(x / unit) } else if ord == 1 { size } else if x == 0 { 0 } else { pow(size, ord) };
+    let total = sum(power);
     let root = if ord == 2 { sqrt(total) } else { pow(total, 1 / ord) };
     if ord == 0 { detach(total) } else if isinf(ord) || is_plain { extreme } else { unit * root }
   backward: auto
@@ -940,7 +942,7 @@
 - op: batch_norm
   doc: >
     Normalises each channel of `[batch, channels, ..]`, then scales and shifts it. `mean` and `var` take no gradient.
-    Without them it uses the batch's own, as `normalize_batch` does.
+    Without them it uses the batch's own, as `normalize_batch` does and with its limit.
   args: (Tensor x, Tensor? mean, Tensor? var, Tensor? weight, Tensor? bias, float eps = 1e-5)
   mixed: mean, var, weight, bias
   non_differentiable: mean, var
@@ -1013,7 +1015,9 @@
     - normalize(randn([3, 2], f64), 1.5, 0)
 
 - op: cosine_similarity
-  doc: The cosine of the angle between `x` and `y` along `dim`. A norm below `eps` counts as `eps`.
+  doc: >
+    The cosine of the angle between `x` and `y` along `dim`. A norm below `eps` counts as `eps`. Where the two are
+    nearly parallel the gradient cancels, and in f32 is only within about 1e-7 over the norm.
   args: (Tensor x, Tensor y, int dim = 1, float eps = 1e-8)
   reduce: dim
   formula: sum(normalize(x, eps = eps) * normalize(y, eps = eps))
@@ -2166,7 +2170,8 @@
   axes: {x: a t b, peak: a t b, out: a t b}
   formula: |
     let earlier = peak.at(t = t - 1).unwrap_or(peak);
-    let sums = scan(if earlier == peak { 1 } else { exp(earlier - peak) }, if isinf(peak) { 0 } else { exp(x - peak) }, t);
+    let decay = if earlier == peak { 1 } else { exp(earlier - peak) };
+    let sums = scan(decay, if isinf(peak) { 0 } else { exp(x - peak) }, t);
     if isinf(peak) { peak } else { peak + log(sums) }
   backward: auto
 
@@ -2261,6 +2266,7 @@
     The `vector_norm` of order `p` of each row of `x` less each row of `y`. Leading dimensions broadcast. For order 2
     and more than 25 rows it takes a matrix product, whatever the call's precision in at least f32. A distance is then
     only within about 1e-3 of the spread of the rows in f32, and 1e-7 in f64, which matters if it is near zero.
+    Its square must also fit the dtype.
   args: (Tensor x, Tensor y, float p = 2.0)
   require:
     - that: x.ndim >= 2 && y.ndim >= 2 && x.size(-1) == y.size(-1)
@@ -2352,25 +2358,31 @@
       let mask = if attn_mask.is_some() && attn_mask.ndim >= 3 { in_groups(attn_mask, groups) } else { attn_mask };
       let keys = if key.size(-3) == groups { key } else { repeat_interleave(key, heads / key.size(-3), -3) };
       let values = if value.size(-3) == groups { value } else { repeat_interleave(value, heads / value.size(-3), -3) };
-      let out = attend(in_groups(query, groups), unsqueeze(keys, -3), unsqueeze(values, -3), mask, diagonal, scale, dropout_p);
-      flatten(out, -4, -3)
+      let queries = in_groups(query, groups);
+      flatten(attend(queries, unsqueeze(keys, -3), unsqueeze(values, -3), mask, diagonal, scale, dropout_p), -4, -3)
     } else {
       attend(query, key, value, attn_mask, diagonal, scale, dropout_p)
     }
   examples:
-    - scaled_dot_product_attention(randn([2, 2, 4, 3], f64), randn([2, 2, 4, 3], f64), randn([2, 2, 4, 2], f64), is_causal = true)
-    - scaled_dot_product_attention(randn([2, 3, 4], f64), randn([1, 5, 4], f64), randn([1, 5, 2], f64), randn([3, 5], f64), scale = 0.5)
+    - scaled_dot_product_attention(randn([2, 2, 4, 3], f64), randn([2, 2, 4, 3], f64), randn([2, 2, 4, 2], f64),
+        is_causal = true)
+    - scaled_dot_product_attention(randn([2, 3, 4], f64), randn([1, 5, 4], f64), randn([1, 5, 2], f64),
+        randn([3, 5], f64), scale = 0.5)
     - scaled_dot_product_attention(randn([3, 2], f64), randn([4, 2], f64), randn([4, 2], f64), randn([3, 4], f64) > 0)
     - scaled_dot_product_attention(randn([0, 2], f64), randn([3, 2], f64), randn([3, 2], f64))
-    - scaled_dot_product_attention(randn([4, 2, 3], f64), randn([2, 5, 3], f64), randn([2, 5, 2], f64), randn([4, 1, 5], f64), true, enable_gqa = true, causal_align = "last")
-    - scaled_dot_product_attention(randn([4, 3], f64), randn([2, 3], f64), randn([2, 2], f64), is_causal = true, causal_align = "last")
+    - scaled_dot_product_attention(randn([4, 2, 3], f64), randn([2, 5, 3], f64), randn([2, 5, 2], f64),
+        randn([4, 1, 5], f64), true, enable_gqa = true, causal_align = "last")
+    - scaled_dot_product_attention(randn([4, 3], f64), randn([2, 3], f64), randn([2, 2], f64),
+        is_causal = true, causal_align = "last")
 
 - op: in_groups
   doc: Splits the heads in dimension -3 into groups. A single one serves all.
   args: (Tensor x, int groups)
   private: true
   dtypes: float, int, bool
-  invoke: if x.size(-3) == 1 { unsqueeze(x, -3) } else { reshape(x, [x.shape[..-3], groups, x.size(-3) / groups, x.shape[-2..]]) }
+  invoke: |
+    let heads = x.size(-3);
+    if heads == 1 { unsqueeze(x, -3) } else { reshape(x, [x.shape[..-3], groups, heads / groups, x.shape[-2..]]) }
 
 - op: attend
   doc: Attention in which query `i` sees no key after `i + diagonal`.
@@ -2467,7 +2479,8 @@
     } else {
       scores + cast(mask, scores.dtype)
     };
-    let seen = if diagonal.is_some() { where(tril(ones(scores.shape[-2..], bool), diagonal), masked, -INFINITY) } else { masked };
+    let plane = scores.shape[-2..];
+    let seen = if diagonal.is_some() { where(tril(ones(plane, bool), diagonal), masked, -INFINITY) } else { masked };
     softmax_or_zeros(seen, -1)
 
 - op: rotary_embedding
@@ -2581,7 +2594,8 @@
   invoke: |
     // Each slice of the result is a conv2d, whose channels are the slices that it reads.
     let slices = stack_slices(x, weight.size(2), stride[0], padding[0], dilation[0]);
-    let out = conv2d(flatten(slices, 0, -4), flatten(weight, 1, 2), bias, stride[-2..], padding[-2..], dilation[-2..], groups);
+    let (planes, filters) = (flatten(slices, 0, -4), flatten(weight, 1, 2));
+    let out = conv2d(planes, filters, bias, stride[-2..], padding[-2..], dilation[-2..], groups);
     contiguous(transpose(reshape(out, [slices.shape[..-3], out.shape[1..]]), -4, -3))
   backward: conv3d_grad
   examples:
@@ -2623,7 +2637,8 @@
       else: stride, padding, output_padding and dilation must each have one value
   invoke: |
     let (rows, filters) = (unsqueeze(x, -2), unsqueeze(weight, -2));
-    squeeze(conv_transpose2d(rows, filters, bias, [1, stride], [0, padding], [0, output_padding], groups, [1, dilation]), -2)
+    let extra = [0, output_padding];
+    squeeze(conv_transpose2d(rows, filters, bias, [1, stride], [0, padding], extra, groups, [1, dilation]), -2)
   examples:
     - conv_transpose1d(randn([2, 4, 3], f64), randn([4, 1, 3], f64), randn([2], f64), [2], [1], [1], 2)
 
@@ -2646,24 +2661,30 @@
       else: weight must have the dtype of x, or be a half where that is f32
     - that: groups > 0 && x.size(-3) % groups == 0
       else: groups must divide the channels of x
-    - that: bias.is_none() || bias.shape == [weight.size(1) * groups] && (bias.dtype == x.dtype || bias.dtype == weight.dtype)
+    - that: |
+        bias.is_none()
+          || bias.shape == [weight.size(1) * groups] && (bias.dtype == x.dtype || bias.dtype == weight.dtype)
       else: bias must have one element for each out channel, and the dtype of x or weight
     - that: |
-        [stride.len(), padding.len(), output_padding.len(), dilation.len()].map(|len| if len == 1 || len == 2 { 1 } else { 0 }).product() == 1
+        [stride.len(), padding.len(), output_padding.len(), dilation.len()]
+          .map(|len| if len == 1 || len == 2 { 1 } else { 0 }).product() == 1
       else: stride, padding, output_padding and dilation must each have one value or two
     - that: stride[0].min(stride[-1]).min(dilation[0]).min(dilation[-1]) > 0
       else: stride and dilation must be positive
     - that: |
-        [0, -1].map(|at| if 0 <= output_padding[at] && output_padding[at] < stride[at].max(dilation[at]) { 1 } else { 0 }).product() == 1
+        output_padding[0].min(output_padding[-1]) >= 0
+          && output_padding[0] < stride[0].max(dilation[0]) && output_padding[-1] < stride[-1].max(dilation[-1])
       else: output_padding must not be negative, and must be less than stride or dilation
     - that: |
-        [0, -1].map(|at| ((x.shape[-2..][at] - 1) * stride[at] + dilation[at] * (weight.shape[2..][at] - 1) + output_padding[at] + 1 - 2 * padding[at]).max(0).min(1)).product() == 1
+        (x.size(-2) - 1) * stride[0] + dilation[0] * (weight.size(2) - 1) + output_padding[0] >= 2 * padding[0]
+          && (x.size(-1) - 1) * stride[-1] + dilation[-1] * (weight.size(3) - 1) + output_padding[-1] >= 2 * padding[-1]
       else: padding leaves nothing of the result
   invoke: |
     let spans = [0, -1].map(|at| (x.shape[-2..][at] - 1) * stride[at] + dilation[at] * (weight.shape[2..][at] - 1) + 1);
     let plane = [0, -1].map(|at| spans[at] + output_padding[at] - 2 * padding[at]);
     let shape = [x.shape[..-3], weight.size(1) * groups, plane];
-    let out = conv2d_to_input(whole_signal(x, stride, output_padding), weight, shape, stride, padding, dilation, groups);
+    let signal = whole_signal(x, stride, output_padding);
+    let out = conv2d_to_input(signal, weight, shape, stride, padding, dilation, groups);
     if bias.is_some() { out + reshape(cast(bias, x.dtype), [bias.numel, 1, 1]) } else { out }
   backward: conv_transpose2d_grad
   examples:
@@ -2808,7 +2829,8 @@
     - that: |
         [size, x.shape[2..]].map(|each| each.max(0).min(1)).product() == 1
       else: size must be positive, as must the sizes of x that it replaces
-    - that: size.len() == match mode { "linear" => 1, "bilinear" => 2, "bicubic" => 2, "trilinear" => 3, _ => size.len() }
+    - that: |
+        size.len() == match mode { "linear" => 1, "bilinear" => 2, "bicubic" => 2, "trilinear" => 3, _ => size.len() }
       else: linear is for one dimension, bilinear and bicubic for two, and trilinear for three
     - that: |
         !align_corners || mode != "nearest" && mode != "nearest-exact" && mode != "area"
@@ -2920,7 +2942,9 @@
   doc: >
     Reads `x`, which is `[batch, channels, height, width]`, at the points of `grid`, which is `[batch, new height, new
     width, 2]`. A point runs from -1 to 1 across, and then down. With a depth in both, it has three coordinates.
-    `padding_mode` says what lies outside, and `align_corners` is as in `interpolate`.
+    `padding_mode` says what lies outside, and `align_corners` is as in `interpolate`. A point's place is rounded to
+    compute precision, so one that is reflected from far outside is vague. The gradient of `grid` is a difference of
+    values of `x`, and in f32 is only within about 1e-7 of their size.
   args: (Tensor x, Tensor grid, str mode = "bilinear", str padding_mode = "zeros", bool align_corners = false)
   choices: &sampling {mode: [bilinear, nearest, bicubic], padding_mode: [zeros, border, reflection]}
   mixed: grid

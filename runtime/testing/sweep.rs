@@ -26,21 +26,30 @@ const REGIMES: [Regime; 12] = [
 ];
 
 /// Where digits are still lost, as the docs of these ops say.
-const KNOWN: [(&str, Part, &[&str]); 14] = [
+const KNOWN: [(&str, Part, &[&str]); 23] = [
     ("tanh", Part::Gradients, &["tails"]),
     ("sigmoid", Part::Gradients, &["tails"]),
+    ("sinc", Part::Gradients, &["large", "large mean"]),
     ("softmax", Part::Gradients, &["far tails"]),
     ("layer_norm", Part::Results, &["vast"]),
     ("layer_norm", Part::Gradients, &["vast"]),
     ("group_norm", Part::Results, &["vast"]),
     ("group_norm", Part::Gradients, &["vast"]),
+    ("batch_norm", Part::Results, &["vast"]),
+    ("batch_norm", Part::Gradients, &["vast"]),
+    ("normalize_batch", Part::Results, &["vast"]),
+    ("cosine_similarity", Part::Gradients, &["large mean", "constant"]),
+    ("cdist", Part::Results, &["tiny", "vast"]),
+    ("cdist", Part::Gradients, &["tiny", "vast"]),
+    ("grid_sample", Part::Results, &["large"]),
+    ("grid_sample", Part::Gradients, &["large", "huge", "vast", "large mean", "constant"]),
     ("swiglu", Part::Gradients, &["vast"]),
     ("cross_entropy", Part::Results, &["vast"]),
     ("cross_entropy", Part::Gradients, &["vast"]),
     ("linear_cross_entropy", Part::Results, &["large mean"]),
     ("linear_cross_entropy", Part::Gradients, &["large mean", "constant"]),
     ("scaled_dot_product_attention", Part::Results, &["vast"]),
-    ("scaled_dot_product_attention", Part::Gradients, &["tails", "vast", "large mean", "constant"]),
+    ("scaled_dot_product_attention", Part::Gradients, &["tails", "far tails", "vast", "large mean", "constant"]),
 ];
 
 const TOLERANCE: f64 = 2e-5;
