@@ -18,7 +18,7 @@ bundle=$(cd "$1" && pwd)
 [ -e "$bundle/stand_in/build" ] || [ -z "$(ls -A "$bundle")" ] || fail "$1 is neither empty nor an earlier bundle"
 cd "$(dirname "$0")/.."
 
-messages=$(cargo build --locked --profile "${PROFILE:-release}" --workspace --features gpt2/cuda,opforge-cli/cuda \
+messages=$(cargo build --locked --profile "${PROFILE:-release}" --workspace --features gpt2/cuda,llama/cuda,opforge-cli/cuda \
     --bin opforge --bin gpt2 --test cuda --test eval --test command --bench gpu --message-format json-render-diagnostics)
 mkdir -p "$bundle/bin" "$bundle/stand_in"
 while read -r program; do

@@ -113,3 +113,36 @@ fn dropout_is_off_in_evaluation() -> Result<()> {
     assert!(Dropout::new(f64::NAN).is_err());
     Ok(())
 }
+
+#[test]
+fn a_lora_starts_as_nothing_and_trains_in_f32_beside_halves() -> Result<()> {
+    let lora = opforge::nn::Lora::new(&Init::new(0).weights(Fill::Constant(0.5)), 2, 1, 1)?.scale(4.0);
+    let (x, base) = (Tensor::full([1, 2], 3.0, DType::BF16)?, Tensor::ones([1, 1], DType::BF16)?);
+    let out = lora.forward(&x, &base)?;
+    out.sum()?.backward()?;
+    assert_eq!((out.dtype(), out.item::<f32>()?, lora.up().grad()?.unwrap().item::<f32>()?), (DType::BF16, 1.0, 12.0));
+    lora.up().set(Tensor::full([1, 1], 0.25, DType::F32)?)?;
+    assert_eq!(lora.forward(&x, &base)?.item::<f32>()?, 4.0);
+    Ok(())
+}
+
+#[test]
+fn a_cache_grows_in_place_and_changes_no_tensor() -> Result<()> {
+    let column = |value: i64| Tensor::from_slice(&[value, -value], [2, 1]);
+    let (mut cache, ledger) = (opforge::nn::Cache::with_capacity(-1, 100), Ledger::new());
+    cache.append(&column(1)?)?;
+    let items = (2..=100).map(column).collect::<Result<Vec<_>>>()?;
+    ledger.scope(|| items[..98].iter().try_for_each(|item| cache.append(item).map(drop)))?;
+    assert_eq!(ledger.peak_activation_bytes(), 0);
+
+    let full = cache.append(&items[98])?;
+    cache.truncate(1);
+    assert_eq!(cache.append(&column(7)?)?.to_vec::<i64>()?, [1, 7, -1, -7]);
+    assert!(full.select(0, 0)?.to_vec::<i64>()?.into_iter().eq(1..=100));
+    assert_eq!(cache.append(&full)?.slice((1, -1))?.item::<i64>()?, -100);
+
+    crate::support::assert_says(cache.append(&Tensor::zeros([3, 1], DType::I64)?), &["i64[3, 1]", "cache"]);
+    crate::support::assert_says(cache.append(&Tensor::zeros([2, 1], DType::F32)?.requiring_grad()?), &["no gradient"]);
+    assert_eq!(cache.len(), 102);
+    Ok(())
+}

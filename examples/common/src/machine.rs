@@ -96,6 +96,8 @@ impl Machine {
             Some(max_norm) => rank.clip_grad_norm(model, max_norm)?,
             None => rank.grad_norm(model)?,
         };
+        let (loss, is_sound) = (report.loss(), report.loss().is_finite() && grad_norm.is_finite());
+        ensure!(is_sound, Autograd, "training has diverged: the loss is {loss}, and the gradients' norm {grad_norm}");
         rank.step(optimizer)?;
         optimizer.zero_grad();
         Ok(Step { report, grad_norm })

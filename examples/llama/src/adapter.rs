@@ -112,16 +112,19 @@ fn check_settings(settings: &Value) -> Result<()> {
     }
 }
 
-/// The layers that the file adapts, which must include those that the settings list by their kind.
+/// The layers that the file adapts, which must agree with a list in its settings.
 fn find_targets(config: &Config, settings: &Value, weights: &Weights) -> Result<HashSet<String>> {
     let (rank, mut targets, mut used) = (required::<usize>(settings, "r")?, HashSet::new(), HashSet::new());
     let is_partial = !settings["layers_to_transform"].is_null() || !settings["exclude_modules"].is_null();
-    let kinds = settings["target_modules"].as_array().filter(|_| !is_partial).map_or(&[][..], Vec::as_slice);
+    let listed = serde_json::from_value::<Vec<String>>(settings["target_modules"].clone()).ok();
     for shape in layers(config) {
         let names = ["lora_A", "lora_B"].map(|part| format!("{PREFIX}.{}.{part}.weight", shape.name));
-        if !kinds.contains(&json!(shape.kind())) && !names.iter().any(|name| weights.contains(name)) {
+        let is_named = |end: &String| format!(".{}", shape.name).ends_with(&format!(".{end}"));
+        let is_listed = listed.as_ref().map(|listed| listed.iter().any(is_named));
+        if (is_partial || is_listed != Some(true)) && !names.iter().any(|name| weights.contains(name)) {
             continue;
         }
+        ensure!(is_listed != Some(false), "it has weights for `{}`, which `target_modules` leaves out", shape.name);
         for (name, wanted) in names.into_iter().zip([[rank, shape.inputs], [shape.outputs, rank]]) {
             ensure!(weights.contains(&name), "it lacks `{name}`");
             let stored = weights.read(&name)?;

@@ -59,7 +59,8 @@ impl Example {
                 ensure!(message[key].is_string(), "message {number} lacks a string `{key}`");
             }
         }
-        let has_tools = !line["tools"].is_null() || messages.iter().any(|message| !message["tool_calls"].is_null());
+        let is_given = |value: &Value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty());
+        let has_tools = is_given(&line["tools"]) || messages.iter().any(|message| is_given(&message["tool_calls"]));
         ensure!(!has_tools, "`tools` and `tool_calls` are not supported");
         let (whole, answers) = text.chat()?.with_answers(messages)?;
         ensure!(!answers.is_empty(), "no message is the assistant's, so it has no token to learn");

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use common::Published;
+use common::{Published, read_json};
 use opforge::nn::Module;
 use opforge::{Tensor, no_grad};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::config::{optional, required};
 use crate::model::{Blueprint, Memory};
 use crate::options::Generate;
 use crate::text::Text;
@@ -18,7 +19,9 @@ const USUAL_TOKENS: usize = 256;
 pub fn run(options: &Generate) -> Result<()> {
     options.sampling.check()?;
     let blueprint = Blueprint::open(&options.source)?;
-    let text = Text::open(&Published(options.source.model.clone()), &blueprint.config)?;
+    let model = Published(options.source.model.clone());
+    let text = Text::open(&model, &blueprint.config)?;
+    let turn_ends = if options.chat { turn_ends(&model)? } else { Vec::new() };
     let prompt = match options.chat {
         true => text.encode(&text.chat()?.render(&[json!({"role": "user", "content": options.prompt})], true)?)?,
         false => text.encode(&options.prompt)?,
@@ -36,22 +39,35 @@ pub fn run(options: &Generate) -> Result<()> {
     let mut decode = |token| stream.step(token).map_err(anyhow::Error::from_boxed);
     // Whether a token starts with a space can depend on those before it.
     prompt.get_ids().iter().try_for_each(|&token| decode(token).map(drop))?;
-    let (mut tokens, mut times) = (Vec::new(), Vec::new());
+    let (mut tokens, mut times, mut printed) = (Vec::new(), Vec::new(), 0);
     let emit = |token| {
         tokens.push(token);
         times.push(Instant::now());
-        if !options.source.json {
-            write!(out, "{}", decode(token)?.unwrap_or_default())?;
+        if let Some(piece) = decode(token)?.filter(|_| !options.source.json) {
+            write!(out, "{piece}")?;
             out.flush()?;
+            printed = tokens.len();
         }
-        Ok(token != text.end)
+        Ok(token != text.end && !turn_ends.contains(&token))
     };
     options.hardware.scope(0, || no_grad(|| continue_from(prompt.get_ids(), count, &blueprint, options, emit)))??;
     if !options.source.json {
-        return Ok(writeln!(out)?);
+        // The stream holds back what may be part of a character.
+        let rest = text.tokenizer.decode(&tokens[printed..], true).map_err(anyhow::Error::from_boxed)?;
+        return Ok(writeln!(out, "{rest}")?);
     }
     let pace = (times.len() > 1).then(|| (times[times.len() - 1] - times[0]).as_secs_f64() / (times.len() - 1) as f64);
     Ok(writeln!(out, "{}", json!({"tokens": tokens, "seconds_per_token": pace}))?)
+}
+
+/// A chat model may end its turn with other tokens than its tokenizer's end token.
+fn turn_ends(model: &Published) -> Result<Vec<u32>> {
+    let settings: Option<Value> = model.find("generation_config.json")?.as_deref().map(read_json).transpose()?;
+    let settings = settings.unwrap_or_default();
+    match optional(&settings, "eos_token_id") {
+        Ok(one) => Ok(Vec::from_iter::<Option<u32>>(one)),
+        Err(_) => required(&settings, "eos_token_id"),
+    }
 }
 
 /// Hands each new token to `emit`, for as long as that asks for more.

@@ -4,11 +4,13 @@ mod adapter;
 mod chat;
 mod config;
 mod data;
+mod destinations;
 mod generate;
 mod model;
 mod options;
 mod projection;
 mod rope;
+mod splitting;
 mod text;
 mod train;
 

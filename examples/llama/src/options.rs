@@ -89,7 +89,7 @@ pub struct Train {
     /// That interval
     #[arg(long, value_name = "STEPS", default_value = "100", requires = "checkpoint", help_heading = "Checkpoints")]
     pub checkpoint_every: NonZeroU64,
-    /// Go on from a checkpoint of the same command
+    /// Go on from a checkpoint of the same model, data and batches
     #[arg(long, value_name = "FILE", help_heading = "Checkpoints")]
     pub resume: Option<PathBuf>,
 

@@ -39,8 +39,8 @@ impl Rope {
             // Pairs that turn often within the first context keep their speed, and the slowest are slowed in full.
             Some("llama3") => {
                 let (low, high): (f64, f64) = (required(own, "low_freq_factor")?, required(own, "high_freq_factor")?);
-                let (factor, first) =
-                    (factor()?, optional(own, "original_max_position_embeddings")?.unwrap_or(context));
+                let [outer, inner] = [settings, own].map(|map| optional(map, "original_max_position_embeddings"));
+                let (factor, first) = (factor()?, outer?.or(inner?).unwrap_or(context));
                 let kept = |turns: f64| if turns >= high { 1.0 } else { ((turns - low) / (high - low)).max(0.0) };
                 let scaled = |speed: f64| speed / factor + kept(first as f64 * speed / TAU) * (speed - speed / factor);
                 plain.map(scaled).collect()

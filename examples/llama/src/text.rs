@@ -7,6 +7,7 @@ use tokenizers::{Encoding, Tokenizer};
 
 use crate::chat::Chat;
 use crate::config::Config;
+use crate::splitting::follow_class;
 
 /// The files that a tokenizer may have.
 pub const FILES: [&str; 4] =
@@ -22,11 +23,12 @@ pub struct Text {
 
 impl Text {
     pub fn open(model: &Published, config: &Config) -> Result<Self> {
-        let (tokenizer, mut settings) = (model.tokenizer()?, Map::new());
+        let (mut tokenizer, mut settings) = (model.tokenizer()?, Map::new());
         for file in ["special_tokens_map.json", "tokenizer_config.json"] {
             let own: Option<Map<String, Value>> = model.find(file)?.as_deref().map(read_json).transpose()?;
             settings.extend(own.into_iter().flatten().filter(|(_, value)| !value.is_null()));
         }
+        follow_class(&mut tokenizer, &settings, &config.settings["model_type"])?;
         let special = settings.iter().filter(|(key, _)| key.ends_with("_token"));
         let special: Map<_, _> =
             special.map(|(key, token)| (key.clone(), token.get("content").unwrap_or(token).clone())).collect();

@@ -1,6 +1,6 @@
 //! `llama train`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -11,14 +11,16 @@ use opforge::nn::Module;
 use opforge::optim::{AdamW, Optimizer, Warmup};
 use opforge::pipeline::{Output, Rank};
 use opforge::store::Checkpoint;
-use opforge::{Tensor, ops};
+use opforge::{DType, Tensor, ops};
 use serde_json::json;
 
 use crate::adapter::{self, Adapter};
+use crate::config::Config;
 use crate::data::{Data, Row};
+use crate::destinations::{self, Companions};
 use crate::model::{Blueprint, EMBEDDING, Llama};
 use crate::options::Train;
-use crate::text::{self, Text};
+use crate::text::Text;
 
 /// A run whose inputs have all been read and checked.
 struct Run {
@@ -26,8 +28,9 @@ struct Run {
     blueprint: Blueprint,
     data: Data,
     held_out: Option<Data>,
-    /// The files that go beside the saved weights.
-    companions: BTreeMap<&'static str, Vec<u8>>,
+    companions: Companions,
+    /// Zero unless the run has checkpoints.
+    model_checksum: u32,
 }
 
 pub fn run(options: Train) -> Result<()> {
@@ -59,13 +62,10 @@ impl Run {
             options.data.display()
         );
 
-        // A place that cannot be written should not cost a whole run.
-        for folder in options.save.as_deref().into_iter().chain(options.checkpoint.as_deref().and_then(Path::parent)) {
-            fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
-        }
-        let companions =
-            if options.save.is_some() { companions(&model, &blueprint, &options)? } else { BTreeMap::new() };
-        let run = Self { options, blueprint, data, held_out, companions };
+        let companions = destinations::prepare(&options, &blueprint)?;
+        let has_checkpoints = options.checkpoint.is_some() || options.resume.is_some();
+        let model_checksum = if has_checkpoints { checksum(&model, config)? } else { 0 };
+        let run = Self { options, blueprint, data, held_out, companions, model_checksum };
         run.options.resume.iter().try_for_each(|path| run.check_resumable(path))?;
         Ok(run)
     }
@@ -75,7 +75,7 @@ impl Run {
         let (Train { source, .. }, adapter) = (&self.options, self.blueprint.adapter.as_ref());
         let scale = adapter.map(|adapter| ["r", "lora_alpha", "use_rslora"].map(|key| &adapter.settings[key]));
         [
-            ("--model", crc32fast::hash(self.blueprint.config.settings.to_string().as_bytes()).to_string()),
+            ("--model", self.model_checksum.to_string()),
             ("--lora, --alpha, --adapter or --full", json!(scale).to_string()),
             ("--dtype", source.dtype.to_string()),
             ("--quantize", json!(source.quantize).to_string()),
@@ -95,7 +95,17 @@ impl Run {
                 path.display()
             );
         }
+        let (step, end) = (checkpoint.step(), self.end());
+        ensure!(step <= end, "{} is at step {step}, but this run ends at step {end}", path.display());
         Ok(())
+    }
+
+    fn steps_per_pass(&self) -> u64 {
+        (self.data.examples().len() / self.options.batch.get()) as u64
+    }
+
+    fn end(&self) -> u64 {
+        self.options.steps.unwrap_or(self.steps_per_pass())
     }
 
     /// What each rank does: build its stages, train and save.
@@ -109,8 +119,7 @@ impl Run {
             None => 0,
         };
         let (batch, shuffle) = (options.batch.get(), options.shuffle.then_some(options.source.seed));
-        let per_pass = (data.examples().len() / batch) as u64;
-        let (end, mut order) = (options.steps.unwrap_or(per_pass), Vec::new());
+        let (per_pass, end, mut order) = (self.steps_per_pass(), self.end(), Vec::new());
         let mut progress = (rank.index() == 0).then(|| Progress::new(first..end, options.source.json));
         for step in first..end {
             if step == first || step % per_pass == 0 {
@@ -178,17 +187,14 @@ fn forward(model: &Llama, [stage, stages]: [usize; 2], mut inputs: Vec<Tensor>, 
     Ok(Output::loss(loss, row.targets.numel() as f64))
 }
 
-fn companions(model: &Published, blueprint: &Blueprint, options: &Train) -> Result<BTreeMap<&'static str, Vec<u8>>> {
-    if let Some(adapter) = &blueprint.adapter {
-        return Ok([(adapter::SETTINGS_FILE, serde_json::to_vec_pretty(&adapter.settings)?)].into());
+/// Of the settings and the first values of each weight, which tells a model from another of its shape.
+fn checksum(model: &Published, config: &Config) -> Result<u32> {
+    let (weights, mut hasher) = (model.weights()?, crc32fast::Hasher::new());
+    hasher.update(config.settings.to_string().as_bytes());
+    for name in weights.names().into_iter().collect::<BTreeSet<_>>() {
+        let values = weights.read(&name)?.reshape([-1])?;
+        let first = values.narrow(0, 0, values.numel().min(4096) as i64)?.cast(DType::F32)?.to_vec::<f32>()?;
+        first.iter().for_each(|value| hasher.update(&value.to_le_bytes()));
     }
-    let (mut settings, name) =
-        (blueprint.config.settings.clone(), options.source.dtype.to_string().replace('f', "float"));
-    (settings["dtype"], settings["torch_dtype"]) = (json!(name), json!(name));
-    settings["tie_word_embeddings"] = blueprint.config.is_tied.into();
-    let mut files = BTreeMap::from([("config.json", serde_json::to_vec_pretty(&settings)?)]);
-    for name in text::FILES.into_iter().chain(["generation_config.json"]) {
-        files.extend(model.find(name)?.map(fs::read).transpose()?.map(|contents| (name, contents)));
-    }
-    Ok(files)
+    Ok(hasher.finalize())
 }
