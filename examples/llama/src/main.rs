@@ -25,7 +25,7 @@ use options::Command;
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
-        Command::Train(options) => train::run(options),
+        Command::Train(options) => train::run(*options),
         Command::Generate(options) => generate::run(&options),
     }
 }

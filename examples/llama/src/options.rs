@@ -10,7 +10,7 @@ use opforge::DType;
 #[derive(clap::Parser)]
 pub enum Command {
     /// Fine-tune a model, with LoRA or in full
-    Train(Train),
+    Train(Box<Train>),
     /// Continue a prompt
     Generate(Generate),
 }
