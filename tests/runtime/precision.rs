@@ -16,6 +16,14 @@ opforge::define_ops!(
   axes: {x: t h d, weight: h d e, out: t h e}
   formula: dot(x, weight, d)
   backward: auto
+
+- op: product_of_thirds
+  args: (Tensor x, Tensor weight)
+  mixed: weight
+  axes: {x: t d, weight: d e, out: t e}
+  output_dtype: {out: compute}
+  formula: dot(x / 3, weight, d)
+  backward: auto
 "
 );
 
@@ -218,6 +226,17 @@ fn the_same_holds_with_the_bf16_instructions() {
         || {
             bf16_rounds_the_operands_of_a_product_and_of_its_gradients_and_nothing_else().unwrap();
             attention_rounds_its_inputs_and_its_weights().unwrap();
+            a_computed_operand_is_rounded_only_beside_halves_in_a_wide_product().unwrap();
         },
     );
+}
+
+#[cfg(unix)]
+fn a_computed_operand_is_rounded_only_beside_halves_in_a_wide_product() -> Result<()> {
+    let (exact, rounded) = (64.0 / 3.0, 64.0 * 171.0 / 512.0);
+    for (weight, cols, expected) in [(BF16, 96, rounded), (BF16, 4, exact), (F32, 96, exact)] {
+        let out = product_of_thirds(Tensor::ones([96, 64], BF16)?, Tensor::ones([64, cols], weight)?)?;
+        assert_close(&values(&out.cast(F64)?), &vec![expected; 96 * cols], 1e-5);
+    }
+    Ok(())
 }

@@ -23,11 +23,13 @@ pub(super) enum Method {
 impl Method {
     pub(super) fn of<F: Float>(a: Factor, b: Factor) -> Self {
         let is_single = F::DTYPE == DType::F32;
-        let suits_pairs = is_single && a.data.are_bf16() && b.data.are_bf16() && a.rows.min(b.cols) > thin::MOST;
+        let are_bf16 = is_single && a.data.are_bf16() && b.data.are_bf16();
         match () {
             () if is_single && thin::suits(a.rows, b) && a.rows <= b.cols => Self::FewRows,
             () if is_single && thin::suits(b.cols, a.transposed()) => Self::FewCols,
-            () if suits_pairs && let Some(instructions) = Instructions::current() => Self::Pairs(instructions),
+            () if are_bf16 && let Some(instructions) = Instructions::suiting(a.rows, b.cols) => {
+                Self::Pairs(instructions)
+            }
             () if a.exact::<F>().is_some() && !a.is_column_major() => Self::Library,
             () => Self::Copying,
         }
@@ -41,7 +43,10 @@ impl Method {
         let ([mut height, mut width], enough) = match self {
             // The right operand is streamed, which is quickest in long runs.
             _ if rows <= thin::MOST => ([thin::MOST, 16 * narrow], ENOUGH_TILES),
-            Self::Pairs(_) => ([even(rows, most_rows), pairs::WIDTH], 2 * parallel::threads()),
+            // A shallow product has little to pack, and gains more from keeping its sums in cache.
+            Self::Pairs(_) => {
+                ([even(rows, (4 * depth).clamp(pairs::SLAB, most_rows)), pairs::WIDTH], 2 * parallel::threads())
+            }
             Self::Copying => ([even(rows, most_rows / 2), 4 * narrow], ENOUGH_TILES),
             _ => ([even(rows, most_rows), narrow], ENOUGH_TILES),
         };

@@ -55,6 +55,14 @@ impl Write {
             Self::Add => out.iter_mut().zip(sums).for_each(|(out, sum)| *out += scale * sum),
         }
     }
+
+    /// The same for the transpose of `sums`, which has at most `N` rows.
+    fn apply_transposed<const N: usize>(self, mut out: MatrixMut<f32>, scale: f32, sums: Matrix<&[f32]>) {
+        for row in 0..out.rows {
+            let line: [f32; N] = std::array::from_fn(|col| if col < sums.rows { sums.get(col, row) } else { 0.0 });
+            self.apply(out.row(row), scale, &line);
+        }
+    }
 }
 
 /// What the sums of a batch of products start from.
@@ -71,6 +79,11 @@ pub enum Start<'a> {
 /// The cost of some multiply-adds, given as factors, in the units of [`parallel::for_each`].
 pub fn work(factors: &[usize]) -> usize {
     factors.iter().fold(1_usize, |product, &factor| product.saturating_mul(factor)) / MULTIPLY_ADDS_PER_OPERATION
+}
+
+/// Whether bf16 operands would take a product with these rows and columns to the processor's instructions for them.
+pub(crate) fn repays_rounding(rows: usize, cols: usize) -> bool {
+    Instructions::suiting(rows, cols).is_some()
 }
 
 /// Writes `scale a b` to `out`, on this thread.

@@ -66,7 +66,7 @@ fn operands_of_any_float_are_summed_in_f32() {
         (Floats::new(&single, Precision::BF16), brain.iter().map(|it| it.to_f32()).collect::<Vec<_>>());
     let pairs =
         [[rounded; 2], [floats(&brain); 2], [floats(&half); 2], [floats(&exact); 2], [floats(&exact), floats(&brain)]];
-    for shape in THIN.into_iter().chain([[3, 4100, 5], [7, 9, 4200], [50, 6, 64], [9, 17, 601], [530, 140, 9]]) {
+    for shape in THIN.into_iter().chain([[3, 4100, 5], [7, 9, 4200], [50, 6, 64], [9, 17, 801], [530, 140, 9]]) {
         for data in pairs {
             each_layout(data, shape, |a, b| check_replacing_and_adding::<f32>(a, b, 0.0));
         }
@@ -77,7 +77,7 @@ fn operands_of_any_float_are_summed_in_f32() {
 fn all_bf16_instructions_give_the_plain_product() {
     let (single, brain, _) = quarters(1 << 16);
     let data = [Floats::new(&single, Precision::BF16), floats(&brain)];
-    let shapes = [[1, 1, 1], [7, 33, 2], [32, 64, 32], [13, 17, 547], [101, 112, 7], [8, 400, 35]];
+    let shapes = [[1, 1, 1], [7, 33, 2], [32, 64, 32], [13, 17, 803], [101, 112, 7], [8, 400, 35], [35, 8, 800]];
     for (instructions, shape) in Instructions::available().into_iter().flat_map(|it| shapes.map(|shape| (it, shape))) {
         for data in [data, [data[1], data[0]]] {
             each_layout(data, shape, |a, b| {

@@ -37,11 +37,8 @@ pub(super) fn multiply(mut out: MatrixMut<f32>, write: Write, scale: f32, a: Fac
 pub(super) fn multiply_transposed(mut out: MatrixMut<f32>, write: Write, scale: f32, a: Factor, b: Factor) {
     let mut sums = Scratch::new(b.cols * a.rows.min(SPAN).next_multiple_of(LANES));
     for rows in ranges(a.rows, SPAN) {
-        let sums = sum_products(b.transposed(), a.rows(rows.clone()).transposed(), &mut sums).transposed();
-        for (at, row) in rows.enumerate() {
-            let line: [f32; MOST] = std::array::from_fn(|col| if col < b.cols { sums.get(at, col) } else { 0.0 });
-            write.apply(out.row(row), scale, &line);
-        }
+        let sums = sum_products(b.transposed(), a.rows(rows.clone()).transposed(), &mut sums);
+        write.apply_transposed::<MOST>(out.rows(rows), scale, sums);
     }
 }
 

@@ -40,7 +40,7 @@ use crate::{DType, Precision, Result};
 pub struct Call<'a> {
     /// For each axis, a bit for each dimension of the launch that it stands for.
     pub axes: &'a [u64],
-    /// That of the op's tensors. If it is a half, a GPU rounds to it what goes into a product.
+    /// That of the op's tensors. If it is a half, what goes into a product may be rounded to it.
     pub dtype: DType,
     /// That of its products.
     pub precision: Precision,

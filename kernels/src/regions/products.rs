@@ -1,11 +1,12 @@
 //! What the dimensions of a product are to its matrices, and what that asks of blocks and of their layout.
 
 use super::plan::Sweep;
-use super::schedule::{Load, Origin};
+use super::schedule::{Load, Origin, Region};
 use super::view::{Use, View, restricted};
 use super::work::{Needed, Work, bits, elements, strided_dims};
 use crate::formula::{Input, Reduction};
 use crate::layout::Dims;
+use crate::{DType, Precision};
 
 /// The floats in the widest vector.
 pub(super) const VECTOR: usize = 16;
@@ -27,6 +28,21 @@ impl Role {
             [false, true, true] => Self::Cols,
             _ => Self::Batch,
         }
+    }
+}
+
+/// What a product may round its operands to. A computed one follows the op's halves, but a tensor with more precision
+/// keeps that unless the call gives it up.
+pub(super) fn narrowest_dtype(work: &Work, region: &Region, views: &[View]) -> DType {
+    let (shared, compute) = (work.call.dtype, work.launch.compute);
+    let is_wider = |side: usize| {
+        matches!(region.loads[side].from, Origin::Input(_)) && views[side].span().is_some_and(|it| it.dtype != shared)
+    };
+    let is_half = matches!(shared, DType::BF16 | DType::F16) && compute == DType::F32;
+    match () {
+        () if is_half && !is_wider(0) && !is_wider(1) => shared,
+        () if work.precision() == Precision::BF16 => DType::BF16,
+        () => compute,
     }
 }
 

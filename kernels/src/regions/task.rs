@@ -168,7 +168,7 @@ impl Task<'_> {
             (Device::Cuda(_), _) => super::gpu::run(work, region, shape, views),
             // SAFETY: tasks write apart.
             (_, Method::Product(code)) => self.on_cpu(shape, views, work.speed(needed), |shape, views| unsafe {
-                cpu::multiply(code, work, shape, views, faults);
+                cpu::multiply(code, work, region, shape, views, faults);
             }),
             // SAFETY: as above.
             (_, Method::Loop(code)) => self.on_cpu(shape, views, 1, |shape, views| unsafe {

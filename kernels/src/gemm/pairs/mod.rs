@@ -12,16 +12,18 @@ mod vectors;
 
 use std::sync::LazyLock;
 
-use super::{Factor, MatrixMut, Write, ranges};
+use super::{Factor, Matrix, MatrixMut, Write, ranges, thin};
+use crate::isa::prefetch;
 use crate::scratch::Scratch;
 
 /// The widest tile whose packed right operand stays in the second-level cache.
 pub(super) const WIDTH: usize = 6 * PANEL;
 /// The pairs of terms that are packed at a time.
-const PAIRS: usize = 256;
+const PAIRS: usize = 384;
 /// The rows of the left operand that are packed at a time: whole blocks, for all instructions.
-const SLAB: usize = 96;
+pub(super) const SLAB: usize = 96;
 const PANEL: usize = 64;
+const FEW_COLS: usize = 16;
 
 /// Two terms in a row of the left operand, or in a column of the right one. The first is the low half.
 type Pair = u32;
@@ -53,6 +55,11 @@ impl Instructions {
             named.or(available.last().filter(|it| it.pay() && !is_asked("none"))).copied()
         });
         *CHOSEN
+    }
+
+    /// The current ones, unless a product with these rows and columns is too thin to repay packing.
+    pub(super) fn suiting(rows: usize, cols: usize) -> Option<Self> {
+        Self::current().filter(|_| rows.min(cols) > thin::MOST)
     }
 
     /// From the slowest to the quickest.
@@ -99,6 +106,18 @@ impl Instructions {
 
     /// Both operands must be bf16, or rounded to it.
     pub(super) fn multiply(self, mut out: MatrixMut<f32>, write: Write, scale: f32, a: Factor, b: Factor) {
+        // Packing a column-major left operand takes longer than multiplying it by a few columns.
+        if a.is_column_major() && b.cols <= FEW_COLS && a.rows > FEW_COLS {
+            let mut sums = Scratch::new(b.cols * a.rows);
+            self.multiply(
+                MatrixMut::new(&mut sums, b.cols, a.rows),
+                Write::Replace,
+                1.0,
+                b.transposed(),
+                a.transposed(),
+            );
+            return write.apply_transposed::<FEW_COLS>(out, scale, Matrix::new(&sums, b.cols, a.rows));
+        }
         let most_pairs = a.cols.div_ceil(2).min(PAIRS).next_multiple_of(self.pairs_at_once());
         let mut steps = Scratch::<Pair>::new(b.cols.min(WIDTH).next_multiple_of(PANEL) * most_pairs);
         let mut slab = Scratch::<Pair>::new(SLAB * size_of::<Row>() / size_of::<Pair>());
@@ -143,6 +162,15 @@ struct Packed<'a> {
 }
 
 impl Packed<'_> {
+    /// Asks for the block of `out` that is about to be computed, so that delivering does not wait for it.
+    #[inline(always)]
+    fn fetch(&self, [top, left]: [usize; 2], rows: usize) {
+        for row in top..top + rows {
+            let first = self.out.first.wrapping_add(row * self.out.row_stride + left);
+            (0..PANEL).step_by(16).for_each(|col| prefetch(first.wrapping_add(col)));
+        }
+    }
+
     /// Writes a block of sums, as far as it lies inside `out`.
     #[inline(always)]
     fn deliver<const COLS: usize>(&mut self, [top, left]: [usize; 2], sums: &[[f32; COLS]]) {

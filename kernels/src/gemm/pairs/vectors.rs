@@ -19,6 +19,7 @@ fn run<V: Sums>(mut packed: Packed) {
     let [rows, cols] = packed.out.shape();
     for (top, left) in (0..rows).step_by(ROWS).zip(packed.left.as_chunks().0) {
         for (col, panel) in (0..cols).step_by(PANEL).zip(packed.right.chunks(packed.pairs)) {
+            packed.fetch([top, col], ROWS);
             match (cols - col).div_ceil(LANES) {
                 1 => packed.deliver([top, col], &block::<V, 1, 16>(left, panel)),
                 2 => packed.deliver([top, col], &block::<V, 2, 32>(left, panel)),

@@ -15,7 +15,8 @@ use crate::gemm::{self, Factor, Floats, Matrix, MatrixMut, Write};
 use crate::isa::Float;
 use crate::layout::Dims;
 use crate::regions::blocks::{Area, Cut, even};
-use crate::regions::products::{Role, VECTOR, as_sum_from_zero};
+use crate::regions::products::{Role, VECTOR, as_sum_from_zero, narrowest_dtype};
+use crate::regions::schedule::Region;
 use crate::regions::view::{Affine, Span, Use, View};
 use crate::regions::work::Work;
 use crate::{DType, Precision, with_stored};
@@ -34,6 +35,7 @@ const WORTH_A_GEMM: usize = 1 << 9;
 pub(in crate::regions) unsafe fn multiply(
     code: RegionCode,
     work: &Work,
+    region: &Region,
     shape: &[usize],
     mut views: Vec<View>,
     faults: &Faults,
@@ -54,6 +56,8 @@ pub(in crate::regions) unsafe fn multiply(
             super::run(code, work, &shape, views, faults);
         };
     }
+    let gains = narrowest_dtype(work, region, &views) == DType::BF16 && gemm::repays_rounding(sizes[0], sizes[1]);
+    let precision = if gains { Precision::BF16 } else { work.precision() };
     let mut one_by_one = Cut { block: smallvec![1; shape.len()], ..Cut::none(&shape) };
     sides.into_iter().flatten().for_each(|dim| one_by_one.block[dim] = shape[dim]);
     let summed = !views[2].dims();
@@ -65,7 +69,7 @@ pub(in crate::regions) unsafe fn multiply(
         if later & summed != 0 {
             result.usage = Use::Combine(Reduction::Sum);
         }
-        let product = Product { left, right, result, sizes, precision: work.precision() }.the_cheaper_way_round();
+        let product = Product { left, right, result, sizes, precision }.the_cheaper_way_round();
         // SAFETY: the caller vouches for the views.
         unsafe { if work.launch.compute == DType::F64 { product.run::<f64>() } else { product.run::<f32>() } };
         Ok::<_, std::convert::Infallible>(())

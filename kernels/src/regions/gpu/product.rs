@@ -5,8 +5,8 @@ use crate::cuda::{self, Matrices, Product};
 use crate::formula::Reduction;
 use crate::formula::gpu::traversal::Operand;
 use crate::layout::Dims;
-use crate::regions::products::Role;
-use crate::regions::schedule::{Origin, Region};
+use crate::regions::products::{Role, narrowest_dtype};
+use crate::regions::schedule::Region;
 use crate::regions::view::{Use, View};
 use crate::{DType, Error, Precision, Result};
 
@@ -21,7 +21,7 @@ impl Block<'_> {
     }
 
     pub(super) fn multiply(&mut self, region: &Region, mut views: Vec<View>) -> Result<()> {
-        let dtype = self.dtype_of_product(region, &views);
+        let dtype = narrowest_dtype(self.work, region, &views);
         // cuBLAS writes rows.
         if (0..self.shape.len()).any(|dim| Role::of(dim, &views) == Role::Rows && views[2].place.steps[dim] == 1) {
             views.swap(0, 1);
@@ -52,21 +52,6 @@ impl Block<'_> {
             Product { dtype, count, rows, cols, depth, left, right, out, out_dtype, allows_tf32, scale: 1.0, add };
         cuda::gpu(self.work.device)?.multiply(&product)?;
         staged.map_or(Ok(()), |staged| self.copy(&sides.concat(), staged, result, combine))
-    }
-
-    /// Halves go to the tensor cores. A tensor with more precision does only if the call allows it.
-    fn dtype_of_product(&self, region: &Region, views: &[View]) -> DType {
-        let (shared, compute) = (self.work.call.dtype, self.work.launch.compute);
-        let is_wider = |side: usize| {
-            matches!(region.loads[side].from, Origin::Input(_))
-                && views[side].span().is_some_and(|it| it.dtype != shared)
-        };
-        let is_half = matches!(shared, DType::BF16 | DType::F16) && compute == DType::F32;
-        match () {
-            () if is_half && !is_wider(0) && !is_wider(1) => shared,
-            () if self.work.precision() == Precision::BF16 => DType::BF16,
-            () => compute,
-        }
     }
 
     fn operand(&mut self, view: &View, sides: Sides, dtype: DType) -> Result<Matrices> {
