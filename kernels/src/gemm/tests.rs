@@ -94,6 +94,23 @@ fn all_bf16_instructions_give_the_plain_product() {
 }
 
 #[test]
+fn the_bits_of_bf16_instructions_do_not_depend_on_the_tiles() {
+    let (side, depth) = (40, 1700);
+    let values = normal::<f32>(4, side * depth);
+    let b = Matrix::new(&values[..], depth, side).factor(Precision::BF16);
+    for instructions in Instructions::available() {
+        let product = |tile: [usize; 2]| {
+            let mut out = values[..side * side].to_vec();
+            for ([rows, cols], out) in MatrixMut::new(&mut out, side, side).tiles(tile) {
+                Method::Pairs(instructions).run(out, Write::Add, 0.3, b.transposed().rows(rows), b.cols(cols));
+            }
+            out
+        };
+        assert!(product([side; 2]) == product([32; 2]), "{instructions:?}");
+    }
+}
+
+#[test]
 fn the_model_of_the_vector_instruction_has_its_order_and_flushes_subnormals() {
     let dot = |a: [f32; 4], b: [f32; 4]| {
         let ([a, b], mut out) = ([&a, &b].map(|it| Matrix::new(&it[..], 1, 4).factor(Precision::BF16)), [f32::NAN]);

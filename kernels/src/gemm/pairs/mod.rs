@@ -108,15 +108,7 @@ impl Instructions {
     pub(super) fn multiply(self, mut out: MatrixMut<f32>, write: Write, scale: f32, a: Factor, b: Factor) {
         // Packing a column-major left operand takes longer than multiplying it by a few columns.
         if a.is_column_major() && b.cols <= FEW_COLS && a.rows > FEW_COLS {
-            let mut sums = Scratch::new(b.cols * a.rows);
-            self.multiply(
-                MatrixMut::new(&mut sums, b.cols, a.rows),
-                Write::Replace,
-                1.0,
-                b.transposed(),
-                a.transposed(),
-            );
-            return write.apply_transposed::<FEW_COLS>(out, scale, Matrix::new(&sums, b.cols, a.rows));
+            return self.multiply_transposed(out, write, scale, a, b);
         }
         let most_pairs = a.cols.div_ceil(2).min(PAIRS).next_multiple_of(self.pairs_at_once());
         let mut steps = Scratch::<Pair>::new(b.cols.min(WIDTH).next_multiple_of(PANEL) * most_pairs);
@@ -133,6 +125,17 @@ impl Instructions {
                     self.run(Packed { out, write, scale, left, right: steps, pairs });
                 }
             }
+        }
+    }
+
+    /// Works out the transpose. Its terms reach `out` in the same groups, so the bits are the same.
+    fn multiply_transposed(self, mut out: MatrixMut<f32>, write: Write, scale: f32, a: Factor, b: Factor) {
+        let mut sums = Scratch::new(b.cols * a.rows);
+        for (index, terms) in ranges(a.cols, 2 * PAIRS).enumerate() {
+            let (left, right) = (b.rows(terms.clone()).transposed(), a.cols(terms).transposed());
+            self.multiply(MatrixMut::new(&mut sums, b.cols, a.rows), Write::Replace, 1.0, left, right);
+            let sums = Matrix::new(&*sums, b.cols, a.rows);
+            write.for_term(index).apply_transposed::<FEW_COLS>(out.rows(0..a.rows), scale, sums);
         }
     }
 
