@@ -1,7 +1,7 @@
 //! The one error type.
 
 use std::fmt;
-use std::panic::Location;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -93,6 +93,14 @@ impl Error {
         self
     }
 
+    /// For a caller in another language, to whom a line of Rust means nothing.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_site(mut self) -> Self {
+        self.0.site = None;
+        self
+    }
+
     /// Takes out of a budget's lower bound some bytes that are not sure to be needed.
     pub(crate) fn without_bytes(self, bytes: usize) -> Self {
         let Some((limit, needed)) = self.0.budget else { return self };
@@ -110,6 +118,14 @@ impl Error {
         self.0.site = Some(site);
         self
     }
+}
+
+/// Runs `body`, and gives any panic in it as an error of this kind.
+pub(crate) fn catching_panics<R>(kind: ErrorKind, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(Error::new(kind, text.unwrap_or("no message")).context("panicked"))
+    })
 }
 
 impl fmt::Display for Error {

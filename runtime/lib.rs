@@ -27,8 +27,10 @@
 //! | multiply in bf16 | [`Precision`] |
 //! | use less memory | [`mod@recompute`] and [`memory`] |
 //! | split a model | [`pipeline`] and [`trace`] |
+//! | serve another framework | [`host`] |
 //!
-//! The feature `cuda` adds NVIDIA GPUs as a [`Device`], and `mpi` runs pipelines over several processes.
+//! The feature `cuda` adds NVIDIA GPUs as a [`Device`], `mpi` runs pipelines over several processes, and `dlpack`
+//! shares tensors with other libraries.
 //!
 //! What these pages show is the public API. Hidden items are for generated code, and may change in any release.
 
@@ -40,6 +42,7 @@ extern crate self as opforge;
 pub mod autograd;
 mod call;
 mod error;
+pub mod host;
 mod ints;
 pub mod kernel;
 pub mod memory;

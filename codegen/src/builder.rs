@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::compile::compile;
-use crate::emit::Target;
+use quote::quote;
+
+use crate::compile::{compile, interfaces};
+use crate::emit::{Target, candle, python};
 use crate::tokens::library_path;
 use crate::{Definitions, Diagnostics, Source, Standard, carrier};
 
@@ -40,6 +42,8 @@ pub struct Builder {
     ops: Vec<PathBuf>,
     backward: Vec<PathBuf>,
     standard: bool,
+    candle: bool,
+    torch: bool,
 }
 
 impl Builder {
@@ -57,6 +61,19 @@ impl Builder {
     /// Adds a file of `backward_op` entries, which may be absent.
     pub fn backward(mut self, path: impl AsRef<Path>) -> Self {
         self.backward.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Also makes a module `candle_ops`, with a function on candle's tensors for each op. The crate must depend on
+    /// `opforge-candle`.
+    pub fn candle(mut self) -> Self {
+        self.candle = true;
+        self
+    }
+
+    /// Also writes the Python functions and stubs of a package for PyTorch, such as `opforge new --torch` makes.
+    pub fn torch(mut self) -> Self {
+        self.torch = true;
         self
     }
 
@@ -80,14 +97,12 @@ impl Builder {
     }
 
     fn run(&self) -> Result<(), String> {
-        let out_dir =
-            PathBuf::from(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?);
-        let definitions = self.read()?;
+        let (out_dir, definitions) = (out_dir()?, self.read()?);
         let target = if self.standard { Target::Standard } else { Target::User };
         let (compiled, diagnostics) = compile(&definitions, &self.read_standard()?, target);
         if diagnostics.wanted_libraries().next().is_some() && !self.standard {
             self.watch(&out_dir);
-            return write_if_changed(&out_dir.join(GENERATED), &deferred(&definitions, &diagnostics));
+            return self.write(&out_dir, &definitions, deferred(&definitions, &diagnostics));
         }
         for line in diagnostics.warnings().flat_map(str::lines) {
             println!("cargo::warning={line}");
@@ -96,13 +111,13 @@ impl Builder {
         // Only now: cargo runs a failed script again anyway, and would print these lines above the errors.
         self.watch(&out_dir);
 
-        write_if_changed(&out_dir.join(GENERATED), &crate::format(code))?;
+        self.write(&out_dir, &definitions, crate::format(code))?;
         if self.standard {
             let path = out_dir.join("signatures.txt");
             let signatures = Standard::describe(&library, &definitions);
             write_if_changed(&path, &signatures)?;
             // A procedural macro cannot see cargo's metadata, so `define_ops!` carries the text along.
-            let carrier = quote::quote! {
+            let carrier = quote! {
                 #[doc(hidden)]
                 #[macro_export]
                 macro_rules! __define_ops {
@@ -113,6 +128,23 @@ impl Builder {
             println!("cargo::metadata=SIGNATURES={}", path.display());
         }
         Ok(())
+    }
+
+    /// Writes the ops, and their functions for other frameworks.
+    fn write(&self, out_dir: &Path, definitions: &Definitions, mut code: String) -> Result<(), String> {
+        let ops = if self.candle || self.torch { interfaces(definitions) } else { Vec::new() };
+        if self.candle {
+            let functions = candle::functions(&ops, &quote!(super));
+            code += &crate::format(quote! {
+                /// These ops as functions on candle's tensors.
+                pub mod candle_ops { #functions }
+            });
+        }
+        if self.torch {
+            write_if_changed(&out_dir.join("_ops.py"), &python::functions(&ops, python::Form::Module))?;
+            write_if_changed(&out_dir.join("_ops.pyi"), &python::functions(&ops, python::Form::Stub))?;
+        }
+        write_if_changed(&out_dir.join(GENERATED), &code)
     }
 
     fn read(&self) -> Result<Definitions, String> {
@@ -148,6 +180,18 @@ impl Builder {
         let text = fs::read_to_string(&path).map_err(|error| cannot("read", path.as_ref(), &error))?;
         Ok(Standard::parse(&text))
     }
+}
+
+/// The standard ops as functions on candle's tensors, for the build script of opforge-candle.
+pub fn build_standard_for_candle() -> Result<(), String> {
+    let ops = interfaces(&Builder::new().read_standard()?.definitions());
+    let code = crate::format(candle::functions(&ops, &quote!(::opforge::ops)));
+    println!("cargo::rerun-if-changed={}", env::var(SIGNATURES).unwrap_or_default());
+    write_if_changed(&out_dir()?.join(GENERATED), &code)
+}
+
+fn out_dir() -> Result<PathBuf, String> {
+    Ok(env::var_os("OUT_DIR").ok_or("error: OUT_DIR is not set: call this from a build script")?.into())
 }
 
 /// Leaves definitions that call other libraries to `define_ops!`, since only a macro can reach those.

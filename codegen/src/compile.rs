@@ -8,7 +8,7 @@ use crate::check::{self, Gradients, Setting};
 use crate::derive::Analysis;
 use crate::diagnostic::{Diagnostics, Report};
 use crate::emit::{self, Target};
-use crate::model::{Library, Op};
+use crate::model::{Interface, Library, Op};
 use crate::schedule::{Passes, Tests};
 use crate::{Definitions, Standard, carrier, load, parse};
 
@@ -58,6 +58,13 @@ pub fn check_files(definitions: &Definitions, setting: Setting) -> (Option<Libra
     // Entries to the typed model, in which a formula is a graph.
     let library = check::library(&entries, setting, &report);
     ((!report.has_errors()).then_some(library), report.finish())
+}
+
+/// These need no other library, so a build script has them even where it must leave the rest to a macro.
+pub fn interfaces(definitions: &Definitions) -> Vec<Interface> {
+    let mut report = Report::default();
+    let files: Vec<_> = definitions.files().map(|(source, holds)| (load::load(source, &mut report), holds)).collect();
+    check::interfaces(&parse::entries(&files, &report))
 }
 
 /// The phases that cannot fail.

@@ -34,6 +34,7 @@ mod tokens;
 pub use builder::{Builder, build};
 #[doc(hidden)]
 pub use {
+    builder::build_standard_for_candle,
     diagnostic::Diagnostics,
     evaluate::oracle::Evaluation,
     inspect::{Checked, UnknownOp},

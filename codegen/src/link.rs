@@ -51,6 +51,19 @@ impl<'a> Linker<'a> {
         false
     }
 
+    /// See [`Op::may_draw`]. That must be known of the ops that it calls.
+    pub fn may_draw(self, op: &Op) -> bool {
+        let draws = |callee: &Callee| match callee {
+            Callee::Standard(name) => self.standard.may_draw(name),
+            _ => self.follow(callee).is_some_and(|(op, _)| op.may_draw),
+        };
+        match &op.body {
+            Body::Invoke(rule) => op.random || rule.callees().any(draws),
+            Body::InvokeFunction(_) => true,
+            Body::Formula(_) | Body::Kernel { .. } => op.random,
+        }
+    }
+
     /// Whether a `detach` lies on the way of an `invoke`'s gradient. That must be known of the ops that it calls.
     pub fn detaches(self, op: &Op) -> bool {
         let (Body::Invoke(rule), Backward::Through) = (&op.body, &op.backward) else { return false };

@@ -18,6 +18,7 @@ const DEFINITIONS: &str = "\ndefinitions\n";
 pub struct Standard {
     signatures: BTreeMap<String, Signature>,
     private: BTreeSet<String>,
+    drawing: BTreeSet<String>,
     /// Their YAML, which is read only if a formula or a gradient check has to follow a call.
     definitions: String,
     library: OnceLock<Library>,
@@ -36,6 +37,7 @@ impl Standard {
         for line in text.lines() {
             match line.split_once(' ') {
                 Some(("private", name)) => drop(standard.private.insert(name.to_owned())),
+                Some(("draws", name)) => drop(standard.drawing.insert(name.to_owned())),
                 Some(("op", rest)) => drop(standard.add(rest)),
                 _ => {}
             }
@@ -44,7 +46,7 @@ impl Standard {
     }
 
     /// One line an op, as in `op f(Tensor x, str mode = "a") -> Tensor(out); choices mode: a,b; bool out`.
-    /// Then the definitions.
+    /// Then a line for each that may draw, and the definitions.
     pub(crate) fn describe(library: &Library, definitions: &Definitions) -> String {
         let line = |op: &Op| {
             if op.private {
@@ -57,7 +59,8 @@ impl Standard {
             parts.extend(bools.map(|output| format!("bool {}", output.name)));
             parts.join("; ") + "\n"
         };
-        let lines = library.ops.iter().map(line);
+        let drawing = library.ops.iter().filter(|op| op.may_draw).map(|op| format!("draws {}\n", op.name));
+        let lines = library.ops.iter().map(line).chain(drawing);
         let files = definitions.sources.iter().map(|(source, _)| String::from_utf8_lossy(&source.bytes));
         lines.collect::<String>() + DEFINITIONS + &files.collect::<Vec<_>>().join("\n")
     }
@@ -88,18 +91,25 @@ impl Standard {
         self.signatures.get(name)
     }
 
+    pub(crate) fn definitions(&self) -> Definitions {
+        Definitions::new().inline(Source::new("ops.yaml", self.definitions.as_str()))
+    }
+
     /// The whole ops, private ones too.
     pub(crate) fn library(&self) -> &Library {
         self.library.get_or_init(|| {
-            let definitions = Definitions::new().inline(Source::new("ops.yaml", self.definitions.as_str()));
             let setting =
                 Setting { standard: &Self::none(), uses: BTreeMap::new(), home: 0, trust: Gradients::Trusted };
-            crate::compile::check_files(&definitions, setting).0.unwrap_or_default()
+            crate::compile::check_files(&self.definitions(), setting).0.unwrap_or_default()
         })
     }
 
     pub(crate) fn is_private(&self, name: &str) -> bool {
         self.private.contains(name)
+    }
+
+    pub(crate) fn may_draw(&self, name: &str) -> bool {
+        self.drawing.contains(name)
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

@@ -37,6 +37,7 @@ pub struct Backward {
 }
 
 /// It does not hold the root's own buffer, which backward may have no use for.
+#[derive(Clone)]
 pub(crate) struct Root {
     meta: crate::Meta,
     device: Device,

@@ -9,7 +9,7 @@ mod leaf;
 mod mode;
 mod node;
 mod part;
-mod rule;
+pub(crate) mod rule;
 mod saved;
 mod sums;
 
@@ -17,7 +17,7 @@ pub(crate) use backward::Root;
 pub use backward::{Backward, WeightHalf};
 pub(crate) use engine::reachable;
 pub(crate) use leaf::Leaf;
-pub(crate) use mode::opaque;
 pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
+pub(crate) use mode::{opaque, with_grad};
 pub(crate) use node::{Draft, Edge, Node};
 pub(crate) use sums::Loan;

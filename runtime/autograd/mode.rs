@@ -25,7 +25,7 @@ pub fn is_grad_enabled() -> bool {
     GRAD_ENABLED.with_borrow(|enabled| *enabled)
 }
 
-pub(super) fn with_grad<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
+pub(crate) fn with_grad<R>(enabled: bool, body: impl FnOnce() -> R) -> R {
     scoped::with(&GRAD_ENABLED, enabled, body)
 }
 

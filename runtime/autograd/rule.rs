@@ -10,7 +10,7 @@ use crate::op::def::{Composite, Fused, Gradient};
 use crate::op::{Context, Frame, Value, Values, formula, regions};
 use crate::{Device, Result, Tensor, bail, ensure, ops};
 
-pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
+pub(crate) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind> {
     let setting = composite_setting(context.op);
     if is_grad_enabled() {
         let name = gradient.name;
@@ -39,7 +39,7 @@ pub(super) fn choose(context: &Context, gradient: &Gradient) -> Result<RuleKind>
 }
 
 /// One value for each of the gradient's inputs.
-pub(super) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Values> {
+pub(crate) fn run(context: &Context, gradient: &Gradient, kind: RuleKind, frame: &mut Frame) -> Result<Values> {
     note_rule(context.op.name, kind);
     match (kind, &gradient.fused, &gradient.composite) {
         (RuleKind::Fused, Some(Fused::Formula(subsets)), _) => formula::run_backward(context, gradient, subsets, frame),
@@ -77,7 +77,7 @@ fn fill_absent_gradients(frame: &mut Frame) -> Result<()> {
 }
 
 /// Brings what a rule gave to the shape and dtype of its input. This is where broadcasting is undone.
-pub(super) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tensor> {
+pub(crate) fn conform(name: &str, gradient: Value, input: &Value) -> Result<Tensor> {
     let (Value::Tensor(mut gradient), Some((shape, dtype))) = (gradient, input.shape_and_dtype()) else {
         bail!(Autograd, "the gradient of {name} is wanted, but none was returned")
     };

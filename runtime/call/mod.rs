@@ -35,12 +35,26 @@ pub fn call_for_values(op: &'static OpDef, args: &mut [Value]) -> Result<Vec<Val
     Ok(results_at(op, args, Location::caller())?.into_values(op).into_vec())
 }
 
-#[inline(always)]
-fn results_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
-    run(op, args, site).map_err(|error| error.in_call(op.name, describe(op, args), site))
+/// One value for each output, with the intermediates, which the graph of another framework may want.
+pub(crate) fn call_for_host(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Vec<Value>> {
+    let results =
+        run(op, args, site, Graph::OfHost).map_err(|error| error.in_call(op.name, describe(op, args), site))?;
+    Ok(results.grouping.group(op.outputs, results.tensors.into_iter().map(Value::Tensor)).into_vec())
 }
 
-fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
+#[inline(always)]
+fn results_at(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
+    run(op, args, site, Graph::Ours).map_err(|error| error.in_call(op.name, describe(op, args), site))
+}
+
+/// Who keeps what the gradient of a call reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Graph {
+    Ours,
+    OfHost,
+}
+
+fn run(op: &'static OpDef, args: &mut [Value], site: Site, graph: Graph) -> Result<Results> {
     let (dtype, device) = check::prepare(op, args)?;
     let mut context = Context::new(op, site, dtype, device);
     check::requirements(&context, &Frame::forward(args))?;
@@ -57,7 +71,10 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
     if op.random {
         context.key = random::next_key();
     }
-    let draft = Draft::new(&mut context, args);
+    if let (Graph::OfHost, Some(gradient)) = (graph, &op.gradient) {
+        context.wanted = gradient.inputs.iter().fold(0, |wanted, input| wanted | 1 << input.arg);
+    }
+    let draft = if graph == Graph::Ours { Draft::new(&mut context, args) } else { None };
     let entry = recompute::Entry::new(args, || {
         draft.as_ref().map_or_else(|| Record::new(&context, args), |draft| draft.record().clone())
     });
@@ -68,7 +85,9 @@ fn run(op: &'static OpDef, args: &mut [Value], site: Site) -> Result<Results> {
     if let Some(draft) = draft {
         draft.finish(&mut results);
     }
-    results.tensors.truncate(results.grouping.places(op.visible_outputs() - 1).end);
+    if graph == Graph::Ours {
+        results.tensors.truncate(results.grouping.places(op.visible_outputs() - 1).end);
+    }
     match op.body {
         Body::Kernel { infer_meta: Some(_), .. } | Body::Invoke(_) => as_declared(&context, args, results),
         _ => Ok(results),

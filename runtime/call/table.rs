@@ -57,6 +57,12 @@ impl Op {
         call_for_values(self.0, &mut self.in_order(arguments)?)
     }
 
+    /// What the generator says of it, for the crates that serve other frameworks.
+    #[doc(hidden)]
+    pub fn definition(&self) -> &'static OpDef {
+        self.0
+    }
+
     #[track_caller]
     pub(crate) fn in_order<'a>(&self, arguments: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Vec<Value>> {
         let (op, mut args) = (self.0, vec![None; self.0.args.len()]);

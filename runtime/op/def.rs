@@ -20,6 +20,8 @@ pub struct OpDef {
     pub body: Body,
     pub gradient: Option<Gradient>,
     pub random: bool,
+    /// Whether it is random, or may call an op that is.
+    pub may_draw: bool,
     /// An `invoke` in which a `detach` keeps the gradient from being the derivative.
     pub detaches: bool,
     pub cost: Cost,

@@ -1,8 +1,10 @@
 //! Runs the body of an op.
 
+use opforge_kernels::memory::Account;
+
 use super::def::{Body, Cost, Rule};
 use super::{Context, Frame, Grouping, Record, Results, Value, check, formula, regions};
-use crate::{Result, autograd, bail};
+use crate::{Device, Meta, Result, Tensor, autograd, bail};
 
 /// Runs an op's body as one call, on checked arguments, and records nothing.
 pub(crate) fn execute(context: &mut Context, args: &mut [Value]) -> Result<Results> {
@@ -17,18 +19,33 @@ fn run_body(context: &mut Context, args: &mut [Value]) -> Result<Results> {
         Body::Formula { reduce, pass } => formula::run_forward(context, reduce.as_ref(), pass, args, is_wanted)?,
         Body::Regions { axes, pass } => regions::run_forward(context, axes, pass, &Frame::forward(args), is_wanted)?,
         Body::Kernel { run, cuda, infer_meta } => {
-            let Some(run) = context.kernel(*run, *cuda) else {
-                bail!(Device, "`{}` has no CUDA body; name one under `cuda`, or call it on the CPU", op.name)
-            };
             if let Some(infer_meta) = infer_meta {
                 context.inferred = infer_meta(context, &Frame::forward(args))?;
+                if context.device == Device::Meta {
+                    return inferred_results(context);
+                }
             }
+            let run = match context.kernel(*run, *cuda) {
+                Some(run) => run,
+                None if context.device == Device::Meta => {
+                    bail!(Device, "only its kernel knows the shapes of `{}`; give it an `infer_meta`", op.name)
+                }
+                None => bail!(Device, "`{}` has no CUDA body; name one under `cuda`, or call it on the CPU", op.name),
+            };
             let results = run_opaque(context, run, args)?;
             return check::results(context, args, &results).map(|()| results);
         }
         Body::Invoke(run) | Body::Interpreted { run, .. } => return run_opaque(context, *run, args),
     };
     Ok(Results { tensors, grouping: Grouping::without(absent, op.outputs.len()) })
+}
+
+fn inferred_results(context: &Context) -> Result<Results> {
+    let Some(grouping) = Grouping::of_total(context.op.outputs, context.inferred.len()) else {
+        bail!(Device, "with several outputs that are lists or optional, only the kernel can tell them apart")
+    };
+    let allocate = |meta: &Meta| Tensor::allocate(meta.shape(), meta.dtype(), Account::Activations);
+    Ok(Results { tensors: context.inferred.iter().map(allocate).collect::<Result<_>>()?, grouping })
 }
 
 fn run_opaque(context: &Context, run: Rule, args: &mut [Value]) -> Result<Results> {

@@ -22,7 +22,7 @@ pub(crate) struct NamedSpace<'a> {
 /// One of the dimensions into which a tensor's are split.
 pub(crate) struct Factor {
     /// The tensor's own that it is part of.
-    own: usize,
+    pub(crate) own: usize,
     /// That of the space.
     pub(crate) dim: usize,
     /// One where the tensor is broadcast.

@@ -27,6 +27,19 @@ impl Grouping {
         Self((absent != 0).then(|| (0..outputs).map(|output| (absent >> output & 1 == 0).then_some(1)).collect()))
     }
 
+    /// For so many tensors in all, if no more than one output can have any other number than one.
+    pub(super) fn of_total(outputs: &[Output], total: usize) -> Option<Self> {
+        let varies = |output: &Output| output.list || output.optional;
+        let rest = match outputs.iter().filter(|output| varies(output)).count() {
+            0 => return Some(Self::default()),
+            1 => total + 1 - outputs.len(),
+            _ => return None,
+        };
+        let count =
+            |output: &Output| if varies(output) { (rest > 0 || !output.optional).then_some(rest) } else { Some(1) };
+        Some(Self(Some(outputs.iter().map(count).collect())))
+    }
+
     /// The places of an output's tensors among all.
     #[inline]
     pub(crate) fn places(&self, output: usize) -> Range<usize> {

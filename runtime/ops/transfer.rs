@@ -16,12 +16,18 @@ impl Tensor {
     }
 }
 
+const META: i64 = -2;
+
 /// A device as an `int` attribute.
 fn number(device: Device) -> Value {
-    Value::Int(if let Device::Cuda(ordinal) = device { ordinal.into() } else { -1 })
+    Value::Int(match device {
+        Device::Cuda(ordinal) => ordinal.into(),
+        Device::Meta => META,
+        _ => -1,
+    })
 }
 
 #[kernel(in super)]
 fn transfer(_: &Context, x: &Tensor, _source: i64, target: i64) -> Result<Tensor> {
-    x.moved(u8::try_from(target).map_or(Device::Cpu, Device::Cuda))
+    x.moved(if target == META { Device::Meta } else { u8::try_from(target).map_or(Device::Cpu, Device::Cuda) })
 }

@@ -1,7 +1,6 @@
 //! Starts the ranks, and sees them to their end.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::mailbox::Mailbox;
 use super::transport::{Event, Switchboard, Transport};
 use super::{Rank, Schedule, World};
+use crate::error::catching_panics;
 use crate::memory::Ledger;
 use crate::random::Stream;
 use crate::trace::Trace;
@@ -105,10 +105,7 @@ impl Pipeline {
     fn host<R>(&self, mailbox: Mailbox, body: impl Fn(&mut Rank) -> Result<R>) -> Option<R> {
         let (index, board) = (mailbox.rank, mailbox.board.clone());
         let mut rank = Rank::new(mailbox, self.schedule.clone(), self.tied.clone());
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.live(&mut rank, body))).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Err(Error::new(ErrorKind::Pipeline, text.unwrap_or("no message")).context("panicked"))
-        });
+        let outcome = catching_panics(ErrorKind::Pipeline, || self.live(&mut rank, body));
         let result = outcome.map_err(|error| board.fail(index, error)).ok();
         drop(rank);
         board.notify(Event::RankEnded);

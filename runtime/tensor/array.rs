@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
 
 use opforge_kernels::layout::Layout;
 use opforge_kernels::memory::{Account, Buffer};
@@ -40,7 +39,9 @@ impl<T: Stored> Array<T> {
 
     fn allocate(shape: &[usize], new: fn(usize, Account) -> opforge_kernels::Result<Buffer>) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
-        Ok(Self { buffer: new(layout.numel() * size_of::<T>(), Account::Activations)?, layout, element: PhantomData })
+        let vector = Buffer::vector(layout.numel(), size_of::<T>(), Account::Activations);
+        let buffer = vector.unwrap_or_else(|| new(layout.numel() * size_of::<T>(), Account::Activations))?;
+        Ok(Self { buffer, layout, element: PhantomData })
     }
 
     /// An array that starts as the elements of a tensor, converted if need be.
@@ -53,8 +54,7 @@ impl<T: Stored> Array<T> {
 
     /// From a tensor of `T`s that has an [unshared buffer](Tensor::unshared_buffer).
     pub(crate) fn from_unshared(tensor: Tensor) -> Self {
-        let super::Inner { buffer, view, .. } = Arc::unwrap_or_clone(tensor.0);
-        Self { buffer: Arc::into_inner(buffer).expect("it is unshared"), layout: view.layout, element: PhantomData }
+        Self { layout: tensor.layout().clone(), buffer: tensor.into_buffer(), element: PhantomData }
     }
 
     /// The finished tensor.

@@ -74,7 +74,8 @@ impl Tensor {
     fn from_elements<T: Copy + sealed::Sealed>(values: &[T], shape: &[usize]) -> Result<Self> {
         let count = opforge_kernels::layout::checked_numel(shape)?;
         ensure!(count == values.len(), Shape, "shape {shape:?} holds {count} values, but {} were given", values.len());
-        if let device @ Device::Cuda(_) = Device::current() {
+        let device = Device::current();
+        if device != Device::Cpu {
             let stored: Vec<T::Stored> = values.iter().map(|value| value.store()).collect();
             return Self::uploaded(
                 bytemuck::cast_slice(&stored),

@@ -147,7 +147,15 @@ impl Tensor {
 
     pub(crate) fn allocate_on(device: Device, shape: &[usize], dtype: DType, account: Account) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
-        Ok(Self::from_buffer(Buffer::on(device, layout.numel() * dtype.size(), account)?, layout, dtype))
+        let vector = (device == Device::Cpu).then(|| Buffer::vector(layout.numel(), dtype.size(), account)).flatten();
+        let buffer = vector.unwrap_or_else(|| Buffer::on(device, layout.numel() * dtype.size(), account))?;
+        Ok(Self::from_buffer(buffer, layout, dtype))
+    }
+
+    /// On the meta device, and in no ledger.
+    pub(crate) fn placeholder(meta: &Meta) -> Result<Self> {
+        let layout = Layout::contiguous(meta.shape())?;
+        Ok(Self::from_buffer(Buffer::hollow(layout.numel() * meta.dtype().size()), layout, meta.dtype()))
     }
 
     pub(crate) fn number(value: Scalar) -> Self {
@@ -210,9 +218,25 @@ impl Tensor {
 
     /// The same, with the layout.
     pub(crate) fn unshared_parts(&mut self) -> Option<(&mut Buffer, &Layout)> {
-        let fills = Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.buffer) == 1 && self.fills_buffer();
+        let is_alone = Arc::strong_count(&self.0) == 1 && Arc::strong_count(&self.0.buffer) == 1;
+        let fills = is_alone && !self.0.buffer.is_lent() && self.fills_buffer();
         let Inner { buffer, view, .. } = fills.then(|| Arc::get_mut(&mut self.0)).flatten()?;
         Some((Arc::get_mut(buffer)?, &view.layout))
+    }
+
+    /// The same values with no history, row-major in a buffer that nothing else can see: its own, or else a copy.
+    pub(crate) fn into_unshared(mut self) -> Result<Self> {
+        if self.unshared_buffer().is_none() {
+            return self.copied(self.dtype(), Account::Activations);
+        }
+        let Inner { view, edge, .. } = Arc::make_mut(&mut self.0);
+        (view.layout, *edge) = (Layout::contiguous(view.layout.shape())?, None);
+        Ok(self)
+    }
+
+    /// The buffer of a tensor that [shares it with nothing](Tensor::unshared_buffer).
+    pub(crate) fn into_buffer(self) -> Buffer {
+        Arc::into_inner(Arc::unwrap_or_clone(self.0).buffer).expect("it is unshared")
     }
 
     /// The elements for writing, in place if they are unshared and otherwise in a copy that counts as state.

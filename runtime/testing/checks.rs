@@ -2,6 +2,7 @@
 
 use opforge_kernels::formula::Forced;
 
+use super::hosted;
 use super::run::{
     Method, Outcome, PLAIN, Trainable, differentiate, inputs, is_finite, map_floats, map_tensors, numbers, outputs,
 };
@@ -30,6 +31,7 @@ pub(super) fn all(op: &'static OpDef, args: &[Value]) -> Result<()> {
     let tiny = Forced { route: None, tiny_blocks: true };
     case.compare("in tiny blocks", &tiny.scope(|| differentiate(op, args, PLAIN))?, &plain, ROUNDING)?;
     case.check_dtypes(&plain)?;
+    hosted::check_shapes(op, args, &plain.outputs)?;
     if case.inputs.is_empty() {
         return Ok(());
     }
@@ -62,6 +64,9 @@ struct Case<'a> {
 impl Case<'_> {
     fn check_both_orders(&self, plain: &Outcome) -> Result<()> {
         self.check_gradients(PLAIN, plain)?;
+        for (actual, expected) in hosted::gradients(self.op, self.args)? {
+            compare_gradients("for a host, a gradient", &actual, &expected, ROUNDING)?;
+        }
         let second = Method { second_order: true, ..PLAIN };
         match differentiate(self.op, self.args, second) {
             Err(error) if error.kind() == ErrorKind::Autograd && error.to_string().contains("no second derivative") => {
@@ -178,9 +183,7 @@ impl Case<'_> {
         }
         for (input, pair) in self.inputs.iter().zip(actual.gradients.iter().zip(&expected.gradients)) {
             if let (Some(actual), Some(expected)) = pair {
-                // Where one way to compute a gradient overflows or is undefined, another may give anything.
-                let actual = ops::r#where(expected.isfinite()?, actual, expected.cast(actual.dtype())?)?;
-                compare(&format!("{how}, the gradient of {}", input.name), &actual, expected, tolerance)?;
+                compare_gradients(&format!("{how}, the gradient of {}", input.name), actual, expected, tolerance)?;
             }
         }
         Ok(())
@@ -203,6 +206,11 @@ fn overflows(wide: &Outcome, narrow: &Outcome) -> Result<bool> {
 
 fn largest_held(dtype: DType) -> f64 {
     if dtype == DType::F16 { f64::from(crate::f16::MAX) } else { f64::from(f32::MAX) }
+}
+
+/// Where one way to compute a gradient overflows or is undefined, another may give anything.
+fn compare_gradients(what: &str, actual: &Tensor, expected: &Tensor, tolerance: f64) -> Result<()> {
+    compare(what, &ops::r#where(expected.isfinite()?, actual, expected.cast(actual.dtype())?)?, expected, tolerance)
 }
 
 /// An error is relative to the largest element, since a sum may cancel.

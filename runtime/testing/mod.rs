@@ -6,10 +6,12 @@
 //! - the same gradients for every subset of trainable inputs;
 //! - a fused body that agrees with the composite rule;
 //! - the same bits inside [`recompute`](crate::recompute());
+//! - the same shapes on the meta device, and the same gradients for a [`host`](crate::host);
 //! - results in each dtype that agree with f64.
 
 mod cases;
 mod checks;
+mod hosted;
 mod run;
 #[cfg(test)]
 mod sweep;

@@ -5,6 +5,8 @@ mod axes;
 mod failures;
 mod formulas;
 mod harness;
+#[cfg(feature = "dlpack")]
+mod hosts;
 mod kernels;
 mod large;
 mod libraries;

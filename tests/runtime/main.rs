@@ -12,6 +12,7 @@ mod data_shapes;
 mod declarations;
 mod driver;
 mod generated_checks;
+mod hosts;
 mod hub_files;
 mod integers;
 mod libraries;

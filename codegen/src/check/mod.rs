@@ -28,7 +28,7 @@ pub use formula::gradient_template;
 
 use crate::diagnostic::{Code, Report};
 use crate::link::Linker;
-use crate::model::{Library, Op};
+use crate::model::{Interface, Library, Op};
 use crate::parse::{Entries, Entry, Field};
 use crate::source::Name;
 use crate::standard::Standard;
@@ -124,7 +124,9 @@ pub fn library(entries: &Entries, Setting { standard, uses, home, trust }: Setti
     for caller in links::callees_first(&calls, &INVOKING, report) {
         let Some(at) = library.number(&calls[caller].0.text) else { continue };
         let (linker, op) = (Linker::new(&library, standard), &library.ops[at]);
-        (library.ops[at].random, library.ops[at].detaches) = (op.random || linker.hides_draws(op), linker.detaches(op));
+        let (hides_draws, may_draw, detaches) = (linker.hides_draws(op), linker.may_draw(op), linker.detaches(op));
+        let op = &mut library.ops[at];
+        (op.random, op.may_draw, op.detaches) = (op.random || hides_draws, may_draw, detaches);
     }
 
     if trust == Gradients::Checked {
@@ -133,6 +135,16 @@ pub fn library(entries: &Entries, Setting { standard, uses, home, trust }: Setti
         }
     }
     library
+}
+
+/// The public ops whose signatures are valid, whatever their bodies.
+pub fn interfaces(entries: &Entries) -> Vec<Interface> {
+    let public = distinct(&entries.ops).0.into_iter().filter(|entry| entry.fields.flag("private").is_none());
+    let interface = |entry: &Entry| {
+        let doc = entry.fields.get("doc").and_then(Field::prose).unwrap_or_default();
+        Some(Interface { name: entry.name.text.clone(), doc, signature: declare::declare(entry)?.signature })
+    };
+    public.filter_map(interface).collect()
 }
 
 /// The local formula ops that an op's formula and its written gradient call.

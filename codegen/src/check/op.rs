@@ -44,6 +44,7 @@ pub fn define(op: &Declared, link: &Link, catalog: &Catalog, notes: &mut Notes) 
         body,
         backward,
         random: random || draws,
+        may_draw: false,
         detaches: false,
         initial: initial?,
         cost: cost?,

@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use super::{Target, docs};
 use crate::derive::Analysis;
 use crate::inherent;
-use crate::model::{Arg, Library, Op, Output, Type};
+use crate::model::{Arg, Library, Op, Output, Signature, Type};
 use crate::tokens::{camel_case, ident, index, tuple};
 
 fn required(op: &Op) -> impl Iterator<Item = &Arg> {
@@ -26,21 +26,33 @@ struct Form<'a> {
 }
 
 fn forms(op: &Op) -> impl Iterator<Item = Form<'_>> {
-    let parameter = ident(if required(op).any(|arg| arg.name == "options") { "__options" } else { "options" });
-    let with = Form { op, name: format_ident!("{}_with", op.name), options: Some((parameter, options_name(op))) };
+    let parameter = options_parameter(&op.signature);
+    let with = Form { op, name: format_ident!("{}_with", op.name), options: Some((parameter, options_name(&op.name))) };
     [Form { op, name: ident(&op.name), options: None }].into_iter().chain(optional(op).next().map(|_| with))
+}
+
+pub(super) fn options_parameter(signature: &Signature) -> Ident {
+    let is_taken = signature.args.iter().any(|arg| arg.is_required() && arg.name == "options");
+    ident(if is_taken { "__options" } else { "options" })
 }
 
 impl Form<'_> {
     /// From `fn` on. A method takes its first argument as `&self`.
     fn signature(&self, as_method: bool) -> TokenStream {
         let params = required(self.op).skip(as_method.into()).map(|arg| {
-            let (name, ty) = (ident(&arg.name), accepted(self.op, arg).0);
+            let (name, ty) = (ident(&arg.name), accepted(&self.op.name, arg).0);
             quote!(#name: #ty)
         });
         let options = self.options.iter().map(|(name, ty)| quote!(#name: #ty));
         let params = as_method.then(|| quote!(&self)).into_iter().chain(params).chain(options);
-        let result = tuple(&self.op.signature.visible_outputs().map(result_type).collect::<Vec<_>>());
+        let result = tuple(
+            &self
+                .op
+                .signature
+                .visible_outputs()
+                .map(|it| result_type(it, &quote!(::opforge::Tensor)))
+                .collect::<Vec<_>>(),
+        );
         let name = &self.name;
         quote!(fn #name(#(#params),*) -> ::opforge::Result<#result>)
     }
@@ -67,7 +79,7 @@ impl Form<'_> {
     /// A `Value` for each argument, which is empty unless the caller gives it.
     fn values(&self, is_given: impl Fn(usize) -> bool) -> Vec<TokenStream> {
         let value = |(at, arg): (usize, &Arg)| match &self.options {
-            _ if arg.is_required() && is_given(at) => accepted(self.op, arg).1,
+            _ if arg.is_required() && is_given(at) => accepted(&self.op.name, arg).1,
             Some((options, _)) if !arg.is_required() => {
                 let field = ident(&arg.name);
                 quote!(#options.#field)
@@ -82,7 +94,8 @@ impl Form<'_> {
         let (op, signature, lints) = (self.op, &self.op.signature, lints());
         let settings =
             signature.args.iter().enumerate().filter(|(at, arg)| arg.is_required() && !signature.is_supplied(*at));
-        let (names, types): (Vec<_>, Vec<_>) = settings.map(|(_, arg)| (ident(&arg.name), accepted(op, arg).0)).unzip();
+        let (names, types): (Vec<_>, Vec<_>) =
+            settings.map(|(_, arg)| (ident(&arg.name), accepted(&op.name, arg).0)).unzip();
         let options = self.options.iter().map(|(name, ty)| quote!(#name: #ty));
         let (suffix, how) = if self.options.is_some() { ("_with", ", with options") } else { ("", "") };
         let (name, module) = (format_ident!("{}_rule{suffix}", op.name), ident(&op.name));
@@ -112,13 +125,13 @@ impl Form<'_> {
     }
 }
 
-fn result_type(output: &Output) -> TokenStream {
-    let ty = if output.list { quote!(::std::vec::Vec<::opforge::Tensor>) } else { quote!(::opforge::Tensor) };
+pub(super) fn result_type(output: &Output, tensor: &TokenStream) -> TokenStream {
+    let ty = if output.list { quote!(::std::vec::Vec<#tensor>) } else { tensor.clone() };
     if output.optional { quote!(::core::option::Option<#ty>) } else { ty }
 }
 
 /// The Rust type that an argument accepts, and how it becomes a `Value`.
-fn accepted(op: &Op, arg: &Arg) -> (TokenStream, TokenStream) {
+pub(super) fn accepted(op: &str, arg: &Arg) -> (TokenStream, TokenStream) {
     let (name, value) = (ident(&arg.name), quote!(::opforge::dynamic::Value));
     let tensor = quote!(::core::convert::Into<::opforge::Tensor>);
     match arg.ty {
@@ -147,15 +160,15 @@ fn accepted(op: &Op, arg: &Arg) -> (TokenStream, TokenStream) {
     }
 }
 
-fn options_name(op: &Op) -> Ident {
-    format_ident!("{}Options", camel_case(&op.name))
+pub(super) fn options_name(op: &str) -> Ident {
+    format_ident!("{}Options", camel_case(op))
 }
 
-fn enum_name(op: &Op, arg: &Arg) -> Ident {
-    format_ident!("{}{}", camel_case(&op.name), camel_case(&arg.name))
+pub(super) fn enum_name(op: &str, arg: &Arg) -> Ident {
+    format_ident!("{}{}", camel_case(op), camel_case(&arg.name))
 }
 
-fn lints() -> TokenStream {
+pub(super) fn lints() -> TokenStream {
     quote!(#[allow(dead_code, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)])
 }
 
@@ -172,13 +185,19 @@ pub(super) fn functions(analysis: &Analysis) -> TokenStream {
     });
     let enums = op.signature.args.iter().filter(|arg| !arg.choices.is_empty()).map(|arg| choices(op, arg));
     let rules = forms(op).filter(|_| op.signature.is_optimizer()).map(|form| form.rule());
-    let options = optional(op).next().map(|_| options(op));
+    let options = options((&op.name, &op.signature), &quote!(::opforge::dynamic::Value), |arg| accepted(&op.name, arg));
     quote!(#(#functions)* #(#rules)* #options #(#enums)*)
 }
 
-fn options(op: &Op) -> TokenStream {
-    let setters = optional(op).map(|arg| {
-        let (name, (ty, value), doc) = (ident(&arg.name), accepted(op, arg), docs::setter(arg));
+/// The struct of an op's optional arguments. Each is kept as a `field`, in the way that `accepted` says.
+pub(super) fn options(
+    (op, signature): (&str, &Signature),
+    field: &TokenStream,
+    accepted: impl Fn(&Arg) -> (TokenStream, TokenStream),
+) -> Option<TokenStream> {
+    let optional = || signature.args.iter().filter(|arg| !arg.is_required());
+    let setters = optional().map(|arg| {
+        let (name, (ty, value), doc) = (ident(&arg.name), accepted(arg), docs::setter(arg));
         quote! {
             #doc
             #[must_use]
@@ -188,28 +207,30 @@ fn options(op: &Op) -> TokenStream {
             }
         }
     });
-    let (name, lints, fields) = (options_name(op), lints(), optional(op).map(|arg| ident(&arg.name)));
-    let doc = docs::lines(&format!("The options of [`{}_with`].", op.name));
-    quote! {
-        #doc
-        #lints
-        #[derive(Clone, Debug, Default)]
-        pub struct #name { #(#fields: ::opforge::dynamic::Value),* }
+    let (name, lints, fields) = (options_name(op), lints(), optional().map(|arg| ident(&arg.name)));
+    let doc = docs::lines(&format!("The options of [`{op}_with`]."));
+    optional().next().map(|_| {
+        quote! {
+            #doc
+            #lints
+            #[derive(Clone, Debug, Default)]
+            pub struct #name { #(#fields: #field),* }
 
-        #lints
-        impl #name {
-            /// Every option at its default.
-            #[must_use]
-            pub fn new() -> Self {
-                <Self as ::core::default::Default>::default()
+            #lints
+            impl #name {
+                /// Every option at its default.
+                #[must_use]
+                pub fn new() -> Self {
+                    <Self as ::core::default::Default>::default()
+                }
+                #(#setters)*
             }
-            #(#setters)*
         }
-    }
+    })
 }
 
 fn choices(op: &Op, arg: &Arg) -> TokenStream {
-    let (name, argument, texts, lints) = (enum_name(op, arg), &arg.name, &arg.choices, lints());
+    let (name, argument, texts, lints) = (enum_name(&op.name, arg), &arg.name, &arg.choices, lints());
     let variants: Vec<_> = texts.iter().map(|text| ident(&camel_case(text))).collect();
     let variant_docs = texts.iter().map(|text| docs::lines(&format!("`{text}`")));
     let doc = docs::lines(&format!("The choices for `{}` in [`{}()`].", arg.name, ident(&op.name)));

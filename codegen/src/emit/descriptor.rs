@@ -39,7 +39,7 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
             quote!(Cost::Flops(#flops))
         }
     };
-    let (module, Op { random, detaches, private, .. }) = (ident(&op.name), op);
+    let (module, Op { random, may_draw, detaches, private, .. }) = (ident(&op.name), op);
     let name = op.part_of.as_ref().unwrap_or(&op.name);
     let (float, int, bool, bool_as_int, origin) =
         (op.dtypes.float, op.dtypes.int, op.dtypes.bool, op.dtypes.bool_as_int, format!(" From {}.", op.position));
@@ -57,6 +57,7 @@ pub(super) fn module(scheduled: &Scheduled) -> TokenStream {
                 body: #body,
                 gradient: #gradient,
                 random: #random,
+                may_draw: #may_draw,
                 detaches: #detaches,
                 cost: #cost,
                 private: #private,

@@ -15,7 +15,7 @@ pub(super) fn lines(text: &str) -> TokenStream {
 
 pub(super) fn function(analysis: &Analysis) -> TokenStream {
     let op = analysis.op;
-    let mut paragraphs = vec![summary(op, op.doc.trim())];
+    let mut paragraphs = vec![summary(&op.name, op.doc.trim())];
     if let Body::Formula(formula) = &op.body {
         paragraphs.push(fenced(formula.text.trim_end()));
         if let Some(visible) = &formula.visible {
@@ -39,15 +39,15 @@ pub(super) fn function(analysis: &Analysis) -> TokenStream {
 
 pub(super) fn method(op: &Op, function: &Ident) -> TokenStream {
     let first_paragraph = op.doc.trim().split("\n\n").next().unwrap_or_default();
-    lines(&format!("{}\n\nSee [`{function}()`].", summary(op, first_paragraph)))
+    lines(&format!("{}\n\nSee [`{function}()`].", summary(&op.name, first_paragraph)))
 }
 
 pub(super) fn setter(arg: &Arg) -> TokenStream {
     lines(&format!("Sets `{}`, which {}.", arg.name, default(arg)))
 }
 
-fn summary(op: &Op, doc: &str) -> String {
-    if doc.is_empty() { format!("The op `{}`.", op.name) } else { markdown::inert(doc) }
+pub(super) fn summary(op: &str, doc: &str) -> String {
+    if doc.is_empty() { format!("The op `{op}`.") } else { markdown::inert(doc) }
 }
 
 fn default(arg: &Arg) -> String {

@@ -1,6 +1,7 @@
 //! Writes Rust from the checked model. Nothing here can fail.
 
 mod api;
+pub(crate) mod candle;
 mod composite;
 pub(crate) mod cuda;
 mod descriptor;
@@ -9,6 +10,7 @@ mod kernels;
 mod loops;
 mod markdown;
 mod pass;
+pub(crate) mod python;
 mod regions;
 mod rule;
 mod values;

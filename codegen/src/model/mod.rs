@@ -56,6 +56,8 @@ pub struct Op {
     pub backward: Backward,
     /// Whether a call advances the random stream: declared for a Rust function, and otherwise inferred.
     pub random: bool,
+    /// Whether it is random, or may call an op that is. A Rust function that is made of ops may call any.
+    pub may_draw: bool,
     /// Whether it is an `invoke` in which a `detach` keeps the gradient from being the derivative.
     pub detaches: bool,
     /// For each argument, the value with which an optimizer starts it, if that is not zeros.
@@ -69,6 +71,14 @@ pub struct Op {
     pub method: bool,
     /// The arguments of calls for the generated tests. `None` takes the default.
     pub examples: Vec<Vec<Option<rule::Expr>>>,
+}
+
+/// What a caller sees of an op. It is all that a function for another framework is made from.
+#[derive(Debug)]
+pub struct Interface {
+    pub name: String,
+    pub doc: String,
+    pub signature: Signature,
 }
 
 /// A precondition on shapes, dtypes and attributes.

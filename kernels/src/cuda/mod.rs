@@ -5,6 +5,8 @@
 
 #[cfg(feature = "cuda")]
 mod backend;
+mod hollow;
+
 #[cfg(feature = "cuda")]
 pub use backend::compile;
 #[cfg(feature = "cuda")]
@@ -62,6 +64,26 @@ pub trait Gpu: Send + Sync {
     fn queue(&self, function: Loaded, grid: [u32; 3], block: [u32; 3], parameters: &[u64]) -> Result<()>;
     /// Queues a batch of matrix products.
     fn multiply(&self, product: &Product) -> Result<()>;
+    /// Runs `body` with its work queued after what another stream holds now, and before what that is given later. The
+    /// thread's CUDA context is as it was afterwards.
+    fn beside(&self, other: ForeignStream, body: &mut dyn FnMut()) -> Result<()>;
+    /// As [`Gpu::synchronize`], if a kernel that can report a fault has been queued since the last wait.
+    fn report_faults(&self) -> Result<()>;
+}
+
+/// A stream that another library has made, in the primary context of a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ForeignStream(#[cfg_attr(not(feature = "cuda"), allow(dead_code))] usize);
+
+impl ForeignStream {
+    /// From a `CUstream` or `cudaStream_t`, as a number. The default stream is 0.
+    ///
+    /// # Safety
+    /// The stream must outlast this value, and every tensor that is lent out on it.
+    #[allow(unsafe_code)]
+    pub unsafe fn new(handle: usize) -> Self {
+        Self(handle)
+    }
 }
 
 /// A function that one GPU has loaded.
@@ -138,7 +160,11 @@ static GPUS: [OnceLock<Box<dyn Gpu>>; 256] = [const { OnceLock::new() }; 256];
 /// The GPU that a device names, opened on first use.
 pub fn gpu(device: Device) -> Result<&'static dyn Gpu> {
     static OPENING: Mutex<()> = Mutex::new(());
-    let Device::Cuda(ordinal) = device else { return Err(Error::Device(format!("{device} is not a CUDA device"))) };
+    let ordinal = match device {
+        Device::Cuda(ordinal) => ordinal,
+        Device::Meta => return Ok(&hollow::Hollow),
+        Device::Cpu => return Err(Error::Device(format!("{device} is not a CUDA device"))),
+    };
     let slot = &GPUS[usize::from(ordinal)];
     if slot.get().is_none() {
         let _alone = OPENING.lock().unwrap_or_else(PoisonError::into_inner);

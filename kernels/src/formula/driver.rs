@@ -49,6 +49,7 @@ fn run_checked(
     soundness::check(program, launch, outputs);
     match *choice {
         Choice::Direct => unreachable!("it needs no check"),
+        Choice::Nothing => Ok(()),
         Choice::ThroughCopy { input } => run_with_copy(program, launch, outputs, input),
         Choice::Tiles { ref axes, ref grids, blocks } => {
             with_compute!(launch.compute, T => run_tiles::<T>((program, stages), launch, (axes, grids, blocks), outputs))

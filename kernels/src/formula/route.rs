@@ -53,6 +53,7 @@ pub(crate) fn forced() -> Forced {
 /// A route, with what was found out on the way to it.
 #[allow(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(super) enum Choice<'a> {
+    Nothing,
     Gpu(Device),
     Direct,
     ThroughCopy { input: usize },
@@ -67,8 +68,10 @@ pub(super) fn choose<'a>(
     launch: &Launch<'a>,
     outputs: &[Option<Output>],
 ) -> Choice<'a> {
-    if let Some(device @ Device::Cuda(_)) = outputs.iter().flatten().next().map(|output| output.buffer.device()) {
-        return Choice::Gpu(device);
+    match outputs.iter().flatten().next().map(|output| output.buffer.device()) {
+        Some(device @ Device::Cuda(_)) => return Choice::Gpu(device),
+        Some(Device::Meta) => return Choice::Nothing,
+        Some(Device::Cpu) | None => {}
     }
     if forced().takes(Route::Direct, true) && is_direct(program, stages, launch, outputs) {
         return Choice::Direct;

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
+use super::foreign::{Loan, Vector, wants_vectors};
 use super::ledger::{Account, Charge, Ledger};
 use super::limit::Room;
 use super::pool;
@@ -19,14 +20,20 @@ pub struct Buffer {
     charge: Mutex<Option<(Charge, Room)>>,
 }
 
+/// Aligned as other frameworks expect of any tensor.
+#[repr(align(16))]
+struct InlineWords([u64; INLINE_WORDS]);
+
 enum Block {
-    Inline([u64; INLINE_WORDS]),
+    Inline(InlineWords),
     /// The data begins at word `start`, on a cache line.
     Heap {
         words: Vec<u64>,
         start: usize,
     },
     Pooled(memmap2::MmapMut),
+    Vector(Vector),
+    Lent(Loan),
     /// The address is 0 if there are no bytes.
     Gpu {
         device: Device,
@@ -81,13 +88,40 @@ impl Buffer {
     /// One Rust number on its way into a kernel, which counts as no memory.
     #[inline]
     pub fn uncharged(word: u64) -> Self {
-        Self { block: Block::Inline([word; INLINE_WORDS]), len: 8, charge: Mutex::new(None) }
+        Self { block: Block::Inline(InlineWords([word; INLINE_WORDS])), len: 8, charge: Mutex::new(None) }
+    }
+
+    /// Another framework's memory, which counts as none of ours.
+    pub fn lent(loan: Loan) -> Self {
+        Self { len: loan.len, block: Block::Lent(loan), charge: Mutex::new(None) }
+    }
+
+    /// On the meta device, where it counts as no memory.
+    pub fn hollow(len: usize) -> Self {
+        Self { block: Block::Gpu { device: Device::Meta, address: 0 }, len, charge: Mutex::new(None) }
+    }
+
+    /// Zeros for a tensor on the CPU, if it is one that [`in_vectors`](super::in_vectors) applies to.
+    #[inline]
+    pub fn vector(count: usize, element_size: usize, account: Account) -> Option<Result<Self>> {
+        let len = count * element_size;
+        (len >= pool::MIN_BYTES && wants_vectors()).then(|| {
+            let room = room_for(len, account)?;
+            let vector = Vector::zeroed(count, element_size).ok_or(Error::OutOfMemory(len))?;
+            Ok(Self::charged(Block::Vector(vector), len, account, room))
+        })
+    }
+
+    /// Its bytes as a vector, which is a copy unless it is one already. It must be on the CPU.
+    pub fn into_vec<T: Pod>(mut self) -> Vec<T> {
+        let taken = if let Block::Vector(vector) = &mut self.block { vector.take() } else { None };
+        taken.unwrap_or_else(|| self.as_slice().to_vec())
     }
 
     fn allocate(len: usize, account: Account) -> Result<(Self, bool)> {
         let room = room_for(len, account)?;
         let (block, zeroed) = if len <= INLINE_WORDS * 8 {
-            (Block::Inline([0; INLINE_WORDS]), true)
+            (Block::Inline(InlineWords([0; INLINE_WORDS])), true)
         } else if len < pool::MIN_BYTES {
             let words = vec![0; len.div_ceil(8) + CACHE_LINE / 8 - 1];
             let start = words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
@@ -110,6 +144,12 @@ impl Buffer {
         self.len == 0
     }
 
+    /// Whether another framework owns it, so that it must never be written.
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        matches!(self.block, Block::Lent(_))
+    }
+
     /// Whose memory it is.
     #[inline]
     pub fn device(&self) -> Device {
@@ -118,16 +158,21 @@ impl Buffer {
 
     /// Where it starts on its GPU. It must be on one.
     pub fn address(&self) -> u64 {
-        let Block::Gpu { address, .. } = self.block else { unreachable!("a GPU is given only its own buffers") };
-        address
+        match &self.block {
+            Block::Gpu { address, .. } => *address,
+            Block::Lent(loan) if loan.device != Device::Cpu => loan.address as u64,
+            _ => unreachable!("a GPU is given only its own buffers"),
+        }
     }
 
     /// Its bytes as values of a type whose size divides its length. It must be on the CPU.
     #[inline]
     pub fn as_slice<T: Pod>(&self) -> &[T] {
         let words = match &self.block {
-            Block::Inline(words) => words,
+            Block::Inline(words) => &words.0,
             Block::Heap { words, start } => &words[*start..],
+            Block::Vector(vector) => return bytemuck::cast_slice(vector.bytes()),
+            Block::Lent(loan) => return bytemuck::cast_slice(loan.bytes()),
             Block::Pooled(pages) => bytemuck::cast_slice(pages),
             Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
@@ -138,8 +183,10 @@ impl Buffer {
     #[inline]
     pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
         let words = match &mut self.block {
-            Block::Inline(words) => words,
+            Block::Inline(words) => &mut words.0,
             Block::Heap { words, start } => &mut words[*start..],
+            Block::Vector(vector) => return bytemuck::cast_slice_mut(vector.bytes_mut()),
+            Block::Lent(_) => unreachable!("lent memory is only read"),
             Block::Pooled(pages) => bytemuck::cast_slice_mut(pages),
             Block::Gpu { .. } => unreachable!("the host is given only its own buffers"),
         };
@@ -195,7 +242,7 @@ impl Buffer {
 impl Block {
     #[inline]
     fn device(&self) -> Device {
-        if let Self::Gpu { device, .. } = *self { device } else { Device::Cpu }
+        if let Self::Gpu { device, .. } | Self::Lent(Loan { device, .. }) = *self { device } else { Device::Cpu }
     }
 }
 

@@ -33,7 +33,7 @@ pub use schedule::{
 };
 
 use crate::formula::{Launch, Output};
-use crate::{DType, Precision, Result};
+use crate::{DType, Device, Precision, Result};
 
 /// What a formula with named axes needs to know of a call, beyond its launch.
 #[derive(Clone, Copy, Debug)]
@@ -54,11 +54,11 @@ pub struct Call<'a> {
 /// # Panics
 /// If the operands do not fit the schedule or their buffers.
 pub fn run(schedule: &Schedule, launch: &Launch, call: &Call, outputs: &mut [Option<Output>]) -> Result<()> {
-    if outputs.iter().flatten().all(|output| output.buffer.is_empty()) {
+    if outputs.iter().flatten().all(|output| output.buffer.is_empty() || output.buffer.device() == Device::Meta) {
         return Ok(());
     }
     let strides: Vec<_> = outputs.iter().map(|output| output.as_ref().map(|output| output.strides)).collect();
-    let device = outputs.iter().flatten().next().map_or(crate::Device::Cpu, |output| output.buffer.device());
+    let device = outputs.iter().flatten().next().map_or(Device::Cpu, |output| output.buffer.device());
     let work = work::Work::new(schedule, launch, call, &strides, device)?;
     sweep::run_all(&work, &plan::sweeps(&work), outputs)
 }

@@ -73,7 +73,7 @@ impl Span {
     pub(super) fn of(buffer: &Buffer, dtype: DType) -> Self {
         let start = match buffer.device() {
             Device::Cpu => buffer.as_slice::<u8>().as_ptr().cast_mut(),
-            Device::Cuda(_) => std::ptr::without_provenance_mut(buffer.address() as usize),
+            _ => std::ptr::without_provenance_mut(buffer.address() as usize),
         };
         Self { start, len: buffer.len() / dtype.size(), dtype }
     }

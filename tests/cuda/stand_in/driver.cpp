@@ -36,8 +36,15 @@ struct Module {
     int device;
 };
 
+struct Event {
+    Device* device;
+    std::string after = "";
+};
+
 bool initialized;
 thread_local Device* current;
+
+std::string name_of(void* stream) { return stream == current ? "ours" : std::to_string(uintptr_t(stream)); }
 
 int setting(const char* name, int otherwise) { return getenv(name) ? atoi(getenv(name)) : otherwise; }
 int capability() { return setting("STAND_IN_CARD", 80); }
@@ -91,6 +98,7 @@ Status cuDeviceGetDefaultMemPool(Device** pool, int device) { return *pool = &de
 Status cuMemPoolSetAttribute(Device*, int, void*) { return SUCCESS; }
 Status cuMemPoolTrimTo(Device*, size_t) { return SUCCESS; }
 Status cuCtxSetCurrent(Device* context) { return current = context, SUCCESS; }
+Status cuCtxGetCurrent(Device** context) { return *context = current, initialized ? SUCCESS : NOT_INITIALIZED; }
 Status cuStreamCreate(Device** stream, unsigned) { return *stream = current, current ? SUCCESS : INVALID_CONTEXT; }
 
 Status cuDeviceGetAttribute(int* value, int attribute, int) {
@@ -111,7 +119,7 @@ Status cuMemFreeAsync(char* start, void* stream) {
     Guard guard(lock);
     // Nobody can act on a free that fails, so it would go unseen.
     if (check_stream(stream) || !release(current_device(), start)) fputs("stand-in: a bad free\n", stderr), abort();
-    return SUCCESS;
+    return record("free"), SUCCESS;
 }
 
 Status cuMemsetD8Async(char* start, unsigned char value, size_t size, void* stream) {
@@ -146,6 +154,19 @@ Status cuStreamSynchronize(void* stream) {
     for (Copy& download : current->downloads) memcpy(download.host, download.bytes.data(), download.bytes.size());
     current->uploads.clear(), current->downloads.clear();
     return current->broken ? LAUNCH_FAILED : SUCCESS;
+}
+
+// Work runs as it is queued, so an event only says who would wait for whom. Any other stream is a foreign one.
+Status cuEventCreate(Event** event, unsigned) { return current ? (*event = new Event{current}, SUCCESS) : INVALID_CONTEXT; }
+Status cuEventDestroy_v2(Event* event) { return delete event, SUCCESS; }
+
+Status cuEventRecord(Event* event, void* stream) {
+    return event->after = name_of(stream), event->device == current ? SUCCESS : INVALID_HANDLE;
+}
+
+Status cuStreamWaitEvent(void* stream, Event* event, unsigned) {
+    if (event->after.empty()) return INVALID_VALUE;
+    return record("order %s %s", event->after.c_str(), name_of(stream).c_str()), SUCCESS;
 }
 
 // An image is text: its target, the major version of its NVRTC, and the path of a library.

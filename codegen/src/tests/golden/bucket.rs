@@ -109,6 +109,7 @@ pub mod bucket {
         },
         gradient: None,
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

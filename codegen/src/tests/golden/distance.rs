@@ -138,6 +138,7 @@ pub mod distance {
         ),
         gradient: None,
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

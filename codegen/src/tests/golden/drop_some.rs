@@ -200,6 +200,7 @@ pub mod drop_some {
             }),
         }),
         random: true,
+        may_draw: true,
         detaches: false,
         cost: Cost::Memory,
         private: false,

@@ -145,6 +145,7 @@ pub mod project {
             ),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Flops(
             &|context, frame| Ok(

@@ -203,6 +203,7 @@ pub mod reglu {
             }),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

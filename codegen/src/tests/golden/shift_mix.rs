@@ -553,6 +553,7 @@ pub mod shift_mix {
             }),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

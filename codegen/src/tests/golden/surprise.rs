@@ -284,6 +284,7 @@ pub mod surprise {
             }),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

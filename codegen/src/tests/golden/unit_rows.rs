@@ -367,6 +367,7 @@ pub mod unit_rows {
             }),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

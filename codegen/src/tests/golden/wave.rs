@@ -322,6 +322,7 @@ pub mod wave {
             }),
         }),
         random: false,
+        may_draw: false,
         detaches: false,
         cost: Cost::Memory,
         private: false,

@@ -12,6 +12,7 @@ use cudarc::driver::{DriverError, result as cu};
 use super::lock;
 use super::parameters::Parameters;
 use super::toolkit::Version;
+use crate::cuda::ForeignStream;
 use crate::{Device, Error, Result};
 
 /// The most bytes of parameters that every GPU accepts.
@@ -87,6 +88,40 @@ fn find_device(ordinal: u8) -> Result<sys::CUdevice> {
     cu::device::get(ordinal.into()).map_err(failed("find the GPU"))
 }
 
+/// The thread's context, which is made current again when this is dropped. To another library, it is the current GPU.
+pub(super) struct EarlierContext(Option<sys::CUcontext>);
+
+impl EarlierContext {
+    pub(super) fn note() -> Result<Self> {
+        cu::ctx::get_current().map(Self).map_err(failed("find the current GPU"))
+    }
+}
+
+impl Drop for EarlierContext {
+    fn drop(&mut self) {
+        // SAFETY: it was current on this thread, which has since run only our code.
+        let _ = self.0.map(|context| unsafe { cu::ctx::set_current(context) });
+    }
+}
+
+/// Has what `later` is given from now on wait for what `earlier` holds. The host does not wait.
+///
+/// # Safety
+/// Both must be live streams of the current context.
+unsafe fn order(earlier: sys::CUstream, later: sys::CUstream) -> Result<()> {
+    let through = |event| {
+        // SAFETY: the caller vouches for the streams, and an event may be destroyed while it is waited for.
+        unsafe {
+            let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+            let waits = cu::event::record(event, earlier).and_then(|()| cu::stream::wait_event(later, event, flags));
+            waits.and(cu::event::destroy(event))
+        }
+    };
+    cu::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+        .and_then(through)
+        .map_err(failed("order two streams"))
+}
+
 impl Stream {
     pub(super) fn open(ordinal: u8) -> Result<Self> {
         let device = find_device(ordinal)?;
@@ -133,6 +168,16 @@ impl Stream {
         Ok(self.stream.0)
     }
 
+    pub(super) fn follow(&self, other: ForeignStream) -> Result<()> {
+        // SAFETY: whoever named the other stream has promised that it is live.
+        unsafe { order(std::ptr::with_exposed_provenance_mut(other.0), self.bind()?) }
+    }
+
+    pub(super) fn precede(&self, other: ForeignStream) -> Result<()> {
+        // SAFETY: as in `follow`.
+        unsafe { order(self.bind()?, std::ptr::with_exposed_provenance_mut(other.0)) }
+    }
+
     pub(super) fn allocate(&self, len: usize) -> Result<u64> {
         let exhausted = Error::OutOfDeviceMemory { bytes: len, device: self.device };
         // SAFETY: the stream is live, and the host never reads the new memory directly.
@@ -145,7 +190,7 @@ impl Stream {
 
     /// It fails only where the context is broken or the process is ending, and then there is nothing to do.
     pub(super) fn free(&self, address: u64) {
-        // SAFETY: the free is queued behind every use, since there is no other stream.
+        // SAFETY: the free is queued behind every use, since a foreign stream that has one is followed first.
         let _ = self.bind().map(|stream| unsafe { cu::free_async(address, stream) });
     }
 

@@ -1,6 +1,7 @@
 //! The flag in which kernels record the first bad index or divisor, for the host to find at its next wait.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::driver::Stream;
 use super::lock;
@@ -21,13 +22,15 @@ pub(super) struct Flag {
     culprits: Mutex<Vec<Culprit>>,
     /// Held from reading the flag to clearing it, so that a fault is reported once.
     checking: Mutex<()>,
+    /// Whether a kernel has been given it since it was last read.
+    is_armed: AtomicBool,
 }
 
 impl Flag {
     pub(super) fn new(stream: &Stream) -> Result<Self> {
         let address = stream.allocate(size_of::<Words>())?;
         stream.clear(address, size_of::<Words>())?;
-        Ok(Self { address, culprits: Mutex::default(), checking: Mutex::default() })
+        Ok(Self { address, culprits: Mutex::default(), checking: Mutex::default(), is_armed: false.into() })
     }
 
     pub(super) fn parameter(&self, culprit: Culprit) -> [u64; 2] {
@@ -36,12 +39,18 @@ impl Flag {
             culprits.push(culprit);
             culprits.len() - 1
         });
+        self.is_armed.store(true, Relaxed);
         [self.address, place as u64 + 1]
+    }
+
+    pub(super) fn may_be_raised(&self) -> bool {
+        self.is_armed.load(Relaxed)
     }
 
     /// Reads the flag, in the same wait as another copy.
     pub(super) fn check(&self, stream: &Stream, copy: (u64, &mut [u8])) -> Result<()> {
         let (_alone, mut words) = (lock(&self.checking), Words::default());
+        self.is_armed.store(false, Relaxed);
         stream.download([copy, (self.address, bytemuck::cast_slice_mut(&mut words))])?;
         let [number @ (1..), division, index, size] = words else { return Ok(()) };
         stream.clear(self.address, size_of::<Words>())?;

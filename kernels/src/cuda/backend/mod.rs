@@ -14,15 +14,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use driver::count;
 
-use super::{Gpu, Kernel, Loaded, Product};
+use super::{ForeignStream, Gpu, Kernel, Loaded, Product};
 use crate::{DType, Result};
-use driver::{Function, Module, Stream};
+use driver::{EarlierContext, Function, Module, Stream};
 use nvrtc::Compiler;
 use parameters::Parameters;
 
 pub(crate) const PRELUDE: &str = include_str!("../prelude.cuh");
 
 pub(super) fn open(ordinal: u8) -> Result<Box<dyn Gpu>> {
+    let _restored = count().and_then(|_| EarlierContext::note())?;
     let stream = Stream::open(ordinal)?;
     Ok(Box::new(Cuda {
         faults: faults::Flag::new(&stream)?,
@@ -137,6 +138,17 @@ impl Gpu for Cuda {
             none => none.insert(blas::Handle::new(&self.stream)?),
         }
         .multiply(&self.stream, product)
+    }
+
+    fn beside(&self, other: ForeignStream, body: &mut dyn FnMut()) -> Result<()> {
+        let _restored = EarlierContext::note()?;
+        self.stream.follow(other)?;
+        body();
+        self.stream.precede(other)
+    }
+
+    fn report_faults(&self) -> Result<()> {
+        if self.faults.may_be_raised() { self.synchronize() } else { Ok(()) }
     }
 }
 

@@ -83,7 +83,8 @@ pub(crate) fn queue(device: Device, stages: &'static str, launch: &Launch, trave
     let partials = scratch(device, partial_count, DType::I64)?;
 
     let (axis, bound) = traversal.checked_axis.map_or((None, geometry.cols), |(axis, size)| (Some(axis), size));
-    let mut words = [&gpu.faults(axis)[..], &[partials.address(), 0, bound as u64]].concat();
+    let faults = if traversal.can_fault() { gpu.faults(axis) } else { [0; 2] };
+    let mut words = [&faults[..], &[partials.address(), 0, bound as u64]].concat();
     add_parameters(&mut words, &geometry, &traversal.operands);
     let scalars = if launch.scalars.is_empty() { &[Scalar::Int(0)] } else { launch.scalars };
     words.extend([launch.compute, DType::I64].into_iter().flat_map(|ty| scalars.iter().map(move |&it| word(it, ty))));

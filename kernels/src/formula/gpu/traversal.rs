@@ -76,6 +76,11 @@ impl Traversal {
         self.sections.extend((!values.is_empty()).then_some(section));
     }
 
+    pub(crate) fn can_fault(&self) -> bool {
+        let mut writes = self.sections.iter().flat_map(|section| &section.writes);
+        writes.any(|write| matches!(write.to, Target::Index | Target::Division))
+    }
+
     pub(crate) fn finish(mut self) -> Option<Self> {
         self.sections.reverse();
         let mut phase = 0;
