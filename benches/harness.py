@@ -33,6 +33,12 @@ def command(contender: str) -> list[str]:
         target = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).resolve() / "peers"
         place = ["--manifest-path", "peers/Cargo.toml", "--target-dir", str(target)]
         return [build(*place, "--bin", contender, RUSTFLAGS="-C target-cpu=native")]
+    if contender == "hosts":
+        target = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).resolve()
+        return [
+            build("--manifest-path", "../hosts/Cargo.toml", "--target-dir", str(target), "--bench", "worker"),
+            "--serve",
+        ]
     if contender == "JAX":
         return [sys.executable, str(BENCHES / "jax_worker.py")]
     return [

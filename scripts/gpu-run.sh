@@ -4,14 +4,15 @@ set -uo pipefail
 
 # Each step, its limit in seconds on a GPU, and whether the stand-in can run it. The limits add up to under ten minutes.
 steps="
-tests       110 yes ops, gradients, errors, memory, optimizers and pipelines, against the CPU
-fixtures     70 yes results and two derivatives, against those of PyTorch
+tests        95 yes ops, gradients, errors, memory, optimizers and pipelines, against the CPU
+fixtures     60 yes results and two derivatives, against those of PyTorch
 large        30 yes a tensor of over 2^31 elements, which needs 9 GiB
 vocabulary   35 yes rows of 50,257
-gpt2         75 yes whole training steps in f32 and bf16, against the CPU
-sanitizer    60 no  a sample of the tests under compute-sanitizer
-timings      80 no  opforge beside PyTorch and a plain copy
-compiled    115 no  opforge beside torch.compile"
+gpt2         60 yes whole training steps in f32 and bf16, against the CPU
+pytorch      80 no  the gallery's ops as custom ops of PyTorch, on its tensors and streams
+sanitizer    50 no  a sample of the tests under compute-sanitizer
+timings      70 no  opforge beside PyTorch and a plain copy
+compiled    100 no  opforge beside torch.compile"
 
 usage() {
     echo "usage: run [--stand-in] LOGS [STEP...]"
@@ -33,6 +34,8 @@ step_fixtures() { passes "$scratch/bin/eval" cuda_; }
 step_large() { passes "$scratch/bin/cuda" large::over_; }
 step_vocabulary() { passes "$scratch/bin/cuda" large::rows_; }
 step_gpt2() { passes "$scratch/bin/command" cuda::; }
+
+step_pytorch() { OPFORGE_TEST_DEVICE=cuda "$PYTHON" -m unittest discover "$scratch/python"; }
 
 step_sanitizer() {
     command -v compute-sanitizer || return "$SKIPPED"
@@ -70,7 +73,7 @@ mkdir -p "$logs" || exit
 bundle=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d) || exit
 trap 'rm -rf "$scratch"' EXIT
-tar -xzf "$bundle/bin.tar.gz" -C "$scratch" || exit
+tar -xf "$bundle/programs.tar.xz" -C "$scratch" || exit
 
 export bundle scratch SKIPPED PYTHON=${PYTHON:-python3} PYTHONUNBUFFERED=1 OPFORGE_CACHE_DIR=$scratch/cache
 export CARGO_BIN_EXE_opforge=$scratch/bin/opforge CARGO_BIN_EXE_gpt2=$scratch/bin/gpt2

@@ -72,7 +72,7 @@ fn print(mut stream: impl Write, text: &str) -> std::io::Result<()> {
 }
 
 /// Writes no file unless the way is clear for all.
-fn create(dir: &Path, files: &[(&str, String)]) -> Result<(), String> {
+fn create(dir: &Path, files: &[(impl AsRef<Path>, String)]) -> Result<(), String> {
     let paths: Vec<PathBuf> = files.iter().map(|(name, _)| dir.join(name)).collect();
     if let Some(taken) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(format!("{} already exists, so nothing was written", taken.display()));

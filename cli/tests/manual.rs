@@ -76,10 +76,12 @@ fn the_messages_and_charts_are_real() {
 #[test]
 fn a_test_compiles_the_code_of_every_page() {
     let library = read("runtime/lib.rs");
-    for page in pages().iter().filter(|page| *page != "docs/tutorial.md") {
+    assert!(read("hosts/candle-gallery/src/lib.rs").contains("/docs/candle.md\")]"));
+    for page in pages().iter().filter(|page| !["docs/tutorial.md", "docs/candle.md"].contains(&page.as_str())) {
         let text = read(page);
         let is_doctest = library.contains(&format!("#[doc = include_str!(\"../{page}\")]"));
         assert!(is_doctest || !text.contains("```rust"), "add {page} to `Manual` in runtime/lib.rs");
+        assert!(page == "docs/pytorch.md" || !text.contains("```python"), "nothing runs the Python of {page}");
         assert!(!text.contains("```rust,ignore"), "{page} ignores an example");
         let is_language = ["README.md", "docs/definitions.md", "docs/axes.md"].contains(&page.as_str());
         assert!(is_language || !text.contains("```yaml"), "put the YAML of {page} in `define_ops!`");

@@ -138,3 +138,16 @@ fn a_bad_name_or_path_is_explained_and_leaves_nothing() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 1, "{args:?}");
     }
 }
+
+#[test]
+fn a_package_for_pytorch_is_named_after_its_folder_as_python_would() {
+    let folder = tempdir().unwrap();
+    new(folder.path(), &["--torch", "my-ops"]).unwrap();
+    let root = folder.path().join("my-ops");
+    assert_eq!(dependencies(&root, "name"), json!(["opforge", "opforge-torch", "opforge-codegen"]));
+    assert!(fs::read_to_string(root.join("pyproject.toml")).unwrap().contains("\"my_ops._native\""));
+    assert!(root.join("python/my_ops/__init__.py").is_file());
+    for (name, why) in [("lambda", "Python keyword"), ("torch", "depends on one"), ("ops-", "must end in")] {
+        assert!(new(folder.path(), &["--torch", name]).unwrap_err().contains(why));
+    }
+}

@@ -1,4 +1,4 @@
-//! `opforge new`: a crate with one op.
+//! `opforge new`: a crate with one op, or a Python package.
 
 mod origin;
 
@@ -14,6 +14,7 @@ Without --path or --git, the crate depends on the source that this command was i
 
 Examples:
   opforge new my-ops
+  opforge new --torch my-ops
   opforge new my-ops --path ../opforge
   opforge new . --name my-ops --git file:///srv/git/opforge --rev main")]
 pub struct Args {
@@ -22,6 +23,9 @@ pub struct Args {
     /// The crate's name [default: that of the folder]
     #[arg(long)]
     name: Option<String>,
+    /// Make it a Python package, whose ops take and give PyTorch's tensors
+    #[arg(long)]
+    torch: bool,
     /// Depend on this checkout of opforge
     #[arg(long, value_name = "DIR", conflicts_with_all = ["git", "rev"])]
     path: Option<PathBuf>,
@@ -36,15 +40,23 @@ pub struct Args {
 pub fn run(args: &Args) -> Outcome {
     let name = args.name.clone().map_or_else(|| folder_name(&args.dir), Ok)?;
     check_name(&name)
+        .and_then(|()| if args.torch { check_python_name(&name) } else { Ok(()) })
         .map_err(|why| format!("a crate cannot be named `{name}`: {why}\nhelp: choose one with `--name`"))?;
     let origin = match (&args.path, &args.git) {
         (Some(path), _) => Origin::checkout(path)?,
         (_, Some(url)) => Origin::git(url, args.rev.as_deref())?,
         _ => Origin::of_this_command()?,
     };
-    create(&args.dir, &files(&name, &origin))?;
-    let dir = args.dir.display();
-    let next = "Its op is in ops.yaml. In that folder, try `cargo run` and `cargo test`.";
+    let (module, dir) = (name.replace('-', "_"), args.dir.display());
+    let (mut files, next) = if args.torch {
+        (package_files(&name, &module, &origin), format!("`pip install .`, and then `import {module}` in Python"))
+    } else {
+        (crate_files(&name, &module, &origin), "`cargo run` and `cargo test`".to_owned())
+    };
+    files.push(("ops.yaml".into(), include_str!("../../template/ops.yaml").into()));
+    files.push(("backward.yaml".into(), include_str!("../../template/backward.yaml").into()));
+    create(&args.dir, &files)?;
+    let next = format!("Its op is in ops.yaml. In that folder, try {next}.");
     print(std::io::stdout(), &format!("Created `{name}` in {dir}, on opforge from {origin}.\n{next}\n"))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -73,7 +85,19 @@ fn check_name(name: &str) -> Result<(), &'static str> {
     }
 }
 
-fn files(name: &str, origin: &Origin) -> Vec<(&'static str, String)> {
+fn check_python_name(name: &str) -> Result<(), &'static str> {
+    const KEYWORDS: &str = "False None True and assert class def del elif except finally from global import is lambda \
+        nonlocal not or pass raise with";
+    match name.replace('-', "_").as_str() {
+        "torch" | "opforge_torch" => Err("it depends on one of that name"),
+        "aten" | "prim" | "prims" | "inductor" | "quantized" => Err("PyTorch has ops of its own under that name"),
+        name if KEYWORDS.split(' ').any(|keyword| keyword == name) => Err("it is a Python keyword"),
+        name if name.ends_with('_') => Err("a Python package's name must end in a letter or a digit"),
+        _ => Ok(()),
+    }
+}
+
+fn crate_files(name: &str, module: &str, origin: &Origin) -> Vec<(String, String)> {
     let manifest = format!(
         include_str!("../../template/Cargo.toml.in"),
         name = name,
@@ -82,12 +106,31 @@ fn files(name: &str, origin: &Origin) -> Vec<(&'static str, String)> {
         codegen = origin.dependency(Some("codegen")),
     );
     vec![
-        ("Cargo.toml", manifest),
-        (".gitignore", "/target\n".into()),
-        ("ops.yaml", include_str!("../../template/ops.yaml").into()),
-        ("backward.yaml", include_str!("../../template/backward.yaml").into()),
-        ("build.rs", include_str!("../../template/build.rs").into()),
-        ("src/lib.rs", include_str!("../../template/src/lib.rs").into()),
-        ("src/main.rs", include_str!("../../template/src/main.rs").replace("CRATE", &name.replace('-', "_"))),
+        ("Cargo.toml".into(), manifest),
+        (".gitignore".into(), "/target\n".into()),
+        ("build.rs".into(), include_str!("../../template/build.rs").into()),
+        ("src/lib.rs".into(), include_str!("../../template/src/lib.rs").into()),
+        ("src/main.rs".into(), include_str!("../../template/src/main.rs").replace("CRATE", module)),
+    ]
+}
+
+fn package_files(name: &str, module: &str, origin: &Origin) -> Vec<(String, String)> {
+    let manifest = format!(
+        include_str!("../../template/torch/Cargo.toml.in"),
+        name = name,
+        rust_version = env!("CARGO_PKG_RUST_VERSION"),
+        opforge = origin.dependency(None),
+        codegen = origin.dependency(Some("codegen")),
+        torch = origin.dependency(Some("hosts/torch")),
+    );
+    let project = format!(include_str!("../../template/torch/pyproject.toml.in"), name = name, module = module);
+    vec![
+        ("Cargo.toml".into(), manifest),
+        ("pyproject.toml".into(), project),
+        (".gitignore".into(), "/target\n__pycache__/\n".into()),
+        ("build.rs".into(), include_str!("../../template/torch/build.rs").into()),
+        ("src/lib.rs".into(), include_str!("../../template/torch/lib.rs").into()),
+        (format!("python/{module}/__init__.py"), include_str!("../../template/torch/__init__.py.in").into()),
+        (format!("python/{module}/py.typed"), String::new()),
     ]
 }

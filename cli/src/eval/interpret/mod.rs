@@ -76,6 +76,7 @@ impl Interpreted {
             },
             gradient: self.gradient(&analysis),
             random: op.random,
+            may_draw: op.may_draw,
             detaches: op.detaches,
             cost: def::Cost::Memory,
             private: op.private,
