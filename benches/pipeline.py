@@ -1,10 +1,11 @@
-"""Pipeline speed-up on two ranks of one thread each: opforge on threads, and PyTorch over gloo on loopback.
+"""Stages and replicas on two ranks of one thread each: opforge on threads, and PyTorch over gloo on loopback.
 
 Run `python benches/pipeline.py` on a quiet machine. A step is forward and backward over all the microbatches, with no
 update. The two frameworks take turns, and each figure is the median over all rounds.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
@@ -18,10 +19,13 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from harness import build
 from torch.distributed import pipelining
 from torch.multiprocessing.spawn import spawn
 
 RANKS = 2
+OVER_TCP = "replicas over TCP"
+MPIRUN = f"mpirun -n {RANKS} --oversubscribe --mca btl self,tcp --mca btl_tcp_if_include lo".split()
 Times = dict[str, list[float]]
 # For each of opforge's schedules, PyTorch's class and the stages of each rank.
 SCHEDULES: dict[str, tuple[Any, list[list[int]]]] = {
@@ -94,11 +98,24 @@ def torch_pipelined(name: str, rank: int, sizes: argparse.Namespace) -> list[flo
     return timed(parts, sizes.steps, step)
 
 
+def torch_replicated(sizes: argparse.Namespace) -> list[float]:
+    model = torch.nn.parallel.DistributedDataParallel(blocks(sizes.blocks, sizes.width))
+    inputs = [torch.randn(sizes.rows, sizes.width, requires_grad=True) for _ in range(sizes.microbatches // RANKS)]
+
+    def step() -> None:
+        for x in inputs:
+            with contextlib.nullcontext() if x is inputs[-1] else model.no_sync():
+                torch.autograd.backward(loss(model(x)))
+
+    return timed(model, sizes.steps, step)
+
+
 def torch_rank(rank: int, folder: Path, sizes: argparse.Namespace) -> None:
     torch.set_num_threads(1)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", init_method=(folder / "store").as_uri(), rank=rank, world_size=RANKS)
     times = {name: torch_pipelined(name, rank, sizes) for name in SCHEDULES}
+    times["replicas"] = times[OVER_TCP] = torch_replicated(sizes)
     if rank == 0:
         (folder / "times").write_text(json.dumps(times))
     dist.destroy_process_group()
@@ -112,8 +129,13 @@ def run_torch(sizes: argparse.Namespace) -> Times:
 
 def run_opforge(sizes: argparse.Namespace) -> Times:
     numbers = [sizes.blocks, sizes.width, sizes.rows, sizes.microbatches, sizes.steps]
-    command = ["cargo", "bench", "-q", "--profile", sizes.profile, "--bench", "pipeline", "--", *map(str, numbers)]
-    times: Times = json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent))
+    command = [
+        build("--quiet", "--bench", "pipeline", *(["--features", "mpi"] if sizes.mpi else [])),
+        *map(str, numbers),
+    ]
+    times: Times = json.loads(subprocess.check_output(command))
+    if sizes.mpi:
+        times[OVER_TCP] = json.loads(subprocess.check_output(MPIRUN + command))["replicas"]
     return times
 
 
@@ -122,10 +144,12 @@ def main() -> None:
     defaults = {"blocks": 4, "width": 384, "rows": 256, "microbatches": 8, "steps": 3, "rounds": 3}
     for option, default in defaults.items():
         parser.add_argument(f"--{option}", type=int, default=default)
-    parser.add_argument("--profile", default="release", help="cargo's profile")
+    parser.add_argument("--mpi", action="store_true", help="also time our replicas under OpenMPI, over TCP on loopback")
     sizes = parser.parse_args()
     if sizes.blocks <= 0 or sizes.blocks % (2 * RANKS):
         parser.error(f"--blocks must be a multiple of {2 * RANKS}, so that stages are balanced")
+    if sizes.microbatches % RANKS:
+        parser.error(f"--microbatches must be a multiple of {RANKS}, so that replicas are balanced")
 
     runners = {"opforge": run_opforge, "PyTorch": run_torch}
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
@@ -134,8 +158,8 @@ def main() -> None:
             for name, seconds in run(sizes).items():
                 times[framework, name] += seconds
 
-    print("| Schedule | opforge, ms | Speed-up | PyTorch, ms | Speed-up |\n| --- | --- | --- | --- | --- |")
-    for name in ["unsplit", *SCHEDULES]:
+    print("| Split | opforge, ms | Speed-up | PyTorch, ms | Speed-up |\n| --- | --- | --- | --- | --- |")
+    for name in ["unsplit", *SCHEDULES, "replicas", *([OVER_TCP] if sizes.mpi else [])]:
         medians = [[statistics.median(times[framework, key]) for key in (name, "unsplit")] for framework in runners]
         print(f"| {name} |", *(f"{own * 1e3:.0f} | {unsplit / own:.2f} |" for own, unsplit in medians))
     ideal = RANKS * sizes.microbatches / (sizes.microbatches + RANKS - 1)

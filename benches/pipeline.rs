@@ -1,5 +1,5 @@
-//! Two balanced stages of one thread each, against the unsplit model on one thread. benches/pipeline.py runs this, and
-//! shows PyTorch beside it.
+//! Two balanced stages or two replicas of one thread each, against the unsplit model on one thread.
+//! benches/pipeline.py runs this, and shows PyTorch beside it. Under a launcher it times only the replicas.
 //!
 //! The arguments are the numbers of blocks, of features, of rows in a microbatch, of microbatches and of timed steps.
 //! The output is one JSON object, with the seconds that each step took under each schedule.
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use opforge::nn::{Init, Linear, Module};
-use opforge::pipeline::{Output, Pipeline, Schedule};
+use opforge::pipeline::{Output, Pipeline, Schedule, World};
 use opforge::{DType, Result, Tensor, ops, with_threads};
 
 const RANKS: usize = 2;
@@ -62,9 +62,10 @@ impl Sizes {
         with_threads(1, || self.time(&model, || inputs.iter().try_for_each(pass)))
     }
 
-    fn pipelined(self, name: &str) -> Result<Vec<f64>> {
-        let pipeline = Pipeline::new(Schedule::named(name, RANKS, self.microbatches)?).threads_per_rank(1);
-        let mut times = pipeline.run(move |rank| {
+    /// The times are empty but in the process of rank 0.
+    fn split(self, name: &str, replicas: usize) -> Result<Vec<f64>> {
+        let pipeline = Pipeline::new(Schedule::named(name, RANKS / replicas, self.microbatches)?).replicas(replicas);
+        let mut times = pipeline.threads_per_rank(1).run(move |rank| {
             let stages = rank.schedule().stages();
             let blocks = |stage: usize| stage * self.blocks / stages..(stage + 1) * self.blocks / stages;
             let model = Model::new(rank.stages().iter().copied().flat_map(blocks), self.width)?;
@@ -73,7 +74,8 @@ impl Sizes {
                 Ok(if stage + 1 < stages { y.into() } else { Output::loss(y.square()?.mean()?, 1.0) })
             };
             let inputs = self.inputs()?;
-            self.time(&model, || rank.accumulate(&model, &inputs, forward).map(drop))
+            let times = self.time(&model, || rank.accumulate(&model, &inputs, forward).map(drop))?;
+            Ok(if rank.index() == 0 { times } else { Vec::new() })
         })?;
         Ok(times.swap_remove(0))
     }
@@ -83,10 +85,15 @@ fn main() -> Result<()> {
     let numbers: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     let [blocks, width, rows, microbatches, steps] = numbers.try_into().unwrap_or([4, 384, 256, 8, 3]);
     let sizes = Sizes { blocks, width, rows, microbatches, steps };
-    let mut times = BTreeMap::from([("unsplit", sizes.unsplit()?)]);
-    for name in ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"] {
-        times.insert(name, sizes.pipelined(name)?);
+    let mut times = BTreeMap::from([("replicas", sizes.split("1f1b", RANKS)?)]);
+    if World::detect()?.processes().is_none() {
+        times.insert("unsplit", sizes.unsplit()?);
+        for name in ["gpipe", "1f1b", "interleaved", "zb-h1", "zb-v"] {
+            times.insert(name, sizes.split(name, 1)?);
+        }
     }
-    println!("{}", serde_json::json!(times));
+    if !times["replicas"].is_empty() {
+        println!("{}", serde_json::json!(times));
+    }
     Ok(())
 }

@@ -26,7 +26,7 @@
 //! | train | [`nn`], [`optim`], [`store`] and [`random`] |
 //! | multiply in bf16 | [`Precision`] |
 //! | use less memory | [`mod@recompute`] and [`memory`] |
-//! | split a model | [`pipeline`] and [`trace`] |
+//! | split a model or a batch | [`pipeline`] and [`trace`] |
 //! | serve another framework | [`host`] |
 //!
 //! The feature `cuda` adds NVIDIA GPUs as a [`Device`], `mpi` runs pipelines over several processes, and `dlpack`
@@ -59,6 +59,7 @@ pub mod store;
 mod tensor;
 pub mod testing;
 pub mod trace;
+mod world;
 
 pub use autograd::no_grad;
 pub use error::{Error, ErrorKind, Result};
@@ -181,5 +182,6 @@ pub mod __private {
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/memory.md")]
 #[doc = include_str!("../docs/pipelines.md")]
+#[doc = include_str!("../docs/replicas.md")]
 #[doc = include_str!("../docs/training.md")]
 struct Manual;

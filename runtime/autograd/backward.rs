@@ -3,7 +3,7 @@
 use opforge_kernels::Scalar;
 use opforge_kernels::memory::Account;
 
-use super::engine::{self, Frontier, Targets};
+use super::engine::{self, Frontier, Targets, Watcher};
 use super::mode::with_grad;
 use super::part::Share;
 use crate::{Device, Error, ErrorKind, Result, Tensor, ensure, recompute};
@@ -95,13 +95,17 @@ impl Backward {
 
     /// Adds the gradients to the parameters and starting points that the roots depend on.
     pub fn accumulate(self) -> Result<()> {
+        self.accumulate_watched(None)
+    }
+
+    pub(crate) fn accumulate_watched(self, watcher: Option<Watcher>) -> Result<()> {
         ensure!(!self.create_graph, Autograd, "accumulated gradients have no graph; use create_graph with gradients");
         ensure!(
             self.roots.iter().any(|root| root.edge.is_some()),
             Autograd,
             "backward has nothing to do: the result depends on no trainable parameter, or was made under no_grad"
         );
-        self.run(|frontier, keep| engine::accumulate(frontier, None, keep))
+        self.run(|frontier, keep| engine::accumulate(frontier, None, keep, watcher))
     }
 
     /// Returns the gradients of these tensors or parameters, computing nothing else and adding to nothing. A gradient
@@ -196,7 +200,11 @@ pub struct WeightHalf {
 impl WeightHalf {
     /// Adds the remaining gradients to their parameters.
     pub fn accumulate(self) -> Result<()> {
-        as_pass(self.keep, false, || engine::accumulate(self.rest, Some(&self.done), self.keep))
+        self.accumulate_watched(None)
+    }
+
+    pub(crate) fn accumulate_watched(self, watcher: Option<Watcher>) -> Result<()> {
+        as_pass(self.keep, false, || engine::accumulate(self.rest, Some(&self.done), self.keep, watcher))
     }
 }
 

@@ -50,6 +50,23 @@ impl Frontier {
         .1
     }
 
+    fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.older.values().chain(&self.newest).map(|(node, _)| node)
+    }
+
+    /// By the address of each leaf that lies ahead, the order of the last node that a pass visits on its way there.
+    fn last_feeders(&self) -> HashMap<usize, u64> {
+        let mut feeders = HashMap::new();
+        for node in reachable(self.nodes()) {
+            for input in &node.inputs {
+                if let Edge::Leaf(leaf) = &input.edge {
+                    feeders.entry(Arc::as_ptr(leaf).addr()).or_insert(node.order);
+                }
+            }
+        }
+        feeders
+    }
+
     fn pop_newest(&mut self) -> Option<(Arc<Node>, Gradients)> {
         self.newest.take().or_else(|| Some(self.older.pop_last()?.1))
     }
@@ -82,7 +99,7 @@ impl Targets {
     pub(super) fn new(edges: Vec<Edge>, from: &Frontier) -> Self {
         let mut targets =
             Self { found: edges.iter().map(|edge| (edge.id(), None)).collect(), edges, on_the_way: HashMap::new() };
-        for node in reachable(from.older.values().chain(&from.newest).map(|(node, _)| node)) {
+        for node in reachable(from.nodes()) {
             let leads = node.inputs.iter().any(|input| targets.are_beyond(&input.edge));
             targets.on_the_way.insert(node.order, leads);
         }
@@ -149,15 +166,27 @@ pub(super) fn run_to(
     }
 }
 
+/// Is told, as a pass goes on, which leaves have all that the pass will give them.
+pub(crate) type Watcher<'a> = &'a mut dyn FnMut(&dyn Fn(&Arc<Leaf>) -> bool) -> Result<()>;
+
 /// Runs to the leaves and adds to their sums, leaving out the edges that an earlier run to `done` has taken.
-pub(super) fn accumulate(mut frontier: Frontier, done: Option<&Targets>, keep: bool) -> Result<()> {
+pub(super) fn accumulate(
+    mut frontier: Frontier,
+    done: Option<&Targets>,
+    keep: bool,
+    watcher: Option<Watcher>,
+) -> Result<()> {
     let (touched, mut selected) = (Arc::new(Touched::default()), Vec::new());
+    let mut watched = watcher.map(|watcher| (watcher, frontier.last_feeders()));
     loop {
         for (leaf, gradient) in frontier.leaves.drain(..) {
             touched.add(&leaf);
             leaf.add(gradient)?;
         }
         let Some((node, incoming)) = frontier.pop_newest() else { break };
+        if let Some((watcher, feeders)) = &mut watched {
+            watcher(&|leaf| feeders.get(&Arc::as_ptr(leaf).addr()).is_none_or(|&last| last > node.order))?;
+        }
         selected.clear();
         selected.extend(node.inputs.iter().map(|input| done.is_none_or(|done| !done.are_beyond(&input.edge))));
         frontier.step(&node, incoming, &selected, keep, Goal::Leaves(&touched))?;

@@ -15,7 +15,7 @@ mod sums;
 
 pub(crate) use backward::Root;
 pub use backward::{Backward, WeightHalf};
-pub(crate) use engine::reachable;
+pub(crate) use engine::{Watcher, reachable};
 pub(crate) use leaf::Leaf;
 pub use mode::{CompositeMode, RuleKind, RuleRun, is_grad_enabled, no_grad, observe_rules};
 pub(crate) use mode::{opaque, with_grad};

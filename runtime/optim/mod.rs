@@ -28,6 +28,7 @@ mod warmup;
 
 pub use clip::{clip_grad_norm, grad_norm};
 pub use optimizer::Optimizer;
+pub(crate) use optimizer::Share;
 pub use rule::Rule;
 #[doc(hidden)]
 pub use rule::update_rule;

@@ -1,5 +1,6 @@
 //! Groups of parameters, and the step that updates all of them or none.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use super::Rule;
@@ -16,6 +17,18 @@ pub struct Optimizer {
     groups: Vec<Rule>,
     lr_factor: f64,
     members: BTreeMap<String, Member>,
+    share: Share,
+}
+
+/// Which of some replicas an optimizer is, if they keep the state between them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Share {
+    pub(crate) own: usize,
+    pub(crate) replicas: usize,
+}
+
+impl Share {
+    pub(crate) const WHOLE: Self = Self { own: 0, replicas: 1 };
 }
 
 #[derive(Debug)]
@@ -23,6 +36,8 @@ struct Member {
     param: Param,
     group: usize,
     state: State,
+    /// The replica that keeps its state, and so updates it.
+    keeper: usize,
 }
 
 impl Optimizer {
@@ -31,9 +46,9 @@ impl Optimizer {
     /// # Errors
     /// If a setting of the rule is out of range, or two parameters have one name.
     pub fn new(model: &impl Module, rule: impl Into<Rule>) -> Result<Self> {
-        let member = |(name, param)| (name, Member { param, group: 0, state: State::default() });
+        let member = |(name, param)| (name, Member { param, group: 0, state: State::default(), keeper: 0 });
         let members = model.params().by_name()?.into_iter().map(member).collect();
-        Ok(Self { groups: vec![rule.into().checked()?], lr_factor: 1.0, members })
+        Ok(Self { groups: vec![rule.into().checked()?], lr_factor: 1.0, members, share: Share::WHOLE })
     }
 
     /// Moves the parameters that `select` accepts to a new group, which takes the next number.
@@ -96,6 +111,7 @@ impl Optimizer {
     /// # Errors
     /// If a gradient is incomplete, or an op fails, or memory runs out. No parameter has then changed.
     pub fn step(&mut self) -> Result<()> {
+        self.ensure_whole("Rank::step")?;
         self.step_if(|| Ok(()))
     }
 
@@ -107,10 +123,11 @@ impl Optimizer {
     /// Calls `confirm` between the part of a step that can fail and the part that writes.
     pub(crate) fn step_if(&mut self, confirm: impl FnOnce() -> Result<()>) -> Result<()> {
         let (rules, mut ready) = (self.scaled_rules(self.lr_factor)?, Vec::new());
-        for (name, Member { param, group, state }) in &mut self.members {
+        for (name, Member { param, group, state, keeper }) in &mut self.members {
             let named = |error: crate::Error| error.context(format_args!("parameter `{name}`"));
             if param.is_trainable()
                 && let Some(gradient) = param.grad().map_err(named)?
+                && *keeper == self.share.own
             {
                 let update = state.prepare(&rules[*group], name, param, &gradient).map_err(named)?;
                 ready.push((state, update, param));
@@ -123,10 +140,59 @@ impl Optimizer {
         ready.into_iter().try_for_each(|(state, update, param)| state.apply(update, param))
     }
 
+    /// Has it keep only its share of the state. Whole parameters are dealt out, so that any rule works. The frozen ones
+    /// are dealt apart, since they may never have state.
+    pub(crate) fn shard(&mut self, share: Share) -> Result<()> {
+        self.ensure_suits(share)?;
+        if self.share == share {
+            return Ok(());
+        }
+        let mut members: Vec<_> = self.members.values_mut().collect();
+        members.sort_by_key(|member| Reverse(member.param.meta().numel()));
+        let mut loads = [vec![0; share.replicas], vec![0; share.replicas]];
+        for member in members {
+            let loads = &mut loads[usize::from(member.param.is_trainable())];
+            member.keeper = (0..share.replicas).min_by_key(|&replica| loads[replica]).unwrap_or(0);
+            loads[member.keeper] += member.param.meta().numel();
+            if member.keeper != share.own {
+                member.state = State::default();
+            }
+        }
+        self.share = share;
+        Ok(())
+    }
+
+    /// It must have all of the state, or this share of it.
+    pub(crate) fn ensure_suits(&self, share: Share) -> Result<()> {
+        if self.share == share { Ok(()) } else { self.ensure_whole("the same replicas") }
+    }
+
+    pub(crate) fn ensure_whole(&self, instead: &str) -> Result<()> {
+        ensure!(
+            self.share == Share::WHOLE,
+            Argument,
+            "this optimizer has only a replica's share of the state; use {instead}"
+        );
+        Ok(())
+    }
+
+    /// The parameters that the next step is to update, each with its name and its keeper.
+    pub(crate) fn due(&self) -> Vec<(String, Param, usize)> {
+        let due = self.members.iter().filter(|(_, it)| it.param.is_trainable() && !matches!(it.param.grad(), Ok(None)));
+        due.map(|(name, member)| (name.clone(), member.param.clone(), member.keeper)).collect()
+    }
+
+    /// All of its settings, as text.
+    pub(crate) fn settings(&self) -> String {
+        let groups: Vec<_> = self.members.values().map(|member| member.group).collect();
+        format!("{:?} {} {groups:?}", self.groups, self.lr_factor)
+    }
+
     /// Every part of the state, as `PARAMETER/PART`.
     pub(crate) fn export(&self) -> Result<Vec<(String, Tensor)>> {
         let mut tensors = Vec::new();
-        for (name, Member { param, group, state }) in &self.members {
+        for (name, Member { param, group, state, .. }) in self.members.iter().filter(|it| it.1.keeper == self.share.own)
+        {
             let parts = state.parts(&self.groups[*group], param)?;
             tensors.extend(parts.into_iter().map(|(part, tensor)| (format!("{name}/{part}"), tensor)));
         }
@@ -139,8 +205,9 @@ impl Optimizer {
         has: impl Fn(&str) -> bool,
         mut read: impl FnMut(&str, &Meta) -> Result<Tensor>,
     ) -> Result<Vec<State>> {
-        let state = |(name, Member { param, group, .. }): (&String, &Member)| {
-            let (rule, has) = (&self.groups[*group], |part: &str| has(&format!("{name}/{part}")));
+        let state = |(name, Member { param, group, keeper, .. }): (&String, &Member)| {
+            let (rule, has) =
+                (&self.groups[*group], |part: &str| *keeper == self.share.own && has(&format!("{name}/{part}")));
             State::from_parts(rule, param, has, |part, meta| read(&format!("{name}/{part}"), meta))
         };
         self.members.iter().map(state).collect()

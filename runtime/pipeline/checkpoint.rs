@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use super::Rank;
-use super::message::{Description, Topic, malformed};
 use crate::nn::Module;
 use crate::optim::Optimizer;
 use crate::store::{Checkpoint, checkpoint, write};
+use crate::world::message::{Description, Topic};
 use crate::{Device, Result, Tensor};
 
 impl Rank {
@@ -20,6 +20,7 @@ impl Rank {
         optimizer: &Optimizer,
     ) -> Result<()> {
         self.together(|rank| {
+            optimizer.ensure_suits(rank.share_of_state())?;
             rank.gather(path.as_ref(), checkpoint.notes(), model, checkpoint::tensors(model, optimizer)?)
         })
     }
@@ -36,13 +37,13 @@ impl Rank {
         model: &impl Module,
         tensors: BTreeMap<String, Tensor>,
     ) -> Result<()> {
-        self.ties.census(&mut self.mailbox, "save", &model.params_and_buffers().by_name()?)?;
+        self.census.take(&mut self.mailbox, &self.place, "save", &model.params_and_buffers())?;
         let own = tensors.iter().map(|(name, tensor)| (name.clone(), Description::of(&tensor.meta()))).collect();
-        let lists = self.mailbox.meet("list what to save", own)?;
+        let lists = self.meet("list what to save", own)?;
         if self.index() == 0 { self.write(notes, path, &tensors, lists) } else { self.serve(&tensors) }
     }
 
-    /// As [`Checkpoint::load`], whatever the number of stages that saved it. Each rank reads its own part of the file,
+    /// As [`Checkpoint::load`], whatever the stages and replicas that saved it. Each rank reads its own part of the file,
     /// and none changes anything unless all have succeeded.
     pub fn load(
         &mut self,
@@ -51,14 +52,12 @@ impl Rank {
         optimizer: &mut Optimizer,
     ) -> Result<Checkpoint> {
         self.together(|rank| {
-            let names = rank
-                .ties
-                .census(&mut rank.mailbox, "load", &model.params_and_buffers().by_name()?)?
-                .into_keys()
-                .collect();
+            let holders =
+                rank.census.take_before_loading(&mut rank.mailbox, &rank.place, &model.params_and_buffers())?;
+            let names = holders.into_keys().collect();
+            rank.shard(optimizer)?;
             // On machines with disks of their own, one may have an older file.
-            let confirm =
-                |found: &Checkpoint| rank.mailbox.meet(&format!("resume from step {}", found.step()), ()).map(drop);
+            let confirm = |found: &Checkpoint| rank.meet(&format!("resume from step {}", found.step()), ()).map(drop);
             Checkpoint::load_if(path.as_ref(), model, optimizer, &names, confirm)
         })
     }
@@ -82,9 +81,7 @@ impl Rank {
             0 => Ok(own[name].clone()),
             source => {
                 mailbox.send(source, Topic::State, Some(name), Vec::new())?;
-                Device::Cpu
-                    .scope(|| mailbox.receive_state(source))?
-                    .ok_or_else(|| malformed(format_args!("it lacks `{name}`")))
+                Device::Cpu.scope(|| mailbox.receive_tensor(source, Topic::State, format_args!("`{name}`")))
             }
         })?;
         (1..lists.len()).try_for_each(|rank| mailbox.send(rank, Topic::State, None::<&str>, Vec::new()))
@@ -92,8 +89,8 @@ impl Rank {
 
     /// Sends rank 0 what it asks for, until it says that the file is in place.
     fn serve(&mut self, own: &BTreeMap<String, Tensor>) -> Result<()> {
-        while let (Some(name), _) = self.mailbox.receive::<Option<String>>(0, Topic::State)? {
-            self.mailbox.send_state(0, own.get(&name).cloned())?;
+        while let (Some(name), _) = self.mailbox.receive::<Option<String>>(0, Topic::State, "it to save")? {
+            self.mailbox.send(0, Topic::State, (), vec![own.get(&name).cloned()])?;
         }
         Ok(())
     }

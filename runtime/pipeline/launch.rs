@@ -1,28 +1,28 @@
-//! Starts the ranks, and sees them to their end.
+//! The settings of a run, and what each rank does before and after the user's code.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-use super::mailbox::Mailbox;
-use super::transport::{Event, Switchboard, Transport};
+use super::place::Place;
 use super::{Rank, Schedule, World};
-use crate::error::catching_panics;
-use crate::memory::Ledger;
-use crate::random::Stream;
 use crate::trace::Trace;
-use crate::{Device, Error, ErrorKind, Precision, Result, threads, with_threads};
+use crate::world::{Crew, Group, Mailbox};
+use crate::{Result, ensure};
 
-/// As much as a main thread has, since a rank runs a whole training loop.
-const STACK_BYTES: usize = 8 << 20;
+/// More than any job has, and few enough that a mistake is refused before it starts a thread for each.
+const MAX_REPLICAS: usize = 4096;
+/// MPI counts in 32 bits.
+const MAX_BUCKET_BYTES: usize = 1 << 30;
 
 /// A schedule, and the settings with which to run it. The [module](super) has an example.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Pipeline {
-    schedule: Schedule,
-    tied: BTreeSet<String>,
+    pub(super) schedule: Schedule,
+    pub(super) tied: BTreeSet<String>,
+    replicas: usize,
+    pub(super) shards_optimizer: bool,
+    pub(super) bucket_bytes: usize,
     timeout: Duration,
     threads: Option<usize>,
     trace: Option<Trace>,
@@ -31,7 +31,16 @@ pub struct Pipeline {
 impl Pipeline {
     /// With the default settings.
     pub fn new(schedule: Schedule) -> Self {
-        Self { schedule, tied: BTreeSet::new(), timeout: Duration::from_secs(600), threads: None, trace: None }
+        Self {
+            schedule,
+            tied: BTreeSet::new(),
+            replicas: 1,
+            shards_optimizer: false,
+            bucket_bytes: 4 << 20,
+            timeout: Duration::from_secs(600),
+            threads: None,
+            trace: None,
+        }
     }
 
     /// Declares that the parameters of this name on different ranks are one weight. They must start out equal. Each
@@ -39,6 +48,22 @@ impl Pipeline {
     pub fn tie(mut self, name: impl Into<String>) -> Self {
         self.tied.insert(name.into());
         self
+    }
+
+    /// Runs so many copies of the whole pipeline, each on its share of the microbatches. There are then `count` times
+    /// the schedule's ranks. The copies must start out equal, and after each step they are equal to the bit.
+    pub fn replicas(self, count: usize) -> Self {
+        Self { replicas: count, ..self }
+    }
+
+    /// Has each replica keep only its share of an optimizer's state. It updates those parameters, and sends them round.
+    pub fn shard_optimizer(self) -> Self {
+        Self { shards_optimizer: true, ..self }
+    }
+
+    /// How many bytes of gradients the ranks add up at a time. The default is 4 MiB, and the most is 1 GiB.
+    pub fn bucket_bytes(self, bytes: usize) -> Self {
+        Self { bucket_bytes: bytes, ..self }
     }
 
     /// How long a rank waits for another before it fails the run. The default is ten minutes.
@@ -76,80 +101,49 @@ impl Pipeline {
         world: &mut World,
         body: impl Fn(&mut Rank) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
-        let local = world.0.begin(self.schedule.ranks())?;
-        let channels = local.clone().map(|index| (index, channel()));
-        let (senders, inboxes): (_, Vec<_>) = channels.map(|(index, (sender, inbox))| ((index, sender), inbox)).unzip();
-        let (sender, events) = channel();
-        let board = Arc::new(Switchboard::new(self.schedule.ranks(), senders, sender, self.timeout));
-        let (cores, stream) = (self.threads.unwrap_or(threads() / local.len()), Stream::current().between_runs());
-        let (device, precision) = (Device::current(), Precision::current());
-        let (shared, mut handles) = (Arc::new((self.clone(), body)), Vec::new());
-        for (index, inbox) in local.zip(inboxes) {
-            let (shared, ledger, mailbox) = (shared.clone(), Ledger::new(), Mailbox::new(index, board.clone(), inbox));
-            let thread = std::thread::Builder::new().name(format!("rank {index}")).stack_size(STACK_BYTES);
-            let started = thread.spawn(move || {
-                stream.install();
-                let host = || device.scope(|| precision.scope(|| shared.0.host(mailbox, &shared.1)));
-                ledger.scope(|| with_threads(cores, host))
-            });
-            match started {
-                Ok(handle) => handles.push(handle),
-                Err(error) => drop(board.fail(index, Error::from(error).context("cannot start a thread"))),
-            }
-        }
-        supervise(&mut *world.0, &board, &events, handles.len())?;
-        Ok(handles.into_iter().filter_map(|handle| handle.join().ok().flatten()).collect())
+        let Self { replicas, bucket_bytes, timeout, threads, .. } = *self;
+        ensure!(
+            (1..=MAX_REPLICAS).contains(&replicas),
+            Argument,
+            "there must be 1 to {MAX_REPLICAS} replicas, not {replicas}"
+        );
+        ensure!(
+            (1..=MAX_BUCKET_BYTES).contains(&bucket_bytes),
+            Argument,
+            "a bucket must have 1 to {MAX_BUCKET_BYTES} bytes, not {bucket_bytes}"
+        );
+        let (width, pipeline) = (self.schedule.ranks(), self.clone());
+        let reason = match replicas {
+            1 => format!("the schedule has {width} ranks"),
+            _ => format!("{replicas} replicas of a schedule of {width} need {} ranks", replicas * width),
+        };
+        world.launch(&Crew { ranks: replicas * width, reason, timeout, threads }, move |mailbox| {
+            pipeline.live(mailbox, &body)
+        })
     }
 
-    /// The life of a rank's thread. If it gives nothing, the switchboard has the cause.
-    fn host<R>(&self, mailbox: Mailbox, body: impl Fn(&mut Rank) -> Result<R>) -> Option<R> {
-        let (index, board) = (mailbox.rank, mailbox.board.clone());
-        let mut rank = Rank::new(mailbox, self.schedule.clone(), self.tied.clone());
-        let outcome = catching_panics(ErrorKind::Pipeline, || self.live(&mut rank, body));
-        let result = outcome.map_err(|error| board.fail(index, error)).ok();
-        drop(rank);
-        board.notify(Event::RankEnded);
-        result
-    }
-
-    fn live<R>(&self, rank: &mut Rank, body: impl Fn(&mut Rank) -> Result<R>) -> Result<R> {
-        rank.mailbox.meet(&format!("start {}, tying {:?}", self.schedule.summary(), self.tied), ())?;
+    fn live<R>(&self, mut mailbox: Mailbox, body: impl Fn(&mut Rank) -> Result<R>) -> Result<R> {
+        let Self { schedule, tied, replicas, shards_optimizer, bucket_bytes, .. } = self;
+        let (board, sharded) = (mailbox.board.clone(), if *shards_optimizer { "sharded " } else { "" });
+        let purpose = format!(
+            "start {replicas} {sharded}replicas of {}, tying {tied:?}, with buckets of {bucket_bytes} bytes",
+            schedule.summary()
+        );
+        Group::new(&mailbox, 0..board.ranks()).meet(&mut mailbox, &purpose, ())?;
         // All ranks pass this point together, which lines up the clocks of their processes.
         let (epoch, lane) = (Instant::now(), |index: usize| format!("rank {index}"));
-        let own = lane(rank.index());
+        let (own, place) = (lane(mailbox.rank), Place::new(&mut mailbox, schedule.ranks())?);
+        let rank = &mut Rank::new(mailbox, place, self);
         let result = match &self.trace {
             Some(trace) => trace.record(&own, || body(rank)),
             None => body(rank),
         }?;
-        let board = rank.mailbox.board.clone();
         board.check()?;
         let apart = self.trace.as_ref().filter(|_| (0..board.ranks()).any(|other| !board.is_local(other)));
-        let lanes = rank.mailbox.meet("finish", apart.map(|trace| trace.export(&own, epoch)).unwrap_or_default())?;
+        let lanes = rank.meet("finish", apart.map(|trace| trace.export(&own, epoch)).unwrap_or_default())?;
         for (other, events) in lanes.into_iter().enumerate().filter(|&(other, _)| !board.is_local(other)) {
             apart.inspect(|trace| trace.import(&lane(other), events, epoch));
         }
         Ok(result)
     }
-}
-
-/// Carries frames to and from other processes until the ranks have ended, or are given up on.
-fn supervise(
-    transport: &mut dyn Transport,
-    board: &Switchboard,
-    events: &Receiver<Event>,
-    mut running: usize,
-) -> Result<()> {
-    while running > 0 && board.check().is_ok() {
-        match events.recv_timeout(transport.poll(board)) {
-            Ok(Event::Frame(to, frame)) => transport.send(to, &frame, board),
-            Ok(Event::RankEnded) => running -= 1,
-            Err(_) => {}
-        }
-    }
-    transport.end(board);
-    // After a failure, ranks stop at their next action.
-    while running > 0 && board.overdue().is_none() {
-        running -= usize::from(matches!(events.recv_timeout(Duration::from_millis(50)), Ok(Event::RankEnded)));
-    }
-    board.check()
 }

@@ -1,4 +1,4 @@
-//! Training a model in stages, on threads or over MPI, with the gradients of the unsplit model.
+//! Training a model in stages and replicas, on threads or over MPI, with the gradients of the unsplit model.
 //!
 //! A [`Schedule`] says which rank runs which stage on which microbatch, and when. A [`Pipeline`] runs one closure on
 //! every [`Rank`], which builds that rank's part of the model and trains it.
@@ -33,15 +33,16 @@ mod checkpoint;
 mod executor;
 mod gradients;
 mod launch;
-mod mailbox;
-mod message;
 mod output;
+mod place;
 mod rank;
+mod replicas;
 mod schedule;
-mod transport;
+mod tally;
 
 pub use launch::Pipeline;
 pub use output::{Output, Report};
 pub use rank::Rank;
 pub use schedule::{Action, Costs, Schedule, Simulation, Work};
-pub use transport::World;
+
+pub use crate::world::World;

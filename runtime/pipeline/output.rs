@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::message::Exact;
 use crate::Tensor;
+use crate::world::message::Exact;
 
 /// What a stage gives: tensors for the next stage, or from the last one a loss.
 ///
@@ -71,7 +71,23 @@ pub(super) struct Mean {
     weight: Exact,
 }
 
+impl Totals {
+    pub(super) fn weight(&self) -> f64 {
+        self.loss.weight.0
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.loss.merge(other.loss);
+        other.metrics.into_iter().for_each(|(name, mean)| self.metrics.entry(name).or_default().merge(mean));
+    }
+}
+
 impl Mean {
+    fn merge(&mut self, other: Self) {
+        self.sum.0 += other.sum.0;
+        self.weight.0 += other.weight.0;
+    }
+
     pub(super) fn add(&mut self, value: f64, weight: f64) {
         self.sum.0 += value * weight;
         self.weight.0 += weight;
@@ -90,7 +106,7 @@ impl Report {
 
     /// The sum of the losses' weights.
     pub fn weight(&self) -> f64 {
-        self.totals.loss.weight.0
+        self.totals.weight()
     }
 
     /// The weighted mean of a [metric](Output::metric), over the microbatches that gave it.

@@ -1,16 +1,21 @@
 //! What the user's code does on a rank.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::census::Ties;
-use super::executor::{Forward, Run};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::census::Census;
+use super::executor::{Batch, Forward, Run};
 use super::gradients::Gradients;
-use super::mailbox::Mailbox;
-use super::message::Exact;
-use super::{Output, Report, Schedule};
+use super::place::Place;
+use super::{Output, Pipeline, Report, Schedule};
 use crate::nn::{Module, Params};
-use crate::optim::{Optimizer, clip};
+use crate::optim::clip;
 use crate::random::Stream;
+use crate::world::Mailbox;
+use crate::world::message::Exact;
 use crate::{Result, Tensor, ensure, no_grad};
 
 /// One thread or process of a running [`Pipeline`](super::Pipeline).
@@ -19,19 +24,34 @@ use crate::{Result, Tensor, ensure, no_grad};
 /// pipeline, and later calls return it again.
 pub struct Rank {
     pub(super) mailbox: Mailbox,
-    pub(super) ties: Ties,
+    pub(super) place: Place,
+    pub(super) census: Census,
+    pub(super) shards_optimizer: bool,
+    bucket_bytes: usize,
     schedule: Schedule,
     stages: Vec<usize>,
 }
 
 impl Rank {
-    pub(super) fn new(mailbox: Mailbox, schedule: Schedule, tied: BTreeSet<String>) -> Self {
-        Self { stages: schedule.stages_of(mailbox.rank), mailbox, ties: Ties::new(tied), schedule }
+    pub(super) fn new(mailbox: Mailbox, place: Place, pipeline: &Pipeline) -> Self {
+        let Pipeline { schedule, tied, shards_optimizer, bucket_bytes, .. } = pipeline.clone();
+        let (stages, census) = (schedule.stages_of(place.pipeline.own()), Census::new(tied));
+        Self { mailbox, place, census, shards_optimizer, bucket_bytes, schedule, stages }
     }
 
-    /// Its number, from 0.
+    /// Its number among all ranks, from 0. Those of one replica are consecutive.
     pub fn index(&self) -> usize {
         self.mailbox.rank
+    }
+
+    /// The replica that it is part of, from 0.
+    pub fn replica(&self) -> usize {
+        self.place.replicas.own()
+    }
+
+    /// How many [replicas](Pipeline::replicas) there are.
+    pub fn replicas(&self) -> usize {
+        self.place.replicas.len()
     }
 
     /// The stages that it runs, and so the parts of the model that it must build.
@@ -39,7 +59,7 @@ impl Rank {
         &self.stages
     }
 
-    /// The schedule of all the ranks.
+    /// The schedule of a replica's ranks. If it is built in, its microbatches are those of all replicas together.
     pub fn schedule(&self) -> &Schedule {
         &self.schedule
     }
@@ -49,6 +69,8 @@ impl Rank {
     /// `model` holds the parameters of this rank's stages, under the names that they have in the whole model.
     /// `forward` gets a stage, the tensors from the stage before, and the microbatch. A built-in schedule adapts to the
     /// number of microbatches. To limit a rank's memory, call this inside a [`Budget`](crate::recompute::Budget).
+    ///
+    /// Every rank is given all the microbatches, and each replica runs its share of them.
     ///
     /// The `n`th run draws its random numbers for microbatch `i` from [`Stream::at(n, i)`](Stream::at).
     pub fn accumulate<B>(
@@ -70,7 +92,10 @@ impl Rank {
         mut forward: impl FnMut(usize, Vec<Tensor>, &B) -> Result<Output>,
     ) -> Result<Report> {
         let forward = &mut |stage, inputs, index: usize| forward(stage, inputs, &microbatches[index]);
-        self.together(|rank| rank.train(earlier, model.params_and_buffers(), microbatches.len(), forward))
+        let model = model.params_and_buffers();
+        self.together(|rank| {
+            rank.with_buffers_in_line(&model, |rank| rank.train(earlier, &model, microbatches.len(), forward))
+        })
     }
 
     /// Runs any number of microbatches forward only, under [`no_grad`]. The last stage may return a loss, or tensors
@@ -81,14 +106,19 @@ impl Rank {
         mut forward: impl FnMut(usize, Vec<Tensor>, &B) -> Result<Output>,
     ) -> Result<Report> {
         self.together(|rank| {
-            let schedule = rank.schedule.for_evaluation(microbatches.len())?;
-            rank.mailbox.meet(&format!("evaluate {} microbatches", microbatches.len()), ())?;
+            let (count, earlier) = (microbatches.len(), &Report::default());
+            // A replica may have none, but the batch may not.
+            let own = rank.share(count);
+            let schedule = (own > 0 || count == 0).then(|| rank.schedule.for_evaluation(own)).transpose()?;
+            rank.meet(&format!("evaluate {count} microbatches"), ())?;
+            let actions = schedule.as_ref().map_or(&[][..], |it| it.actions(rank.place.pipeline.own()));
+            let batch = Batch { schedule: &rank.schedule, actions, microbatches: count, earlier };
             let forward = &mut |stage, inputs, index: usize| forward(stage, inputs, &microbatches[index]);
-            Ok(no_grad(|| Run::new(&mut rank.mailbox, &schedule, &Report::default(), forward).execute())?.0)
+            no_grad(|| Run::new(&mut rank.mailbox, &rank.place, batch, forward, None).execute())
         })
     }
 
-    /// The L2 norm of the gradients on all ranks, with a tied weight counted once.
+    /// The L2 norm of the gradients on all ranks, with a tied weight and the replicas counted once.
     pub fn grad_norm(&mut self, model: &impl Module) -> Result<f64> {
         self.squares(&model.params()).map(clip::norm)
     }
@@ -100,9 +130,9 @@ impl Rank {
         clip::clip(&params, self.squares(&params)?, max_norm)
     }
 
-    /// As [`Optimizer::step`], but no rank changes a parameter until every rank is sure that it can.
-    pub fn step(&mut self, optimizer: &mut Optimizer) -> Result<()> {
-        self.together(|rank| optimizer.step_if(|| rank.mailbox.meet("step", ()).map(drop)))
+    /// Waits for every rank, and returns what each has brought.
+    pub(super) fn meet<T: Serialize + DeserializeOwned>(&mut self, purpose: &str, own: T) -> Result<Vec<T>> {
+        self.place.everyone.meet(&mut self.mailbox, purpose, own)
     }
 
     /// Runs something in which other ranks take part, and which they must not be left waiting for.
@@ -111,17 +141,35 @@ impl Rank {
         body(self).map_err(|error| self.mailbox.board.fail(self.index(), error))
     }
 
-    fn train(&mut self, earlier: &Report, params: Params, microbatches: usize, forward: Forward) -> Result<Report> {
+    /// How many of so many microbatches its replica runs.
+    fn share(&self, microbatches: usize) -> usize {
+        self.place.share(self.replica(), microbatches).len()
+    }
+
+    fn train(&mut self, earlier: &Report, model: &Params, microbatches: usize, forward: Forward) -> Result<Report> {
         ensure!(self.schedule.has_backward(), Argument, "the schedule has no backward passes, so it can only evaluate");
-        if microbatches != self.schedule.microbatches() {
+        let (replicas, each) = (self.replicas(), self.schedule.microbatches());
+        if self.schedule.is_custom() && replicas > 1 {
+            let fits = microbatches == replicas * each;
+            ensure!(
+                fits,
+                Argument,
+                "the schedule is for {each} microbatches in each of {replicas} replicas, not {microbatches} in all"
+            );
+        } else if microbatches != each {
             self.schedule = self.schedule.resized(microbatches)?;
         }
+        let own = match self.share(microbatches) {
+            0 => None,
+            count if count == self.schedule.microbatches() => Some(Cow::Borrowed(&self.schedule)),
+            count => Some(Cow::Owned(self.schedule.resized(count)?)),
+        };
         let purpose = format!("train under {} after a weight of {}", self.schedule.summary(), earlier.weight());
-        let params = params.by_name()?;
-        let holders = self.ties.census(&mut self.mailbox, &purpose, &params)?;
-        let gradients = Gradients::begin(self.index(), params, holders, earlier.weight() > 0.0)?;
-        let (report, factor) = Run::new(&mut self.mailbox, &self.schedule, earlier, forward).execute()?;
-        gradients.finish(&mut self.mailbox, factor)?;
+        let holders = self.census.take(&mut self.mailbox, &self.place, &purpose, model)?;
+        let gradients = Gradients::begin(&self.place, model, &holders, earlier.weight() > 0.0, self.bucket_bytes)?;
+        let actions = own.as_ref().map_or(&[][..], |own| own.actions(self.place.pipeline.own()));
+        let batch = Batch { schedule: &self.schedule, actions, microbatches, earlier };
+        let report = Run::new(&mut self.mailbox, &self.place, batch, forward, Some(gradients)).execute()?;
         Stream::current().after_run().install();
         Ok(report)
     }
@@ -129,7 +177,8 @@ impl Rank {
     fn squares(&mut self, params: &Params) -> Result<Vec<(String, f64)>> {
         self.together(|rank| {
             let own: Vec<_> = clip::squares(params)?.into_iter().map(|(name, square)| (name, Exact(square))).collect();
-            let distinct: BTreeMap<_, _> = rank.mailbox.meet("take a norm", own)?.into_iter().flatten().collect();
+            let distinct: BTreeMap<_, _> =
+                rank.place.pipeline.meet(&mut rank.mailbox, "take a norm", own)?.into_iter().flatten().collect();
             Ok(distinct.into_iter().map(|(name, square)| (name, square.0)).collect())
         })
     }

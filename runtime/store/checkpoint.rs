@@ -67,6 +67,7 @@ impl Checkpoint {
 
     /// Writes it, with the model, the optimizer's state and the thread's random stream.
     pub fn save(&self, path: impl AsRef<Path>, model: &impl Module, optimizer: &Optimizer) -> Result<()> {
+        optimizer.ensure_whole("Rank::save")?;
         write_all(path.as_ref(), self.notes(), &tensors(model, optimizer)?)
     }
 

@@ -9,7 +9,7 @@ impl Tensor {
     /// Lends out the elements in row-major order, copying them only if they are strided.
     pub(crate) fn with_bytes<R>(&self, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
         if self.device() != Device::Cpu {
-            return self.moved(Device::Cpu)?.with_bytes(read);
+            return self.moved_as(Device::Cpu, Account::State)?.with_bytes(read);
         }
         let whole = if self.is_contiguous() { self.clone() } else { self.copied(self.dtype(), Account::Activations)? };
         let size = whole.dtype().size();

@@ -31,24 +31,24 @@ impl Tensor {
 
     /// As [`Tensor::to_device`], but no graph records it.
     pub(crate) fn moved(&self, device: Device) -> Result<Self> {
+        self.moved_as(device, Account::Activations)
+    }
+
+    /// The same, with the account of any copy.
+    pub(crate) fn moved_as(&self, device: Device, account: Account) -> Result<Self> {
         if self.device() == device {
             return Ok(self.clone());
         }
         if !self.is_contiguous() {
-            return self.copied(self.dtype(), Account::Activations)?.moved(device);
+            return self.copied(self.dtype(), account)?.moved_as(device, account);
         }
         let (start, len) = (self.layout().offset() * self.dtype().size(), self.numel() * self.dtype().size());
         if self.device() == Device::Cpu {
-            return Self::uploaded(
-                &self.buffer().as_slice()[start..][..len],
-                &self.meta(),
-                device,
-                Account::Activations,
-            );
+            return Self::uploaded(&self.buffer().as_slice()[start..][..len], &self.meta(), device, account);
         }
-        let mut host = Buffer::new(len, Account::Activations)?;
+        let mut host = Buffer::new(len, account)?;
         cuda::gpu(self.device())?.download(self.address(), host.as_mut_slice())?;
-        Self::from_buffer(host, Layout::contiguous(self.shape())?, self.dtype()).moved(device)
+        Self::from_buffer(host, Layout::contiguous(self.shape())?, self.dtype()).moved_as(device, account)
     }
 
     /// A tensor on a GPU with these row-major elements.

@@ -50,3 +50,27 @@ fn each_rank_may_have_a_gpu_of_its_own() {
     let body = || assert_match_the_cpu(train(|rank| Device::Cuda(rank as u8))?, [GPU, Device::Cuda(1)]);
     on_stand_in(|_, _| {}, body);
 }
+
+#[test]
+fn replicas_add_up_and_share_out_on_their_gpus() {
+    let body = || {
+        let train = |place: fn(usize) -> Device| {
+            let pipeline = Pipeline::new(Schedule::one_f_one_b(1, 3)?).replicas(2).shard_optimizer().bucket_bytes(100);
+            pipeline.run(move |rank| {
+                let device = place(rank.index());
+                let model = device.scope(|| Linear::new(&Init::new(0), 8, 8))?;
+                let microbatches = Stream::new(1).scope(|| Tensor::randn([12, 8], F32))?.to_device(device)?.chunk(3)?;
+                rank.accumulate(&model, &microbatches, |_, _, x| {
+                    Ok(Output::loss(model.forward(x)?.mse_loss(x)?, 1.0))
+                })?;
+                rank.step(&mut Optimizer::new(&model, Sgd::new(0.1))?)?;
+                assert_eq!(model.weight().device(), device);
+                Ok(model.weight().tensor())
+            })
+        };
+        let spread = train(|rank| Device::Cuda((rank % opforge::gpu_count().unwrap()) as u8))?;
+        spread.iter().zip(train(|_| Device::Cpu)?).for_each(|(found, expected)| assert_close(found, &expected));
+        Ok(())
+    };
+    on_gpu(body);
+}

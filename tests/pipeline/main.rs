@@ -2,8 +2,11 @@
 
 mod faults;
 mod memory;
+mod model;
 #[cfg(feature = "mpi")]
 mod over_mpi;
+mod replica_faults;
+mod replicas;
 mod scenarios;
 mod schedules;
 mod support;

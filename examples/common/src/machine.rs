@@ -41,6 +41,12 @@ pub struct Machine {
     /// Ranks: threads, or processes under mpirun. With interleaved and zb-v, each runs two smaller stages
     #[arg(long, default_value_t = 1, help_heading = "Machine")]
     stages: usize,
+    /// Copies of all those ranks, each of which takes its share of a batch
+    #[arg(long, default_value_t = 1, help_heading = "Machine")]
+    replicas: usize,
+    /// Have each replica keep only its share of the optimizer's state
+    #[arg(long, help_heading = "Machine")]
+    shard_optimizer: bool,
     /// Parts into which a batch is cut [default: one for each rank]
     #[arg(long, help_heading = "Machine")]
     microbatches: Option<usize>,
@@ -66,10 +72,14 @@ impl Machine {
         tied: Option<&str>,
         body: impl Fn(&mut Rank) -> Result<R> + Send + Sync + 'static,
     ) -> Result<Vec<R>> {
-        let (hardware, microbatches) = (self.hardware, self.microbatches.unwrap_or(self.stages.min(batch)));
+        let ranks = self.stages.saturating_mul(self.replicas.max(1));
+        let (hardware, microbatches) = (self.hardware, self.microbatches.unwrap_or(ranks.min(batch)));
         ensure!(microbatches <= batch, Argument, "{batch} sequences cannot be cut into {microbatches} microbatches");
         let (schedule, trace) = (Schedule::named(&self.schedule, self.stages, microbatches)?, Trace::new());
-        let mut pipeline = tied.into_iter().fold(Pipeline::new(schedule), Pipeline::tie);
+        let mut pipeline = tied.into_iter().fold(Pipeline::new(schedule).replicas(self.replicas), Pipeline::tie);
+        if self.shard_optimizer {
+            pipeline = pipeline.shard_optimizer();
+        }
         if self.trace.is_some() {
             pipeline = pipeline.trace(&trace);
         }

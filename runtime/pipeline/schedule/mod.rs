@@ -124,6 +124,10 @@ impl Schedule {
         self.actions[0].iter().any(|action| action.work != Work::Forward)
     }
 
+    pub(super) fn is_custom(&self) -> bool {
+        self.recipe.is_none()
+    }
+
     /// The same kind of schedule, for this many microbatches.
     pub(super) fn resized(&self, microbatches: usize) -> Result<Self> {
         match self.recipe {
@@ -142,7 +146,7 @@ impl Schedule {
     /// Tells schedules apart, in words that suit an error about ranks that disagree.
     pub(super) fn summary(&self) -> String {
         let (name, stages, microbatches) = (self.name(), self.stages(), self.microbatches);
-        let hash = super::message::fingerprint(&self.actions) as u32;
+        let hash = crate::world::message::fingerprint(&self.actions) as u32;
         format!("{name} ({stages} stages, {microbatches} microbatches, fingerprint {hash:08x})")
     }
 }

@@ -75,6 +75,8 @@ fn pipelines_and_recompute_train_as_the_plain_model_does() {
         "--stages 4 --schedule zb-h1",
         "--stages 2 --schedule interleaved",
         "--stages 3 --schedule zb-v --trace trace",
+        "--replicas 2",
+        "--replicas 4 --stages 2 --shard-optimizer",
     ];
     for variant in variants {
         let resumed = train(&folder, &format!("{common} --steps 4 --resume half {variant}"));

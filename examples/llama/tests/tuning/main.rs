@@ -48,7 +48,12 @@ fn packing_stages_and_budgets_change_nothing() {
     for method in ["--lora 2", "--full"] {
         let common = format!("{method} --steps 3 --lr 0.01 --dtype f64");
         let packed = lab.train(&common);
-        for variant in ["--microbatches 4", "--stages 3 --budget 64KiB", "--stages 2 --schedule zb-v"] {
+        for variant in [
+            "--microbatches 4",
+            "--stages 3 --budget 64KiB",
+            "--stages 2 --schedule zb-v",
+            "--replicas 3 --stages 2 --shard-optimizer",
+        ] {
             assert_close(&lab.train(&format!("{common} {variant}")), &packed, 1e-9);
         }
     }

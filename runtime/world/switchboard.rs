@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::message::{Message, Tensors, Topic};
 use crate::memory::Ledger;
-use crate::pipeline::message::{Message, Tensors, Topic};
-use crate::{Error, Result};
+use crate::{Error, Result, Tensor};
 
 /// How long after a failure a rank or a transfer may go on before it is abandoned.
-const GRACE: Duration = Duration::from_secs(2);
+pub(super) const GRACE: Duration = Duration::from_secs(2);
 
 /// What a rank receives.
 pub(crate) enum Delivery {
@@ -23,10 +24,24 @@ pub(crate) enum Delivery {
 }
 
 /// What the thread that started the ranks receives.
+#[cfg_attr(not(feature = "mpi"), allow(dead_code))]
 pub(crate) enum Event {
     /// To be sent to this rank.
     Frame(usize, Vec<u8>),
+    /// From now on, collectives are among the ranks that give this number. Every rank must give one.
+    Split(usize),
+    /// To be done on a vector that is alone in its buffer, on the CPU. The result comes as a [`Topic::Collective`].
+    Collective(Collective, Tensor),
     RankEnded,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "mpi"), allow(dead_code))]
+pub(crate) enum Collective {
+    /// Of floats, in the order of the ranks. The length is a multiple of their number.
+    Sum,
+    /// From the member with this place.
+    Broadcast(usize),
 }
 
 pub(crate) struct Switchboard {
@@ -34,6 +49,7 @@ pub(crate) struct Switchboard {
     /// Those of the ranks in this process.
     inboxes: BTreeMap<usize, Sender<Delivery>>,
     events: Sender<Event>,
+    running: AtomicUsize,
     /// Counts the tensors that have been sent and not yet received.
     transit: Ledger,
     failure: OnceLock<(Error, Instant)>,
@@ -48,7 +64,8 @@ impl Switchboard {
         events: Sender<Event>,
         timeout: Duration,
     ) -> Self {
-        Self { ranks, inboxes, events, transit: Ledger::current(), failure: OnceLock::new(), timeout }
+        let running = inboxes.len().into();
+        Self { ranks, inboxes, events, running, transit: Ledger::current(), failure: OnceLock::new(), timeout }
     }
 
     pub(crate) fn ranks(&self) -> usize {
@@ -73,6 +90,16 @@ impl Switchboard {
 
     pub(crate) fn notify(&self, event: Event) {
         self.events.send(event).ok();
+    }
+
+    /// Says that a rank of this process has ended.
+    pub(super) fn sign_off(&self) {
+        self.running.fetch_sub(1, SeqCst);
+        self.notify(Event::RankEnded);
+    }
+
+    pub(super) fn have_all_ended(&self) -> bool {
+        self.running.load(SeqCst) == 0
     }
 
     /// As [`Switchboard::raise`], for an error that arose on this rank.

@@ -1,20 +1,26 @@
 //! One rank in each process of an MPI job.
 //!
-//! Only the thread that started MPI calls it, and only in ways that return at once. Every process receives all the
-//! time, so a send ends soon whatever its receiver's rank is doing.
+//! Only the thread that started MPI calls it, and during a run only in ways that return at once. Every process receives
+//! all the time, so a send ends soon whatever its receiver's rank is doing.
 
+mod collectives;
+mod lease;
+
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use mpi::environment::Universe;
+pub(super) use lease::Lease;
+use mpi::Tag;
 use mpi::request::{self, LocalScope, Request};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Destination, Equivalence, Source};
-use mpi::{Tag, Threading};
 
-use super::{Switchboard, Transport};
-use crate::pipeline::message::{Message, Topic};
-use crate::{Error, ErrorKind, Result, bail, ensure};
+use super::message::{Message, Topic};
+use super::{Crew, Event, Switchboard, Transport};
+use crate::{Error, ErrorKind, Result, ensure};
 
 /// MPI counts in 32 bits, so a frame goes in pieces. The first piece that is shorter than this is its last.
 const PIECE: usize = 1 << 26;
@@ -23,9 +29,14 @@ const PAUSES: [Duration; 2] = [Duration::from_micros(20), Duration::from_micros(
 /// Every implementation has this many tags.
 const TAGS: Tag = 1 << 15;
 
-pub(super) struct Job {
-    universe: Option<Universe>,
-    world: SimpleCommunicator,
+/// Its communicators are freed only while MPI runs and all is well, so never by a drop.
+struct Job {
+    /// A duplicate of `COMM_WORLD`, whose messages are ours alone.
+    world: ManuallyDrop<SimpleCommunicator>,
+    /// Those with which this rank does collectives in this run.
+    group: Option<ManuallyDrop<SimpleCommunicator>>,
+    /// What the rank has asked for during a collective, and must follow that.
+    backlog: VecDeque<Event>,
     /// Numbers the runs, since a peer may begin the next before this process has ended the last.
     tag: Tag,
     /// Set from the start of a run until it has succeeded.
@@ -38,26 +49,25 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn start() -> Result<Self> {
-        let Some((universe, threading)) = mpi::initialize_with_threading(Threading::Funneled) else {
-            bail!(Pipeline, "MPI can be started only once; keep one `World`, and pass it to `Pipeline::run_in`")
-        };
-        ensure!(threading >= Threading::Funneled, Pipeline, "this MPI does not allow a process to have threads");
-        let world = universe.world();
-        let arriving = vec![Vec::new(); world.size() as usize];
-        Ok(Self {
-            universe: Some(universe),
-            world,
-            tag: 0,
-            unfinished: false,
-            arriving,
-            pause: PAUSES[0],
-            farewells: 0,
-        })
+    fn new() -> Self {
+        let world = ManuallyDrop::new(SimpleCommunicator::world().duplicate());
+        let (arriving, backlog) = (vec![Vec::new(); world.size() as usize], VecDeque::new());
+        Self { world, group: None, backlog, tag: 0, unfinished: false, arriving, pause: PAUSES[0], farewells: 0 }
     }
 
     fn rank(&self) -> usize {
         self.world.rank() as usize
+    }
+
+    fn send(&mut self, to: usize, frame: &[u8], board: &Switchboard) {
+        let ending: Option<&[u8]> = frame.len().is_multiple_of(PIECE).then_some(&[]);
+        for piece in frame.chunks(PIECE).chain(ending) {
+            request::scope(|scope| {
+                let transfer = self.world.process_at_rank(to as i32).immediate_send_with_tag(scope, piece, self.tag);
+                self.complete(transfer, to, board, |job| job.receive(board));
+            });
+        }
+        self.pause = PAUSES[0];
     }
 
     /// Receives one piece, if one is waiting.
@@ -74,6 +84,14 @@ impl Job {
         });
         if len == PIECE {
             self.arriving[from] = frame;
+            return true;
+        }
+        if frame.is_empty() {
+            self.farewells += 1;
+            board.raise(Error::new(
+                ErrorKind::Pipeline,
+                format_args!("rank {from} has ended without beginning this run"),
+            ));
             return true;
         }
         match Message::decode(frame) {
@@ -119,24 +137,25 @@ impl Transport for Job {
         Some(self.arriving.len())
     }
 
-    fn begin(&mut self, ranks: usize) -> Result<Range<usize>> {
+    fn begin(&mut self, Crew { ranks, reason, .. }: &Crew) -> Result<Range<usize>> {
         ensure!(!std::mem::replace(&mut self.unfinished, true), Pipeline, "an earlier run in this MPI job has failed");
         let size = self.arriving.len();
         let hint =
             if size == 1 { ", as it also has under the launcher of another MPI than the one linked" } else { "" };
-        ensure!(size == ranks, Pipeline, "the schedule has {ranks} ranks, but the MPI world has {size}{hint}");
+        ensure!(size == *ranks, Pipeline, "{reason}, but the MPI world has {size}{hint}");
         Ok(self.rank()..self.rank() + 1)
     }
 
-    fn send(&mut self, to: usize, frame: &[u8], board: &Switchboard) {
-        let ending: Option<&[u8]> = frame.len().is_multiple_of(PIECE).then_some(&[]);
-        for piece in frame.chunks(PIECE).chain(ending) {
-            request::scope(|scope| {
-                let transfer = self.world.process_at_rank(to as i32).immediate_send_with_tag(scope, piece, self.tag);
-                self.complete(transfer, to, board, |job| job.receive(board));
-            });
+    fn handle(&mut self, event: Event, later: &Receiver<Event>, board: &Switchboard) {
+        self.backlog.push_back(event);
+        while let Some(event) = self.backlog.pop_front().filter(|_| board.check().is_ok()) {
+            match event {
+                Event::Frame(to, frame) => self.send(to, &frame, board),
+                Event::Split(number) => self.split(number, board),
+                Event::Collective(kind, tensor) => self.collective(kind, tensor, later, board),
+                Event::RankEnded => {}
+            }
         }
-        self.pause = PAUSES[0];
     }
 
     fn poll(&mut self, board: &Switchboard) -> Duration {
@@ -152,6 +171,7 @@ impl Transport for Job {
     fn end(&mut self, board: &Switchboard) {
         let Err(cause) = board.check() else {
             (self.tag, self.unfinished) = ((self.tag + 1) % TAGS, false);
+            drop(self.group.take().map(ManuallyDrop::into_inner));
             return;
         };
         let Ok(farewell) = Message::encode(Topic::Failure, cause.to_string().into(), &[]) else { return };
@@ -159,16 +179,6 @@ impl Transport for Job {
         // A peer's sends end only as long as this process receives.
         while self.farewells + 1 < board.ranks() && board.overdue().is_none() {
             std::thread::sleep(self.poll(board));
-        }
-    }
-}
-
-/// Finalising waits for every process, which after a failure may be for ever. Leaving without it has the launcher end
-/// the job with an error.
-impl Drop for Job {
-    fn drop(&mut self) {
-        if self.unfinished || std::thread::panicking() {
-            std::mem::forget(self.universe.take());
         }
     }
 }

@@ -12,45 +12,43 @@ use crate::memory::Ledger;
 use crate::{DType, Device, Error, ErrorKind, Meta, Result, Tensor, ensure};
 
 /// Its last byte is the version of the format.
-const MAGIC: &[u8; 8] = b"opforge\x01";
+const MAGIC: &[u8; 8] = b"opforge\x02";
 
 /// What a receiver asks for. Messages from one rank on one topic arrive in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum Topic {
-    /// What this stage gave for this microbatch.
-    Outputs(usize, usize),
-    /// The reply to those, in which an absent tensor says that there is no gradient.
-    Gradients(usize, usize),
-    /// A part of what all ranks do together.
+pub(crate) enum Topic {
+    /// Activations, or anything else that the ranks number among themselves.
+    Numbered([usize; 3]),
+    /// A part of what some ranks do together.
     Meeting,
-    /// A tied gradient or a part of a checkpoint.
+    /// A parameter, or a part of a checkpoint.
     State,
+    /// The slice of a bucket that the receiver is to add up.
+    Terms,
+    /// The slice of a bucket that the sender has added up.
+    Sums,
+    /// What a collective has given this rank.
+    Collective,
     /// Why the sender has failed.
     Failure,
     /// Asks for a [`Topic::Waiting`], which only a rank that is waiting can give.
     RollCall,
-    /// The rank for which the sender waits.
+    /// The ranks for which the sender waits.
     Waiting,
 }
 
-impl fmt::Display for Topic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Outputs(stage, microbatch) => write!(f, "the outputs of stage {stage} for microbatch {microbatch}"),
-            Self::Gradients(stage, microbatch) => write!(f, "the gradients for stage {stage}, microbatch {microbatch}"),
-            Self::Meeting => f.write_str("its arrival"),
-            Self::State => f.write_str("a tied gradient or a part of a checkpoint"),
-            Self::Failure => f.write_str("the cause of a failure"),
-            Self::RollCall | Self::Waiting => f.write_str("a roll call"),
-        }
+impl Topic {
+    /// What the copies of its tensors count as.
+    fn account(self) -> Account {
+        if matches!(self, Self::Numbered(_)) { Account::Activations } else { Account::State }
     }
 }
 
-pub(super) type Tensors = Vec<Option<Tensor>>;
+pub(crate) type Tensors = Vec<Option<Tensor>>;
 
-pub(super) struct Message {
-    pub(super) topic: Topic,
-    pub(super) note: Value,
+pub(crate) struct Message {
+    pub(crate) topic: Topic,
+    pub(crate) note: Value,
     cargo: Cargo,
 }
 
@@ -62,15 +60,15 @@ enum Cargo {
 }
 
 /// A shape and a dtype, in a form that can be sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Description(String, Vec<usize>);
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+pub(crate) struct Description(String, Vec<usize>);
 
 impl Description {
-    pub(super) fn of(meta: &Meta) -> Self {
+    pub(crate) fn of(meta: &Meta) -> Self {
         Self(meta.dtype().name().to_owned(), meta.shape().to_vec())
     }
 
-    pub(super) fn meta(&self) -> Result<Meta> {
+    pub(crate) fn meta(&self) -> Result<Meta> {
         let dtype = self.0.parse::<DType>().map_err(malformed)?;
         Ok(Meta::new(&self.1, dtype))
     }
@@ -80,7 +78,7 @@ type Header = (Topic, Value, Vec<Option<Description>>);
 
 impl Message {
     /// For a rank in this process, with no copy. A buffer that the sender has let go of counts in `transit` from now.
-    pub(super) fn shared(topic: Topic, note: Value, tensors: Tensors, transit: &Ledger) -> Result<Self> {
+    pub(crate) fn shared(topic: Topic, note: Value, tensors: Tensors, transit: &Ledger) -> Result<Self> {
         let own_handle = |tensor: Tensor| Tensor::from_parts(tensor.buffer().clone(), tensor.view().clone(), None);
         let mut tensors: Tensors = tensors.into_iter().map(|tensor| tensor.map(own_handle)).collect();
         let mut moved = vec![false; tensors.len()];
@@ -105,18 +103,20 @@ impl Message {
     }
 
     /// For a rank in another process: the magic, the header's length, the header as JSON, and the elements.
-    pub(super) fn encode(topic: Topic, note: Value, tensors: &[Option<Tensor>]) -> Result<Vec<u8>> {
+    pub(crate) fn encode(topic: Topic, note: Value, tensors: &[Option<Tensor>]) -> Result<Vec<u8>> {
         let descriptions = tensors.iter().map(|tensor| tensor.as_ref().map(|tensor| Description::of(&tensor.meta())));
         let header = serde_json::to_vec::<Header>(&(topic, note, descriptions.collect())).map_err(malformed)?;
         let mut frame = [MAGIC, &(header.len() as u64).to_le_bytes()[..], &header].concat();
         let len = byte_len(tensors.iter().flatten().map(Tensor::meta));
         frame.try_reserve_exact(len).map_err(|error| Error::new(ErrorKind::Memory, error))?;
-        tensors.iter().flatten().try_for_each(|tensor| tensor.with_bytes(|bytes| frame.extend_from_slice(bytes)))?;
+        for tensor in tensors.iter().flatten() {
+            tensor.moved_as(Device::Cpu, topic.account())?.with_bytes(|bytes| frame.extend_from_slice(bytes))?;
+        }
         Ok(frame)
     }
 
     #[cfg_attr(not(feature = "mpi"), allow(dead_code))]
-    pub(super) fn decode(frame: Vec<u8>) -> Result<Self> {
+    pub(crate) fn decode(frame: Vec<u8>) -> Result<Self> {
         let rest = frame.strip_prefix(MAGIC).ok_or_else(|| malformed("it is from another program or release"))?;
         let parts = rest
             .split_first_chunk()
@@ -131,14 +131,14 @@ impl Message {
     }
 
     /// Its note and its tensors, which are on this thread's device and count in its ledger and budget.
-    pub(super) fn open<T: serde::de::DeserializeOwned>(self) -> Result<(T, Tensors)> {
-        let account = if self.topic == Topic::State { Account::State } else { Account::Activations };
+    pub(crate) fn open<T: serde::de::DeserializeOwned>(self) -> Result<(T, Tensors)> {
+        let account = self.topic.account();
         let tensors = match self.cargo {
             Cargo::Shared(tensors, moved) => {
                 let arrivals =
                     tensors.iter().zip(moved).filter_map(|(tensor, moved)| tensor.as_ref().filter(|_| moved));
                 arrivals.into_iter().try_for_each(|tensor| tensor.buffer().recharge_here())?;
-                let here = |tensor: Tensor| tensor.moved(Device::current());
+                let here = |tensor: Tensor| tensor.moved_as(Device::current(), account);
                 tensors.into_iter().map(|tensor| tensor.map(here).transpose()).collect::<Result<_>>()?
             }
             Cargo::Encoded { metas, frame, start } => {
@@ -150,18 +150,23 @@ impl Message {
         };
         Ok((serde_json::from_value(self.note).map_err(malformed)?, tensors))
     }
+
+    /// As [`Message::open`], for one tensor and no note.
+    pub(crate) fn into_tensor(self) -> Result<Tensor> {
+        self.open::<()>()?.1.pop().flatten().ok_or_else(|| malformed("it lacks its tensor"))
+    }
 }
 
 fn byte_len(metas: impl Iterator<Item = Meta>) -> usize {
     metas.map(|meta| meta.numel().saturating_mul(meta.dtype().size())).fold(0, usize::saturating_add)
 }
 
-pub(super) fn malformed(why: impl fmt::Display) -> Error {
+pub(crate) fn malformed(why: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Pipeline, why).context("malformed message")
 }
 
 /// Equal for equal values on every rank that runs the same build.
-pub(super) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
+pub(crate) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -170,7 +175,7 @@ pub(super) fn fingerprint(value: &(impl Hash + ?Sized)) -> u64 {
 /// A float that survives JSON exactly, even if it is infinite or NaN.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "u64", into = "u64")]
-pub(super) struct Exact(pub(super) f64);
+pub(crate) struct Exact(pub(crate) f64);
 
 impl From<u64> for Exact {
     fn from(bits: u64) -> Self {
@@ -191,7 +196,7 @@ mod tests {
     fn frame() -> Vec<u8> {
         let numbers = Tensor::arange(0, 6).unwrap().reshape([2, 3]).unwrap().transpose(0, 1).unwrap();
         let tensors = [Some(numbers.gt(2).unwrap()), None, Some(numbers)];
-        Message::encode(Topic::Outputs(1, 2), 7.into(), &tensors).unwrap()
+        Message::encode(Topic::Numbered([0, 1, 2]), 7.into(), &tensors).unwrap()
     }
 
     fn read(frame: Vec<u8>) -> Result<(u8, Tensors)> {
