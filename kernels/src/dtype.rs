@@ -51,6 +51,15 @@ impl DType {
         matches!(self, Self::F64 | Self::F32 | Self::BF16 | Self::F16)
     }
 
+    pub(crate) const fn is_half(self) -> bool {
+        matches!(self, Self::BF16 | Self::F16)
+    }
+
+    /// `==`, for a `const` block.
+    pub(crate) const fn is(self, other: Self) -> bool {
+        self as u8 == other as u8
+    }
+
     /// Whether it is i64, i32, i8 or u8.
     pub const fn is_integer(self) -> bool {
         matches!(self, Self::I64) || self.is_small_integer()
@@ -213,27 +222,30 @@ fn round_to_bf16(value: f32) -> bf16 {
 #[inline(always)]
 pub fn convert<S: Stored, T: Stored>(source: &[S], target: &mut [T]) {
     use bytemuck::{cast_slice, cast_slice_mut};
-    match (S::DTYPE, T::DTYPE) {
-        (from, to) if from == to => target.copy_from_slice(cast_slice(source)),
-        (DType::BF16 | DType::F16, DType::F32)
-            if source.len() >= CHUNK
-                && let Some(avx2) = Avx2::new() =>
-        {
-            avx2.widen_slice(source, cast_slice_mut(target));
-        }
-        (DType::F32, DType::BF16 | DType::F16)
-            if source.len() >= CHUNK
-                && let Some(avx2) = Avx2::new() =>
-        {
-            avx2.round_slice(cast_slice(source), target);
-        }
-        (DType::F16, DType::F32) => cast_slice::<S, f16>(source).convert_to_f32_slice(cast_slice_mut(target)),
-        (DType::F32, DType::F16) => cast_slice_mut::<T, f16>(target).convert_from_f32_slice(cast_slice(source)),
-        _ => {
-            for (to, from) in target.iter_mut().zip(source) {
-                *to = from.cast();
+    // In `const` blocks, so that rustc never hands LLVM the branches of other types.
+    if const { S::DTYPE.is(T::DTYPE) } {
+        return target.copy_from_slice(cast_slice(source));
+    }
+    if const { S::DTYPE.is_half() && T::DTYPE.is(DType::F32) } {
+        match Avx2::new() {
+            Some(avx2) if source.len() >= CHUNK => return avx2.widen_slice(source, cast_slice_mut(target)),
+            _ if const { S::DTYPE.is(DType::F16) } => {
+                return cast_slice::<S, f16>(source).convert_to_f32_slice(cast_slice_mut(target));
             }
+            _ => {}
         }
+    }
+    if const { S::DTYPE.is(DType::F32) && T::DTYPE.is_half() } {
+        match Avx2::new() {
+            Some(avx2) if source.len() >= CHUNK => return avx2.round_slice(cast_slice(source), target),
+            _ if const { T::DTYPE.is(DType::F16) } => {
+                return cast_slice_mut::<T, f16>(target).convert_from_f32_slice(cast_slice(source));
+            }
+            _ => {}
+        }
+    }
+    for (to, from) in target.iter_mut().zip(source) {
+        *to = from.cast();
     }
 }
 

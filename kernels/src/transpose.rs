@@ -58,7 +58,7 @@ fn band<'a, T: bytemuck::Pod, const N: usize>(
 #[allow(unsafe_code)]
 fn turned<T: bytemuck::Pod>(square: [[T; 4]; 4]) -> [[T; 4]; 4] {
     #[cfg(target_arch = "x86_64")]
-    if size_of::<T>() == 4 {
+    if const { size_of::<T>() == 4 } {
         let [mut a, mut b, mut c, mut d] = bytemuck::cast(square);
         // SAFETY: every x86-64 processor has SSE.
         unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };

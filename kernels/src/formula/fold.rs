@@ -101,15 +101,26 @@ impl Reduction {
     }
 
     /// Combines each element of the tile into the total at its position in `grid`.
-    pub(super) fn fold<T: Compute, U: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [U]) {
+    pub(super) fn fold<T: Compute>(self, tile: &[T], grid: &Grid, window: &Window, totals: &mut [T::Total]) {
+        // Spelt out so that each arm is compiled for a constant.
+        match self {
+            Self::Sum => Self::add(tile, grid, window, totals),
+            Self::Max => vectorised(
+                #[inline(always)]
+                || Self::Max.fold_inline(tile, grid, window, totals),
+            ),
+            Self::Min => vectorised(
+                #[inline(always)]
+                || Self::Min.fold_inline(tile, grid, window, totals),
+            ),
+        }
+    }
+
+    /// As [`Reduction::fold`] for a sum, into totals of any type.
+    pub(super) fn add<T: Compute, U: Compute>(tile: &[T], grid: &Grid, window: &Window, totals: &mut [U]) {
         vectorised(
             #[inline(always)]
-            || match self {
-                // Spelt out so that each arm is compiled for a constant.
-                Self::Sum => Self::Sum.fold_inline(tile, grid, window, totals),
-                Self::Max => Self::Max.fold_inline(tile, grid, window, totals),
-                Self::Min => Self::Min.fold_inline(tile, grid, window, totals),
-            },
+            || Self::Sum.fold_inline(tile, grid, window, totals),
         );
     }
 

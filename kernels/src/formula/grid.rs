@@ -190,7 +190,7 @@ impl Grid {
 fn gather_patch<S: Stored, T: Stored>(patch: Patch, source: &[S], tile: &mut [T]) {
     if patch.step > 1 && patch.line_step == 1 {
         // Transposed: follow the source, whose cache lines are the scarce thing.
-        if S::DTYPE == T::DTYPE {
+        if const { S::DTYPE.is(T::DTYPE) } {
             let source = (bytemuck::cast_slice(&source[patch.start..]), patch.step);
             return transpose(
                 source,

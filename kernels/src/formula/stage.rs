@@ -293,9 +293,9 @@ impl<T: Compute> Job<'_, T> {
             }
             Sink::Output(output) => match &self.targets[output] {
                 Target::Summed(grid) if !sums.recent.is_empty() && grid.is_one_row() => {
-                    Reduction::Sum.fold(values, grid, window, sums.recent);
+                    Reduction::add(values, grid, window, sums.recent);
                 }
-                Target::Summed(grid) => Reduction::Sum.fold(values, grid, window, sums.partials),
+                Target::Summed(grid) => Reduction::add(values, grid, window, sums.partials),
                 // SAFETY: the window is this thread's, and `output_tile` lent out no part of this output.
                 Target::Stored { memory, dtype, grid } => with_stored!(*dtype, S => unsafe {
                     memory.exchange::<S, U>(grid, window, Exchange::Store(values));

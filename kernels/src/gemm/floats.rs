@@ -46,7 +46,7 @@ pub(crate) trait Element: Pod {
 impl<S: Stored> Element for S {
     #[inline(always)]
     fn to<T: Stored>(self) -> T {
-        if S::DTYPE == T::DTYPE { bytemuck::cast(self) } else { self.cast() }
+        if const { S::DTYPE.is(T::DTYPE) } { bytemuck::cast(self) } else { self.cast() }
     }
 
     #[inline(always)]

@@ -1,6 +1,9 @@
 //! Products by the gemm crate, which takes f32 or f64. Anything else is widened on the way, a panel at a time.
 
+use gemm_common::Parallelism;
+
 use super::{Factor, Matrix, MatrixMut, Write, even_ranges, ranges};
+use crate::DType;
 use crate::isa::Float;
 use crate::scratch::Scratch;
 
@@ -38,33 +41,47 @@ pub(super) fn multiply<F: Float>(mut out: MatrixMut<F>, write: Write, scale: F, 
     }
 }
 
+/// The gemm crate itself would also compile its kernels for complex numbers, so this calls those for each float.
 #[allow(unsafe_code)]
 fn call<F: Float>(out: MatrixMut<F>, write: Write, scale: F, a: Matrix<&[F]>, b: Matrix<&[F]>) {
     assert_eq!([a.rows, b.cols, a.cols], [out.rows, out.cols, b.rows], "the shapes of a product must agree");
     let stride = |size: usize, stride: usize| if size == 1 { 1 } else { stride as isize };
-    // SAFETY: each matrix was checked against its slice when it was made, the shapes agree, and `out` is an exclusive
-    // borrow of distinct elements. A stride that is used fits an `isize`, because its slice does.
-    unsafe {
-        gemm::gemm(
-            out.rows,
-            out.cols,
-            a.cols,
-            out.first,
-            1,
-            if out.rows == 1 { out.cols } else { out.row_stride } as isize,
-            write == Write::Add,
-            a.data.as_ptr(),
-            stride(a.cols, a.col_stride),
-            stride(a.rows, a.row_stride),
-            b.data.as_ptr(),
-            stride(b.cols, b.col_stride),
-            stride(b.rows, b.row_stride),
-            F::ONE,
-            scale,
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
+    // The kernels want a column-major result, which is ours transposed.
+    let line_stride = if out.rows == 1 { out.cols } else { out.row_stride } as isize;
+    let (a, b) = if line_stride > 1 { (b.transposed(), a.transposed()) } else { (a, b) };
+    macro_rules! by {
+        ($kernel:expr) => {
+            // SAFETY: each matrix was checked against its slice when it was made, the shapes agree, and `out` is an
+            // exclusive borrow of distinct elements. A stride that is used fits an `isize`, because its slice does.
+            // `F` is the kernel's own float, so no cast changes a type.
+            unsafe {
+                $kernel(
+                    a.rows,
+                    b.cols,
+                    a.cols,
+                    out.first.cast(),
+                    line_stride,
+                    1,
+                    write == Write::Add,
+                    a.data.as_ptr().cast(),
+                    stride(a.cols, a.col_stride),
+                    stride(a.rows, a.row_stride),
+                    b.data.as_ptr().cast(),
+                    stride(b.cols, b.col_stride),
+                    stride(b.rows, b.row_stride),
+                    1.0,
+                    scale.cast(),
+                    false,
+                    false,
+                    false,
+                    Parallelism::None,
+                )
+            }
+        };
+    }
+    match F::DTYPE {
+        DType::F32 => by!(gemm_f32::gemm::f32::get_gemm_fn()),
+        DType::F64 => by!(gemm_f64::gemm::f64::get_gemm_fn()),
+        other => unreachable!("{other} is no `Float`"),
     }
 }

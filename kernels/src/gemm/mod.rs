@@ -97,7 +97,7 @@ pub fn multiply_batch<S: Stored>(out: &mut [S], start: Start, batch: &[usize], a
     if out.is_empty() {
         return;
     }
-    let multiply = if S::DTYPE == DType::F64 { multiply_each::<S, f64> } else { multiply_each::<S, f32> };
+    let multiply = if const { S::DTYPE.is(DType::F64) } { multiply_each::<S, f64> } else { multiply_each::<S, f32> };
     match a.stacked_rows().filter(|_| b.batch_len() == 1) {
         Some(tall) => multiply(out, start, &|_| [tall, b.matrix(&[], 0)]),
         None => multiply(out, start, &|index| [a.matrix(batch, index), b.matrix(batch, index)]),

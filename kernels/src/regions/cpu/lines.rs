@@ -65,6 +65,8 @@ pub struct Lines<'a> {
 /// Sixteen neighbours in a line.
 pub struct Chunk<'a, const N: usize> {
     streams: &'a [Stream; N],
+    /// Those of the streams, as constants, so that the optimiser drops the check of each access.
+    element_sizes: [usize; N],
     /// Where each stream's stretch starts.
     starts: &'a [*mut u8; N],
     /// From there.
@@ -79,28 +81,40 @@ impl Lines<'_> {
     }
 
     /// Visits every chunk. `element_sizes` has the size of each operand's numbers, and then each result's.
+    ///
+    /// This is compiled four times for every region, and so would any closure in it be.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     pub fn each_chunk<const N: usize>(&self, element_sizes: [usize; N], mut visit: impl FnMut(Chunk<N>)) {
-        assert!(self.streams.iter().map(|stream| stream.element_size).eq(element_sizes), "the code is the region's");
-        // Constant sizes let the optimiser drop the check of each access.
-        let streams = &std::array::from_fn(|at| Stream { element_size: element_sizes[at], ..self.streams[at] });
-        let (line_starts, &Self { count, len, stretch, .. }) = (&self.starts[..N], self);
+        let (&streams, line_starts) = self.checked(element_sizes);
+        let &Self { count, len, stretch, .. } = self;
         for line in 0..count.min(PLACES) {
             let (mut starts, mut left) = ([std::ptr::null_mut(); N], len);
-            starts.iter_mut().zip(line_starts).for_each(|(start, own)| *start = own[line]);
+            for at in 0..N {
+                starts[at] = line_starts[at][line];
+            }
             while left > 0 {
                 let (end, mut column) = (stretch.min(left), 0);
                 loop {
-                    visit(Chunk { streams, starts: &starts, column });
+                    visit(Chunk { streams: &streams, element_sizes, starts: &starts, column });
                     column += LANES;
                     if column >= end {
                         break;
                     }
                 }
-                starts.iter_mut().zip(streams).for_each(|(start, own)| *start = start.wrapping_add(own.advance));
+                for at in 0..N {
+                    starts[at] = starts[at].wrapping_add(streams[at].advance);
+                }
                 left -= end;
             }
         }
+    }
+
+    /// Its streams and their starts, which must be those that the code was generated for.
+    #[inline(never)]
+    fn checked<const N: usize>(&self, element_sizes: [usize; N]) -> (&[Stream; N], &[Starts; N]) {
+        assert!(self.streams.iter().map(|stream| stream.element_size).eq(element_sizes), "the code is the region's");
+        self.streams.first_chunk().zip(self.starts.first_chunk()).expect("each stream has its starts")
     }
 }
 
@@ -109,14 +123,14 @@ impl<const N: usize> Chunk<'_, N> {
     /// Its place in a stretch of the stream `at`.
     #[inline(always)]
     fn within<T: Number>(&self, stretch: *const u8, at: usize) -> *mut [T; LANES] {
-        assert!(self.streams[at].element_size == size_of::<T>());
+        assert!(self.element_sizes[at] == size_of::<T>());
         stretch.cast::<T>().wrapping_add(self.column).cast_mut().cast()
     }
 
     /// Asks for the memory that the stream `at` will come to.
     #[inline(always)]
     pub fn fetch_ahead(&self, at: usize) {
-        prefetch(self.starts[at].wrapping_add(self.column * self.streams[at].element_size + AHEAD_BYTES));
+        prefetch(self.starts[at].wrapping_add(self.column * self.element_sizes[at] + AHEAD_BYTES));
     }
 
     /// An operand.

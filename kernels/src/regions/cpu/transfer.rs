@@ -131,22 +131,34 @@ fn read<T: Compute>(backing: Backing, batch: &Batch, stand_in: &mut [T]) {
     }
 }
 
+/// Whether `S` is computed in `T` unless it meets another dtype. Only those pairs get the paths that are long to compile.
+const fn is_usual<S: Stored, T: Compute>() -> bool {
+    S::DTYPE.compute().is(T::DTYPE)
+}
+
 fn read_memory<S: Stored, T: Compute>(source: &[S], batch: &Batch, stand_in: &mut [T]) {
     match batch.path {
-        Path::Even(step @ (1 | 2)) => vectorised(
+        Path::Even(1) => vectorised(
             #[inline(always)]
             || {
                 batch.fill(
                     stand_in,
                     #[inline(always)]
-                    |first, values| match step {
-                        1 => convert(&source[first as usize..][..values.len()], values),
-                        _ => read_every_other(&source[first as usize..], values),
-                    },
+                    |first, values| convert(&source[first as usize..][..values.len()], values),
                 );
             },
         ),
-        Path::Even(step @ 3..) => {
+        Path::Even(2) if const { is_usual::<S, T>() } => vectorised(
+            #[inline(always)]
+            || {
+                batch.fill(
+                    stand_in,
+                    #[inline(always)]
+                    |first, values| read_every_other(&source[first as usize..], values),
+                );
+            },
+        ),
+        Path::Even(step @ 3..) if const { is_usual::<S, T>() } => {
             for runs in batch.side_by_side() {
                 let Run { own, first, len } = runs[0];
                 if first == NOWHERE {
@@ -257,7 +269,7 @@ fn write<T: Compute>(view: &View, batch: &Batch, stand_in: &[T], faults: &Faults
     }
 }
 
-fn combine<T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(T, T) -> T) {
+fn combine<T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(T, T) -> T + Copy) {
     let Path::Even(1) = batch.path else { return write_strided(span, batch, stand_in, join) };
     vectorised(
         #[inline(always)]
@@ -276,8 +288,11 @@ fn combine<T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(
 }
 
 /// Runs that are neighbours in the view are written together, in vectors.
-fn write_strided<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(S, T) -> S) {
-    let Path::Even(step @ 2..) = batch.path else { return write_apart(span, batch, stand_in, join) };
+fn write_strided<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T], join: impl Fn(S, T) -> S + Copy) {
+    let step = match batch.path {
+        Path::Even(step @ 2..) if const { is_usual::<S, T>() } => step,
+        _ => return write_apart(span, batch, stand_in, join),
+    };
     // SAFETY: the places of a region's results are its thread's alone.
     let places = |first: i64, len: usize| unsafe { span.slice_mut::<S>(first, len) };
     for runs in batch.side_by_side().flat_map(|runs| runs.chunks(step as usize)) {
@@ -301,7 +316,7 @@ fn write_strided<S: Stored, T: Compute>(span: Span, batch: &Batch, stand_in: &[T
                     places.iter_mut().zip(values).for_each(|(place, &value)| *place = join(*place, value));
                 },
             ),
-            _ => write_apart(span, &Batch { runs, ..*batch }, stand_in, &join),
+            _ => write_apart(span, &Batch { runs, ..*batch }, stand_in, join),
         }
     }
 }
