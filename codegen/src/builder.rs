@@ -222,7 +222,7 @@ fn links_to(absent: &[&PathBuf], out_dir: &Path) -> io::Result<PathBuf> {
         symlink(std::path::absolute(path)?, folder.join(index.to_string()))?;
     }
     // A folder made during this run would itself count as a change.
-    fs::File::open(&folder)?.set_modified(std::time::UNIX_EPOCH)?;
+    filetime::set_file_mtime(&folder, filetime::FileTime::from_unix_time(1, 0))?;
     Ok(folder)
 }
 

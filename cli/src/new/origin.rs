@@ -21,7 +21,8 @@ pub enum Origin {
 
 impl Origin {
     pub fn checkout(path: &Path) -> Result<Self, String> {
-        let root = path.canonicalize().map_err(|error| format!("cannot open {}: {error}", path.display()))?;
+        // The standard library's form of a path on Windows, with `\\?\`, is no use to `include_str!`.
+        let root = dunce::canonicalize(path).map_err(|error| format!("cannot open {}: {error}", path.display()))?;
         if let Some(missing) =
             ["Cargo.toml", "ops.yaml", "codegen/Cargo.toml"].iter().find(|file| !root.join(file).is_file())
         {
