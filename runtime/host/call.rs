@@ -28,7 +28,7 @@ pub(super) struct Facts {
 }
 
 /// What a host's graph needs of a call, as lists of places.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Retention {
     /// The trainable inputs that take a gradient.

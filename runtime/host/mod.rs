@@ -26,7 +26,8 @@
 //! # Ok::<(), opforge::Error>(())
 //! ```
 //!
-//! With the feature `dlpack`, `from_dlpack` and `to_dlpack` lend tensors in and out.
+//! With the feature `dlpack`, `from_dlpack` and `to_dlpack` lend tensors in and out. Their types are those of the
+//! crate `dlpark`, which is exported here.
 
 mod call;
 #[cfg(feature = "dlpack")]
@@ -40,6 +41,7 @@ pub use gradient::Gradient;
 pub use opforge_kernels::cuda::ForeignStream;
 #[doc(hidden)]
 pub use opforge_kernels::memory::in_vectors;
+#[doc(hidden)]
 pub use sizes::SizeOrigin;
 pub use stream::on_stream;
 #[cfg(feature = "dlpack")]

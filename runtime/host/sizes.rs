@@ -24,6 +24,7 @@ pub enum SizeOrigin {
 
 impl Call {
     /// For each result, the origin of each size. It is `None` unless the op is a formula that only passes sizes on.
+    #[doc(hidden)]
     pub fn size_origins(&self) -> Result<Option<Vec<Vec<SizeOrigin>>>> {
         let (facts, op) = (&self.0, self.0.op);
         if op.outputs.iter().any(|output| output.optional) {

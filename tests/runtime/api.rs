@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 
 use opforge::{
-    DType, Device, Error, ErrorKind, Meta, Param, Result, Tensor, autograd, dynamic, kernel, memory, nn, ops, optim,
-    pipeline, random, recompute, store, trace,
+    DType, Device, Error, ErrorKind, Meta, Param, Result, Tensor, autograd, dynamic, host, kernel, memory, nn, ops,
+    optim, pipeline, random, recompute, store, trace,
 };
 
 use crate::support::assert_says;
@@ -22,6 +22,8 @@ const _: () = {
     value::<(memory::Ledger, memory::Report, recompute::Budget, recompute::Selective, trace::Trace, trace::Event)>();
     value::<(nn::Init, nn::Params, nn::Linear, nn::Conv2d, nn::Embedding, nn::LayerNorm, nn::RmsNorm, nn::Dropout)>();
     value::<(optim::Rule, store::Checkpoint, pipeline::Pipeline, pipeline::Schedule, pipeline::Report)>();
+    value::<(nn::Conv1d, nn::ConvTranspose2d, nn::GroupNorm, nn::BatchNorm, nn::Lora, nn::Cache, optim::Warmup)>();
+    value::<(opforge::Precision, host::Call, host::Gradient, host::Retention, host::ForeignStream)>();
     shared::<(optim::Optimizer, store::Weights, autograd::Backward, autograd::WeightHalf)>();
     shared::<(kernel::Context, kernel::Array<f32>, kernel::Values<f32>)>();
 };

@@ -26,10 +26,17 @@ pub mod ops {
     opforge::include_ops!();
 }
 
-/// What a `Tensor?` argument takes: a `&Tensor`, or an `Option` of one.
-pub trait OptionalTensor {
+/// What a `Tensor?` argument takes: a `&Tensor`, or an `Option` of one. It is sealed.
+pub trait OptionalTensor: sealed::Sealed {
     #[doc(hidden)]
     fn into_optional(self) -> Option<Tensor>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for &super::Tensor {}
+    impl Sealed for &candle_core::Var {}
+    impl Sealed for Option<&super::Tensor> {}
 }
 
 impl OptionalTensor for &Tensor {

@@ -72,7 +72,7 @@ pub trait Gpu: Send + Sync {
 }
 
 /// A stream that another library has made, in the primary context of a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ForeignStream(#[cfg_attr(not(feature = "cuda"), allow(dead_code))] usize);
 
 impl ForeignStream {

@@ -28,7 +28,7 @@ impl<'a> Factor<'a> {
     }
 
     /// Converts the elements into `target`, which has the same shape.
-    pub fn convert_to<T: Stored>(self, mut target: MatrixMut<T>) {
+    pub(crate) fn convert_to<T: Stored>(self, mut target: MatrixMut<T>) {
         assert_eq!(self.shape(), target.shape());
         if let Some(exact) = self.exact() {
             return exact.copy_to(target);

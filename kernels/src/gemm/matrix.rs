@@ -44,7 +44,7 @@ pub struct Matrix<D> {
 }
 
 impl<D: Elements> Matrix<D> {
-    /// A row-major matrix at the start of `data`.
+    /// A row-major matrix at the start of `data`. Panics unless `data` holds all of it.
     pub fn new(data: D, rows: usize, cols: usize) -> Self {
         Self::strided(data, [rows, cols], [cols, 1])
     }
@@ -79,14 +79,14 @@ impl<D: Elements> Matrix<D> {
         Self { rows: self.cols, cols: self.rows, row_stride: self.col_stride, col_stride: self.row_stride, ..self }
     }
 
-    /// Some of the rows.
+    /// Some of the rows. Panics unless it has them.
     #[must_use]
     pub fn rows(self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.rows, "rows must lie inside their matrix");
         Self { data: self.data.skip(range.start * self.row_stride), rows: range.len(), ..self }
     }
 
-    /// Some of the columns.
+    /// Some of the columns. Panics unless it has them.
     #[must_use]
     pub fn cols(self, range: Range<usize>) -> Self {
         self.transposed().rows(range).transposed()
@@ -94,7 +94,7 @@ impl<D: Elements> Matrix<D> {
 }
 
 impl<'a, T: Pod> Matrix<&'a [T]> {
-    /// One element.
+    /// One element. Panics if that place is outside its slice.
     #[inline(always)]
     pub fn get(&self, row: usize, col: usize) -> T {
         self.data[row * self.row_stride + col * self.col_stride]
@@ -107,7 +107,7 @@ impl<'a, T: Pod> Matrix<&'a [T]> {
     }
 
     /// Copies the elements to `target`, which has the same shape.
-    pub fn copy_to(self, mut target: MatrixMut<T>) {
+    pub(crate) fn copy_to(self, mut target: MatrixMut<T>) {
         assert_eq!(self.shape(), target.shape());
         if self.is_column_major() {
             return transpose(
@@ -162,6 +162,7 @@ impl<'a, T> MatrixMut<'a, T> {
     /// Each matrix of an array of shape `[.., rows, cols]`, in row-major order, or none if the array is empty.
     ///
     /// Panics unless the rows are contiguous, and the elements distinct and inside `data`.
+    #[doc(hidden)]
     pub fn batch(data: &'a mut [T], shape: &[usize], strides: &[usize]) -> Vec<Self> {
         let mut dims: Vec<_> = shape.iter().copied().zip(strides.iter().copied()).collect();
         let [.., (rows, row_stride), (cols, col_stride)] = dims[..] else { panic!("a matrix has two dimensions") };
@@ -185,7 +186,7 @@ impl<'a, T> MatrixMut<'a, T> {
         [self.rows, self.cols]
     }
 
-    /// One row.
+    /// One row. Panics unless it has that row.
     #[inline(always)]
     #[allow(unsafe_code)]
     pub fn row(&mut self, row: usize) -> &mut [T] {
@@ -197,17 +198,18 @@ impl<'a, T> MatrixMut<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(self.first.add(row * self.row_stride), self.cols) }
     }
 
-    /// Some of the rows.
+    /// Some of the rows. Panics unless it has them.
     pub fn rows(&mut self, range: Range<usize>) -> MatrixMut<'_, T> {
         self.block(range, 0..self.cols)
     }
 
-    /// Some of the columns.
+    /// Some of the columns. Panics unless it has them.
     pub fn cols(&mut self, range: Range<usize>) -> MatrixMut<'_, T> {
         self.block(0..self.rows, range)
     }
 
-    /// Cuts the matrix into tiles of at most the given shape, each with the rows and columns that it covers.
+    /// Cuts the matrix into tiles of at most the given shape, each with the rows and columns that it covers. Panics if
+    /// that shape has a zero.
     pub fn tiles(self, [height, width]: [usize; 2]) -> impl ExactSizeIterator<Item = ([Range<usize>; 2], Self)> {
         let across = self.cols.div_ceil(width);
         (0..self.rows.div_ceil(height) * across).map(move |tile| {

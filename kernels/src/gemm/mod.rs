@@ -32,7 +32,7 @@ use crate::{DType, Precision, Stored, parallel};
 const MULTIPLY_ADDS_PER_OPERATION: usize = 32;
 
 /// What becomes of the values that an output holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Write {
     /// They are never read.
     Replace,
@@ -43,7 +43,7 @@ pub enum Write {
 impl Write {
     /// How to write the term of a sum that has this index.
     #[must_use]
-    pub fn for_term(self, index: usize) -> Self {
+    pub(crate) fn for_term(self, index: usize) -> Self {
         if index == 0 { self } else { Self::Add }
     }
 
@@ -86,7 +86,7 @@ pub(crate) fn repays_rounding(rows: usize, cols: usize) -> bool {
     Instructions::suiting(rows, cols).is_some()
 }
 
-/// Writes `scale a b` to `out`, on this thread.
+/// Writes `scale a b` to `out`, on this thread. Panics unless their shapes agree.
 pub fn multiply_here<F: Float>(out: MatrixMut<F>, write: Write, scale: F, a: Factor, b: Factor) {
     Method::of::<F>(a, b).run(out, write, scale, a, b);
 }
