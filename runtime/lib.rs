@@ -34,6 +34,7 @@
 //!
 //! What these pages show is the public API. Hidden items are for generated code, and may change in any release.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 
 // Generated code names this crate as a user's would.
@@ -54,7 +55,6 @@ mod param;
 pub mod pipeline;
 pub mod random;
 pub mod recompute;
-mod scoped;
 pub mod store;
 mod tensor;
 pub mod testing;
@@ -66,6 +66,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ints::{Int, Ints};
 pub use op::OptionalTensor;
 pub use opforge_kernels::parallel::{threads, with_threads};
+use opforge_kernels::scoped;
 pub use opforge_kernels::{DType, Device, ParseNameError, Precision, bf16, f16};
 /// ```
 /// use opforge::kernel::{Array, Context};
@@ -140,10 +141,10 @@ include!(concat!(env!("OUT_DIR"), "/define_ops.rs"));
 pub mod __private {
     pub use opforge_kernels::Scalar;
     pub use opforge_kernels::formula::{
-        Code, Fault, Forced, IntegerLoop, Lanes, Level, Loop, Read, Reduction, Route, RowRead, Sink, Stage, Tile,
-        Wholes, Write, runs_of_chunks, sum_of_lanes,
+        Code, Fault, Forced, IntegerLoop, Level, Loop, Read, Reduction, Route, RowRead, Sink, Stage, Tile, Wholes,
+        Write, runs_of_chunks,
     };
-    pub use opforge_kernels::math::{F64, Number, Real, Whole};
+    pub use opforge_kernels::math::{F64, Lanes, Number, Real, Whole, sum_of_lanes};
     pub use opforge_kernels::regions::{
         Bound, Check, Destination, IntegerRegionLoop, Lines, Load, Mask, Method, Operation, Origin, Position, Region,
         RegionCode, RegionLoop, Store, Subscript, Temporary,

@@ -9,16 +9,8 @@ use crate::derive::Analysis;
 use crate::diagnostic::{Diagnostics, Report};
 use crate::emit::{self, Target};
 use crate::model::{Interface, Library, Op};
-use crate::schedule::{Passes, Tests};
+use crate::schedule::{Passes, Scheduled, Tests};
 use crate::{Definitions, Standard, carrier, load, parse};
-
-/// An op with every decision about it made.
-pub struct Scheduled<'a> {
-    pub analysis: Analysis<'a>,
-    /// For a formula.
-    pub passes: Option<Passes>,
-    pub tests: Tests,
-}
 
 /// There is a library and code for it exactly when there are no errors.
 pub fn compile(
@@ -69,17 +61,15 @@ pub fn interfaces(definitions: &Definitions) -> Vec<Interface> {
 
 /// The phases that cannot fail.
 pub fn back_end(library: &Library, target: Target) -> TokenStream {
-    let ops: Vec<Scheduled> = library.ops.iter().map(Scheduled::new).collect();
+    let ops: Vec<Scheduled> = library.ops.iter().map(decide).collect();
     // Decisions to Rust, with CUDA and docs inside it.
     emit::rust(library, &ops, target)
 }
 
-impl<'a> Scheduled<'a> {
-    pub fn new(op: &'a Op) -> Self {
-        // A formula to its faults, gradients and composite rule, and to the tensors that those retain.
-        let analysis = Analysis::new(op);
-        // Graphs to stages or regions, and those to loops.
-        let passes = Passes::new(&analysis);
-        Self { analysis, passes, tests: Tests::new(op) }
-    }
+pub fn decide(op: &Op) -> Scheduled<'_> {
+    // A formula to its faults, gradients and composite rule, and to the tensors that those retain.
+    let analysis = Analysis::new(op);
+    // Graphs to stages or regions, and those to loops.
+    let passes = Passes::new(&analysis);
+    Scheduled { analysis, passes, tests: Tests::new(op) }
 }

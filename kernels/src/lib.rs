@@ -18,7 +18,7 @@ pub mod parallel;
 mod precision;
 pub mod random;
 pub mod regions;
-mod scoped;
+pub mod scoped;
 mod scratch;
 mod transpose;
 

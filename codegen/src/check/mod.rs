@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use catalog::Catalog;
-pub use formula::gradient_template;
+pub use formula::template::gradient_template;
 
 use crate::diagnostic::{Code, Report};
 use crate::link::Linker;

@@ -3,13 +3,12 @@
 use std::fmt::Write;
 
 use super::values::Values;
-use crate::compile::Scheduled;
 use crate::ir::{Id, Node, Ty};
 use crate::model::{Body, Signature};
-use crate::schedule::Passes;
 use crate::schedule::loops::Loop;
 use crate::schedule::regions::Schedule;
 use crate::schedule::stages::Plan;
+use crate::schedule::{Passes, Scheduled};
 
 /// An op's CUDA, for people to read: its formula, and all its gradients.
 pub(crate) fn listing(Scheduled { analysis, passes, .. }: &Scheduled) -> String {

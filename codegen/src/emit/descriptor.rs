@@ -7,13 +7,12 @@ use super::loops::Loops;
 use super::values::Values;
 use super::{composite, pass, regions, rule};
 use crate::binding::Binding;
-use crate::compile::Scheduled;
 use crate::derive::Analysis;
 use crate::model::rule::Expr;
 use crate::model::{
     Arg, Backward, Body, Composite, Cost, DimSource, Fused, Keepdim, Op, OutputDType, Reduce, ReduceDims, Type,
 };
-use crate::schedule::{Passes, Test};
+use crate::schedule::{Passes, Scheduled, Test};
 use crate::tokens::{dtype, ident, index, int, literal, option, slot, variant};
 
 pub(super) fn module(scheduled: &Scheduled) -> TokenStream {

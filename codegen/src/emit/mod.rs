@@ -18,8 +18,8 @@ mod values;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::compile::Scheduled;
 use crate::model::Library;
+use crate::schedule::Scheduled;
 use crate::tokens::ident;
 
 /// Whose ops are being emitted.

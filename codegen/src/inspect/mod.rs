@@ -3,14 +3,14 @@
 mod regions;
 
 use crate::binding::{Binding, bindings_of};
-use crate::compile::{Scheduled, back_end};
+use crate::compile::{back_end, decide};
 use crate::derive::Analysis;
 use crate::diagnostic::{list, nearest};
 use crate::emit::{self, Target};
 use crate::evaluate::oracle::{self, Evaluation};
 use crate::model::{Backward, Body, Composite, Fused, Gradient, Library, Op, Slot};
 use crate::print::{print, slot_name};
-use crate::schedule::Passes;
+use crate::schedule::{Passes, Scheduled};
 use crate::{Definitions, Diagnostics, Standard};
 
 /// Definitions that have no errors.
@@ -45,17 +45,17 @@ impl Checked {
 
     /// The op's signature and body, its gradient, what that retains, which rules exist, and any regions.
     pub fn explain(&self, op: &str) -> Result<String, UnknownOp> {
-        Ok(explain(&Scheduled::new(self.find(op)?)))
+        Ok(explain(&decide(self.find(op)?)))
     }
 
     /// The Rust that is generated for the op.
     pub fn expand(&self, op: &str) -> Result<String, UnknownOp> {
-        Ok(crate::format(emit::one_op(&Scheduled::new(self.find(op)?))))
+        Ok(crate::format(emit::one_op(&decide(self.find(op)?))))
     }
 
     /// The CUDA C that is generated for the op: a function for each stage of its formula, and of its gradient.
     pub fn expand_cuda(&self, op: &str) -> Result<String, UnknownOp> {
-        Ok(emit::cuda::listing(&Scheduled::new(self.find(op)?)))
+        Ok(emit::cuda::listing(&decide(self.find(op)?)))
     }
 
     /// What a formula with named axes means at one point: each output's elements with their derivatives, or `None` if

@@ -16,6 +16,14 @@ use regions::Schedule;
 pub use scalars::Scalars;
 use stages::Plan;
 
+/// An op with every decision about it made.
+pub struct Scheduled<'a> {
+    pub analysis: Analysis<'a>,
+    /// For a formula.
+    pub passes: Option<Passes>,
+    pub tests: Tests,
+}
+
 /// How a formula op runs.
 #[allow(clippy::large_enum_variant, reason = "there is one for each op")]
 pub enum Passes {

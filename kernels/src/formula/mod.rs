@@ -26,8 +26,8 @@ pub(crate) use fold::{Compute, with_compute};
 pub use gpu::compile_program;
 pub use operands::{Input, Launch, Output};
 pub use program::{
-    Code, Fault, IntegerLoop, Lanes, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Wholes, Write,
-    runs_of_chunks, sum_of_lanes,
+    Code, Fault, IntegerLoop, Level, Loop, Program, Read, Reduction, RowRead, Sink, Stage, Tile, Wholes, Write,
+    runs_of_chunks,
 };
 pub(crate) use route::forced;
 pub use route::{Forced, Route};

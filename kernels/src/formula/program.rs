@@ -259,22 +259,10 @@ impl<'a, R: bytemuck::Pod> Tile<'a, '_, R> {
     }
 }
 
-/// The running sums of a loop that adds up a row, of which term `i` goes to lane `i % 16`.
-pub type Lanes<T> = [T; 16];
-
 /// The whole chunks of a row, in runs so short that adding them up in lanes loses no accuracy.
 #[inline(always)]
 pub fn runs_of_chunks(cols: usize) -> impl Iterator<Item = Range<usize>> {
     super::tiling::chunks(0..cols / 16, 64)
-}
-
-/// The sum of the lanes.
-#[inline(always)]
-pub fn sum_of_lanes<T: Number>(lanes: Lanes<T>) -> T {
-    let half: [T; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
-    // Otherwise the optimiser lays out the loop that makes the lanes to suit this tree, in pairs.
-    let [a, b, c, d, e, f, g, h] = std::hint::black_box(half);
-    ((a + e) + (c + g)) + ((b + f) + (d + h))
 }
 
 /// The generated loop of a stage that works on floats.

@@ -5,7 +5,7 @@ use super::floats::Element;
 use super::{Factor, Floats, Matrix, MatrixMut, Write, ranges};
 use crate::halves::Avx2;
 use crate::isa::{Float, Task, prefetch};
-use crate::math::Real;
+use crate::math::{Real, sum_of_lanes};
 use crate::scratch::Scratch;
 
 /// The most vectors.
@@ -139,7 +139,7 @@ fn dot<T: Real<Raw = f32>, E: Element>(line: &[E], vector: &[Chunk], widen: impl
     for lane in 0..LANES / 2 {
         half[lane] = T::new(lanes[lane] + lanes[lane + LANES / 2]);
     }
-    crate::formula::sum_of_lanes(half).raw()
+    sum_of_lanes(half).raw()
 }
 
 #[inline(always)]

@@ -176,6 +176,18 @@ pub fn select<T: Copy>(condition: bool, then: T, otherwise: T) -> T {
     std::hint::select_unpredictable(condition, then, otherwise)
 }
 
+/// The running sums of a loop that adds up a row, of which term `i` goes to lane `i % 16`.
+pub type Lanes<T> = [T; 16];
+
+/// The sum of the lanes.
+#[inline(always)]
+pub fn sum_of_lanes<T: Number>(lanes: Lanes<T>) -> T {
+    let half: [T; 8] = std::array::from_fn(|lane| lanes[lane] + lanes[lane + 8]);
+    // Otherwise the optimiser lays out the loop that makes the lanes to suit this tree, in pairs.
+    let [a, b, c, d, e, f, g, h] = std::hint::black_box(half);
+    ((a + e) + (c + g)) + ((b + f) + (d + h))
+}
+
 /// Implements the operators, and the methods of [`Number`] that read the same for both float widths. The
 /// others are given as to [`forward`].
 macro_rules! float_number {

@@ -52,14 +52,7 @@ impl Ledger {
 
     /// Runs `body` with this ledger as the thread's current one.
     pub fn scope<R>(&self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Ledger);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                CURRENT.with_borrow_mut(|current| std::mem::swap(current, &mut self.0));
-            }
-        }
-        let _restore = Restore(CURRENT.replace(self.clone()));
-        body()
+        crate::scoped::with(&CURRENT, self.clone(), body)
     }
 
     /// The bytes alive now.

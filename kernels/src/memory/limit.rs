@@ -30,15 +30,8 @@ thread_local! {
 
 /// Runs `body` with at most `bytes` of the activations that it allocates alive at once.
 pub fn with_limit<R>(bytes: usize, reclaim: Arc<dyn Reclaim>, body: impl FnOnce() -> R) -> R {
-    struct Restore(Option<Arc<Limit>>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            CURRENT.set(self.0.take());
-        }
-    }
     let limit = Limit { bytes, live: AtomicUsize::new(0), reclaim, outer: current() };
-    let _restore = Restore(CURRENT.replace(Some(Arc::new(limit))));
-    body()
+    crate::scoped::with(&CURRENT, Some(Arc::new(limit)), body)
 }
 
 /// Whether this thread is inside [`with_limit`].
