@@ -226,16 +226,7 @@ fn outputs(op: &Declared, field: &Field, body: &ast::Body, lowering: &mut Loweri
             let ending = if index == 0 { "end with an expression, or " } else { "" };
             draft.help(format_args!("{ending}bind it with `let {} = ...;`", output.name)).fail()
         })?;
-        let leftover =
-            output.pattern.as_ref().map_or(AxisSet::EMPTY, |pattern| lowering.graph.axes(id) - axes_of(pattern));
-        if let names @ [first, ..] = &op.signature.axis_names(leftover)[..] {
-            let message = format!("this value has {}, which `{}` lacks", list(names, "and"), output.name);
-            let draft =
-                report.add(Code::LeftoverAxis, span, message).note("nothing is summed unless the formula says so");
-            return draft
-                .help(format_args!("reduce it, as in `sum(e, {first})`, or add it to the pattern of `{}`", output.name))
-                .fail();
-        }
+        lowering.expect_fit(id, span, output)?;
         let id = lowering.zero_if_hidden(id, output.pattern.as_ref().map_or(AxisSet::EMPTY, axes_of));
         Some(if op.signature.is_always_whole(index) { id } else { lowering.graph.as_float(id) })
     }))

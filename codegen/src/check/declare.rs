@@ -102,10 +102,12 @@ impl Declared<'_> {
     pub fn find_arg(&self, key: &str, name: &Name, suits: fn(Type) -> bool, wanted: &str) -> Option<usize> {
         let (report, args) = (self.entry.report, &self.signature.args);
         let Some(index) = args.iter().position(|arg| arg.name == name.text) else {
-            return report
-                .add(Code::UnknownArgument, name.span, format_args!("`{}` has no argument `{name}`", self.entry.name))
-                .suggest(&name.text, args.iter().filter(|arg| suits(arg.ty)).map(|arg| &arg.name))
-                .fail();
+            let message = format!("`{}` has no argument `{name}`", self.entry.name);
+            let mut draft = report.add(Code::UnknownArgument, name.span, message);
+            if key == "mask" && name.text.contains(['<', '>', '=']) {
+                draft = draft.help("`mask` lists the bool tensors; a condition goes under `visible`");
+            }
+            return draft.suggest(&name.text, args.iter().filter(|arg| suits(arg.ty)).map(|arg| &arg.name)).fail();
         };
         if suits(args[index].ty) {
             return Some(index);

@@ -30,7 +30,16 @@ impl Declared<'_> {
         }
         self.signature.axes = Some(Vec::new());
         let is_whole = self.entry.report.unless_errors(|| {
-            for pair in field.pairs()? {
+            if field.is_text() {
+                let draft = field.error(Code::WrongForm, "`axes` takes a map, with a pattern for each tensor");
+                return draft.help("write it as in `axes: {x: i d, y: j d, out: i j}`").fail();
+            }
+            let pairs = field.pairs()?;
+            // Within braces, YAML ends a pattern at a comma, and takes the next axis for a key.
+            if let Some(stray) = pairs.iter().skip(1).find(|pair| pair.is_bare() && !self.is_tensor(&pair.key)) {
+                return stray.error(Code::BadPattern, "a comma ends a pattern").help(USAGE).fail();
+            }
+            for pair in pairs {
                 self.read_pattern(&pair);
             }
             for pair in fields.pairs("sizes").iter().filter(|pair| pair.key.text != REST) {
@@ -57,14 +66,22 @@ impl Declared<'_> {
         }
     }
 
+    fn is_tensor(&self, name: &Name) -> bool {
+        self.tensors().any(|own| *own == name.text)
+    }
+
+    fn tensors(&self) -> impl Iterator<Item = &String> {
+        let args = self.signature.args.iter().filter(|arg| arg.ty.is_tensor()).map(|arg| &arg.name);
+        args.chain(self.signature.outputs.iter().map(|output| &output.name))
+    }
+
     fn read_pattern(&mut self, pair: &Field) -> Option<()> {
         let (name, signature) = (&pair.key, &self.signature);
         let arg = signature.args.iter().position(|arg| arg.name == name.text && arg.ty.is_tensor());
         let output = signature.outputs.iter().position(|output| output.name == name.text);
         if arg.is_none() && output.is_none() {
-            let tensors = signature.args.iter().filter(|arg| arg.ty.is_tensor()).map(|arg| &arg.name);
             let draft = pair.error(Code::UnknownArgument, format_args!("`{}` has no tensor `{name}`", self.entry.name));
-            return draft.suggest(&name.text, tensors.chain(signature.outputs.iter().map(|it| &it.name))).fail();
+            return draft.suggest(&name.text, self.tensors()).fail();
         }
         let pattern = Some(self.pattern(pair)?);
         match arg {
@@ -77,6 +94,9 @@ impl Declared<'_> {
     fn pattern(&mut self, field: &Field) -> Option<Pattern> {
         let report = self.entry.report;
         let mistake = |span: Span, message: &str| report.add(Code::BadPattern, span, message).help(USAGE).fail();
+        if field.is_list() {
+            return mistake(field.node.span, "a pattern is not a list");
+        }
         let (mut pattern, mut open, mut seen) = (Pattern::new(), None, Vec::<Name>::new());
         for word in words(field)? {
             match (word.text.as_str(), open) {
@@ -88,6 +108,7 @@ impl Declared<'_> {
                 (")", Some(_)) if pattern.last().is_some_and(|split| !split.is_empty()) => open = None,
                 (")", Some(_)) => return mistake(word.span, "a split needs at least one axis"),
                 (REST, Some(_)) => return mistake(word.span, "`..` cannot be part of a split"),
+                ("...", _) => return mistake(word.span, "any number of dimensions is `..`, with two points"),
                 (text, _) if text != REST && !text.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
                     return mistake(
                         word.span,

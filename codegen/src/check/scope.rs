@@ -45,6 +45,11 @@ impl<T: Clone> Scope<T> {
         self.bindings.get(name)?.last()?.as_ref()
     }
 
+    /// Whether the name is bound, if only to a mistake.
+    pub fn binds(&self, name: &str) -> bool {
+        self.bindings.get(name).is_some_and(|stack| !stack.is_empty())
+    }
+
     /// Whether `test` holds for the name's meaning, or for one that it shadows.
     pub fn ever(&self, name: &str, test: impl Fn(&T) -> bool) -> bool {
         self.bindings.get(name).is_some_and(|stack| stack.iter().flatten().any(test))

@@ -2,7 +2,7 @@
 
 use super::declare::Declared;
 use super::rule::{Checker, Ty};
-use crate::diagnostic::{Code, all};
+use crate::diagnostic::{Code, all, list};
 use crate::ir::{Axis, AxisSet};
 use crate::model::rule::Expr;
 use crate::model::{Literal, REST, Signature, Size, Slot};
@@ -71,7 +71,7 @@ fn report_unsized<T>(op: &Declared, axis: Axis, size: &Size, known: AxisSet) -> 
             ("no input has it".to_owned(), "name the output's dimensions, or give an input `..`".to_owned())
         }
         Some(rule) => {
-            let waiting = crate::diagnostic::list(signature.axis_names(counted(rule) - known), "and");
+            let waiting = list(signature.axis_names(counted(rule) - known), "and");
             (
                 format!("its rule needs the size of {waiting}, which is not known either"),
                 "size one of them from an input or an attribute".to_owned(),
@@ -83,7 +83,13 @@ fn report_unsized<T>(op: &Declared, axis: Axis, size: &Size, known: AxisSet) -> 
         None if having().next().is_some() => {
             ("only an optional tensor has it, and that may be absent".to_owned(), add_rule)
         }
-        None => ("no input has it".to_owned(), add_rule),
+        None => {
+            let help = match name.len() {
+                1 => add_rule,
+                _ => format!("{add_rule}; if it is several axes, put spaces between them"),
+            };
+            (format!("no input has it; the call gives the size of {}", list(signature.axis_names(known), "and")), help)
+        }
     };
     let draft =
         op.entry.report.add(Code::UnsizedAxis, op.axis_spans[axis], format_args!("nothing gives the size of `{name}`"));

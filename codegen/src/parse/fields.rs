@@ -121,6 +121,19 @@ impl<'a> Field<'a> {
         matches!(*self.node.value, Value::Map(_))
     }
 
+    pub fn is_list(&self) -> bool {
+        matches!(*self.node.value, Value::List(_))
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(*self.node.value, Value::Scalar(_))
+    }
+
+    /// Whether the key has no value.
+    pub fn is_bare(&self) -> bool {
+        matches!(*self.node.value, Value::Null)
+    }
+
     /// Whether the value is a map with the key `func`.
     pub fn names_function(&self) -> bool {
         matches!(&*self.node.value, Value::Map(pairs) if pairs.iter().any(|(key, _)| key.text == "func"))

@@ -151,7 +151,7 @@ fn scan(text: &str) -> Scanned<'_> {
         (Ok(Token::Symbol(symbol)), symbol.len())
     } else {
         let help = match first {
-            '@' => "for a matrix product, call `matmul(x, y)` in an `invoke`",
+            '@' => "a matrix product is `dot(a, b, d)` in a formula with `axes`, and `matmul(x, y)` in an `invoke`",
             _ if first.is_ascii() => "remove it",
             _ => "retype it in ASCII",
         };

@@ -25,3 +25,28 @@ fn help_leads_the_right_way() {
         assert!(report.matches("error[").count() == 1 && report.contains(says) && !report.contains(omits), "{report}");
     }
 }
+
+#[test]
+fn habits_from_other_notations_are_named() {
+    let usual = "{x: t d, y: d e, out: t e}";
+    for (axes, rest, says) in [
+        ("t d, d e -> t e", "formula: dot(x, y, d)", "a pattern for each tensor"),
+        ("{x: t,d, y: d,e, out: t e}", "formula: dot(x, y, d)", "a comma ends a pattern"),
+        ("{x: [t, d], y: d e, out: t e}", "formula: dot(x, y, d)", "names with spaces between them"),
+        ("{x: ... d, y: d e, out: e}", "formula: dot(x, y, d)", "with two points"),
+        ("{x: td, y: de, out: te}", "formula: x * y", "put spaces between them"),
+        (usual, "formula: x @ y", "`dot(a, b, d)`"),
+        (usual, "formula: matmul(x, y)", "`dot(a, b, d)`"),
+        (usual, "formula: cumsum(dot(x, y, d), t)", "`scan(1, x, t)`"),
+        (usual, "formula: x * y", "it gets `d` from `x` and `y`"),
+        (usual, "formula: dot(x, y, d) / sqrt(d)", "the size is `count(d)`"),
+        ("{x: t d, y: d e, out: t d}", "formula: dot(x, y, d)", "in place of `d`"),
+        (usual, "formula: scan(0.5, dot(x, y, d), t, sum(y, d))", "`initial = state`"),
+        (usual, "formula: out.at(t = t - 1) + dot(x, y, d)", "a recurrence on itself is a `scan(a, b, t)`"),
+        (usual, "formula: dot(x, y, d)\n  mask: d <= t", "under `visible`"),
+    ] {
+        let op = format!("- op: f\n  args: (Tensor x, Tensor y)\n  axes: {axes}\n  backward: auto\n  {rest}\n");
+        let report = check_with_whole_standard(op).to_string();
+        assert!(report.matches("error[").count() == 1 && report.contains(says), "{report}");
+    }
+}

@@ -6,6 +6,7 @@ use super::Lowering;
 use crate::check::scope::find_axis;
 use crate::diagnostic::{Code, all, list};
 use crate::ir::{AxisSet, Id, Node, Primitive as P, Subscripts, Ty};
+use crate::model::{Output, Slot, axes_of};
 use crate::parse::ast::{Call, Expr, ExprKind};
 use crate::source::{Name, Span};
 
@@ -26,9 +27,8 @@ impl Lowering<'_> {
             let message = format!("`{function}` works along a row, and this op names its axes");
             return self.report.add(Code::Unsupported, function.span, message).help(help).fail();
         }
-        let is_axis = |arg: &Expr| arg.as_name().is_some_and(|name| self.op.signature.axis(name).is_some());
         if let ("max" | "min", [_, second]) = (function.text.as_str(), &call.args[..])
-            && !is_axis(second)
+            && !self.is_axis(second)
             && second.as_name().is_none_or(|name| self.scope.get(name).is_some())
         {
             let draft = self.report.add(Code::UnknownAxis, second.span, "expected the name of an axis");
@@ -44,6 +44,10 @@ impl Lowering<'_> {
         let (operands, axes) = call.args.split_at(params.len());
         let Some(axes) = self.named_axes(axes) else { return all(operands.iter().map(|it| self.value(it))).and(None) };
         self.derived(function, operands, axes)
+    }
+
+    pub(super) fn is_axis(&self, expr: &Expr) -> bool {
+        expr.as_name().is_some_and(|name| self.op.signature.axis(name).is_some())
     }
 
     /// Distinct axes, each by its name or in a list.
@@ -81,6 +85,33 @@ impl Lowering<'_> {
             format!("it has {}", list(signature.axis_names(own), "and"))
         };
         self.report.add(Code::AbsentAxis, span, message).label(label).help(help).fail()
+    }
+
+    /// Checks that a value has no axis beyond the pattern of its output.
+    pub(in crate::check) fn expect_fit(&self, value: Id, span: Span, output: &Output) -> Option<()> {
+        let Some(pattern) = output.pattern.as_ref().map(axes_of) else { return Some(()) };
+        let (signature, own, name) = (self.op.signature, self.graph.axes(value), &output.name);
+        let (leftover, unused) = (signature.axis_names(own - pattern), signature.axis_names(pattern - own));
+        let Some((axis, first)) = (own - pattern).iter().next().zip(leftover.first()) else { return Some(()) };
+        let carriers = self.graph.reachable_until([value], |id| !self.graph.axes(id).has(axis));
+        let tensors = signature.args.iter().enumerate().filter(|&(at, arg)| {
+            arg.axes().has(axis) && carriers.iter().any(|&id| self.graph[id].slot() == Some(Slot::Arg(at)))
+        });
+        let tensors: Vec<_> = tensors.map(|(_, arg)| &arg.name).collect();
+
+        let message = format!("this value has {}, which `{name}` lacks", list(&leftover, "and"));
+        let mut draft = self.report.add(Code::LeftoverAxis, span, message);
+        if !tensors.is_empty() {
+            draft = draft.label(format_args!("it gets `{first}` from {}", list(tensors, "and")));
+        } else if carriers.iter().any(|&id| self.graph[id] == Node::Position(AxisSet::of(axis))) {
+            draft = draft.label(format_args!("`{first}` is a position here; the size is `count({first})`"));
+        }
+        let instead = match (&leftover[..], &unused[..]) {
+            ([_], [other]) => format!("put it in place of `{other}` in"),
+            _ => "add it to".to_owned(),
+        };
+        let help = format!("reduce it, as in `sum(value, {first})`, or {instead} the pattern of `{name}`");
+        draft.note("nothing is summed unless the formula says so").help(help).fail()
     }
 
     /// `source.at(axis = position, ..)`, with the value to take where that is out of range.

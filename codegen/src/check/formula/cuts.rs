@@ -26,6 +26,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn scan(&mut self, call: &Call) -> Option<Id> {
+        if let [_, _, along, option, ..] = &call.args[..]
+            && self.is_axis(along)
+            && !self.is_axis(option)
+        {
+            let draft = self.report.add(Code::Arity, option.span, "`scan` takes its options by name");
+            return draft.help("write `initial = state`, or `reverse = true`").fail();
+        }
         let (operands, axes) = self.operands_and_axes(call, &SCAN_OPTIONS, "scan(a, b, t)")?;
         let (&[name], Some(axis)) = (&self.op.signature.axis_names(axes)[..], axes.iter().next()) else {
             let draft = self.report.add(Code::Arity, call.args[2].span, "`scan` goes along one axis");

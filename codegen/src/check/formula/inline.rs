@@ -47,10 +47,12 @@ impl<'a> Lowering<'a> {
         let defined = if let Callee::Local(name) = &callee { Some(catalog.local[name.as_str()].1) } else { None };
         let target = Target { name, callee, signature: &op.signature, defined };
         let row_param = formula.reduce.as_ref().and_then(row_param);
-        let is_axis = |arg: &&Expr| arg.as_name().is_some_and(|name| self.op.signature.axis(name).is_some());
         let takes_no_tensor = |&at: &usize| op.signature.args.get(at).is_none_or(|param| !param.ty.is_tensor());
-        if let Some(second) =
-            row_param.map(|at| at + 1).filter(takes_no_tensor).and_then(|at| call.args.get(at)).filter(is_axis)
+        if let Some(second) = row_param
+            .map(|at| at + 1)
+            .filter(takes_no_tensor)
+            .and_then(|at| call.args.get(at))
+            .filter(|it| self.is_axis(it))
         {
             let draft =
                 self.report.add(Code::Arity, second.span, format_args!("`{name}` takes its axes as one argument"));
@@ -103,7 +105,11 @@ impl<'a> Lowering<'a> {
         };
         let draft =
             self.report.add(Code::Unsupported, name.span, format_args!("a formula cannot call `{name}`: {reason}"));
-        draft.help("write out what it computes, or join the ops with `invoke`").fail()
+        let help = match self.has_axes() {
+            true => "write out what it computes: a matrix product is `dot(a, b, d)`, and a running sum `scan(1, x, t)`",
+            false => "write out what it computes, or join the ops with `invoke`",
+        };
+        draft.help(help).fail()
     }
 
     fn row_of_call(&mut self, call: &Call, written: Option<&Expr>) -> Option<AxisSet> {

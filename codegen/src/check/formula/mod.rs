@@ -326,6 +326,10 @@ impl<'a> Lowering<'a> {
         if name == REST {
             return self.unsupported(span, "`..` as a value", "it has no position; reduce it, or take `count(..)`");
         }
+        if !self.scope.binds(name) && self.op.signature.outputs.iter().any(|output| output.name == name) {
+            let draft = self.report.add(Code::UnknownName, span, format_args!("the output `{name}` has no value here"));
+            return draft.help("bind it first, with `let`; a recurrence on itself is a `scan(a, b, t)`").fail();
+        }
         let (read, guarded) = match self.scope.resolve(name, span, self.report)? {
             Meaning::Value(id) => return Some(id),
             Meaning::Tuple(_) => return self.several_results(span),
