@@ -10,7 +10,10 @@ pub enum Error {
     TooManyDims(usize),
     #[error("out of memory: cannot allocate {0} bytes")]
     OutOfMemory(usize),
-    #[error("the memory budget of {limit} bytes cannot be met: at least {needed} are needed")]
+    #[error(
+        "the memory budget of {limit} bytes cannot be met: at least {needed} are needed, and later perhaps many more; \
+         `Budget::sufficient_for` finds a budget that works"
+    )]
     OverBudget { limit: usize, needed: usize },
     #[error("index {index} is out of range for a dimension of size {size}")]
     IndexOutOfRange { index: i64, size: usize },

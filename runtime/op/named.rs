@@ -174,13 +174,9 @@ impl NamedAxes {
             for (item, &factors) in pattern.iter().enumerate().filter(|(_, factors)| Some(factors[0]) != self.rest()) {
                 let size = shape[self.dims_of_item(pattern, item, shape.len()).start];
                 let (spelt, others) = (|| self.spell_item(factors), || self.account_for(context, frame, factors));
-                ensure!(
-                    size == self.product(context, frame, factors)?,
-                    Shape,
-                    "`{}` is {size} in {name}, but {}",
-                    spelt(),
-                    others()?
-                );
+                let known = self.product(context, frame, factors)?;
+                let hint = if size == 1 || known == 1 { "; a named axis never broadcasts" } else { "" };
+                ensure!(size == known, Shape, "`{}` is {size} in {name}, but {}{hint}", spelt(), others()?);
             }
         }
         Ok(space)

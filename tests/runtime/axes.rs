@@ -130,7 +130,10 @@ fn zeros(shape: &[usize]) -> Tensor {
 #[test]
 fn sizes_that_do_not_fit_name_the_op_the_axis_and_the_tensors() {
     assert_says(windows(zeros(&[6]), 2, 1), &["windows", "x has shape [6]", "`b t` need 2 dimensions"]);
-    assert_says(spread(zeros(&[2, 3]), zeros(&[4, 1])), &["spread", "`d` is 1 in y", "`d` is 3 in x"]);
+    assert_says(
+        spread(zeros(&[2, 3]), zeros(&[4, 1])),
+        &["spread", "`d` is 1 in y", "`d` is 3 in x", "never broadcasts"],
+    );
     assert_says(halves(zeros(&[7]), zeros(&[3])), &["halves", "`(p f)` is 7 in x", "`p` is 2"]);
     assert_says(windows(zeros(&[2, 3]), 9, 1), &["windows", "`i`", "-5", "negative", "[2, 3]"]);
 }

@@ -55,6 +55,7 @@ fn an_impossible_budget_gives_a_lower_bound() {
     let mut budget = 100;
     let mut bounds = Vec::new();
     while let Err(error) = Budget::new(budget).scope(|| step(&x, 10)) {
+        assert!(error.to_string().contains("`Budget::sufficient_for`"), "{error}");
         let needed = error.needed_bytes().unwrap();
         assert!(
             error.kind() == ErrorKind::Budget && needed > budget && error.to_string().contains(&needed.to_string())
