@@ -30,7 +30,7 @@ fn summary(message: &str) -> (String, usize, String) {
 }
 
 pub fn cases(name: &str) -> String {
-    super::read(&format!("macros/tests/definitions/rejected/{name}.yaml"))
+    super::read(&format!("tests/definitions/rejected/{name}.yaml"))
 }
 
 macro_rules! files {
