@@ -21,6 +21,6 @@ jobs:
       - name: Install the minimum Rust version
         run: |
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
+          rustup toolchain install "$version" --profile minimal --component clippy,rustfmt,rust-src
           rustup default "$version"
       - run: .ci/run

@@ -56,7 +56,7 @@ fn stall() -> Result<()> {
 }
 
 pub fn provoke(world: &mut World, mishap: Mishap) -> Result<Vec<()>> {
-    let pipeline = Pipeline::new(Schedule::one_f_one_b(2, 4)?).replicas(2).bucket_bytes(8);
+    let pipeline = Pipeline::new(Schedule::one_f_one_b(2, 4)?).replicas(RANKS / 2).bucket_bytes(8);
     pipeline.timeout(Duration::from_secs(5)).run_in(world, mishap)
 }
 
